@@ -1,1 +1,82 @@
-fn main() {}
+//! The `mosey` binary. Results go to stdout; progress, summaries and logs to stderr.
+
+mod args;
+mod control;
+mod domain;
+mod embedded;
+mod exit;
+mod export;
+mod fleet;
+mod list;
+mod signals;
+mod start;
+mod status;
+mod terminal;
+mod watch;
+mod words;
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::Parser;
+use mosey_shared::frontier::steps::JobOrder;
+use mosey_shared::settings::{self, Loaded, Settings, StoreAddress};
+use mosey_shared::{Services, store::Store};
+
+use crate::args::{Cli, Command};
+use crate::exit::{Exit, usage};
+
+fn main() -> ExitCode {
+    let cli = Cli::parse();
+    terminal::start_logging(matches!(cli.command, Command::Scheduler | Command::Worker));
+    let ran = tokio::runtime::Runtime::new().map_err(Into::into).and_then(|runtime| {
+        let ran = runtime.block_on(run(cli));
+        // A thread that is reading stdin would hold up a normal shutdown.
+        runtime.shutdown_background();
+        ran
+    });
+    exit::conclude(ran)
+}
+
+async fn run(cli: Cli) -> Result<Exit> {
+    let variables = std::env::vars_os()
+        .map(|(name, value)| (name.to_string_lossy().into(), value.to_string_lossy().into()));
+    let Loaded { mut settings, warnings } =
+        settings::load(cli.config.as_deref(), variables).map_err(usage)?;
+    warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+    settings.store = cli.store.unwrap_or(settings.store);
+    settings.contact = cli.contact.or(settings.contact);
+    if !settings.is_fleet() && !matches!(settings.store, StoreAddress::Folder(_)) {
+        return Err(usage(
+            "`store` must be a folder unless `redis` and `amqp` are set: embedded mode keeps its database there",
+        ));
+    }
+    match cli.command {
+        Command::Crawl(job) => start::crawl(settings, job).await,
+        Command::Enqueue(job) => start::enqueue(settings, job).await,
+        Command::Scheduler => fleet::scheduler(settings).await,
+        Command::Worker => fleet::worker(settings).await,
+        Command::Wait { job } => control::wait(&existing(settings).await?, job).await,
+        Command::Pause { job } => control::order(&existing(settings).await?, job, JobOrder::Pause).await,
+        Command::Resume { job } => control::order(&existing(settings).await?, job, JobOrder::Resume).await,
+        Command::Cancel { job } => control::order(&existing(settings).await?, job, JobOrder::Cancel).await,
+        Command::Status { job: Some(job), json } => status::job(&existing(settings).await?, &job, json).await,
+        Command::Status { job: None, json } => status::fleet(&existing(settings).await?, json).await,
+        Command::Export { job, output, format: _ } => {
+            export::export(&existing(settings).await?, job, output).await
+        }
+        Command::Cat { job, url } => export::cat(&existing(settings).await?, job, &url).await,
+        Command::Domain(command) => domain::run(&Services::open(settings).await?, command).await,
+    }
+}
+
+/// For a command that only looks, and should not leave a new store in a mistyped folder.
+async fn existing(settings: Settings) -> Result<Services> {
+    if !settings.is_fleet() && Store::at(&settings.store)?.id().await?.is_none() {
+        let store = &settings.store;
+        anyhow::bail!(
+            "there is no store at {store}: start a job with `mosey crawl URL`, or name the store with --store"
+        );
+    }
+    Ok(Services::open(settings).await?)
+}

@@ -1,0 +1,234 @@
+//! The command line.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::{Args, Parser, Subcommand, ValueEnum};
+use mosey_shared::budget::Limits;
+use mosey_shared::scope::Scope;
+use mosey_shared::settings::{StoreAddress, check_contact, parse_duration};
+use mosey_shared::{Domain, JobId};
+
+/// A web crawler that a site sees as one polite client, however many workers it has.
+///
+/// With no servers in the settings, one process does everything. Try:
+///
+///   mosey crawl https://example.org/ --contact you@example.com
+#[derive(Parser)]
+#[command(version, verbatim_doc_comment)]
+#[command(after_help = "Exit status: 0 done; 1 could not run; 2 bad usage or settings; \
+                        3 the job ended with failed URLs, with no page, or unfinished.")]
+pub(crate) struct Cli {
+    /// The settings file [default: mosey.toml, if there is one]
+    #[arg(long, global = true, value_name = "FILE", help_heading = "Settings")]
+    pub config: Option<PathBuf>,
+    /// Where results are kept: a folder, or s3://BUCKET/PREFIX for a fleet [default: mosey-data]
+    #[arg(long, global = true, help_heading = "Settings")]
+    pub store: Option<StoreAddress>,
+    /// An e-mail address or URL at which a site's owner reaches you; it goes into the User-Agent
+    #[arg(long, global = true, value_name = "ADDRESS", value_parser = check_contact, help_heading = "Settings")]
+    pub contact: Option<String>,
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Subcommand)]
+pub(crate) enum Command {
+    /// Start a job that follows links, and wait for it
+    Crawl(NewJob),
+    /// Start a job that fetches only the given URLs, print its id and return
+    Enqueue(NewJob),
+    /// Wait for a job to end
+    Wait {
+        /// [default: the newest]
+        job: Option<JobId>,
+    },
+    /// Describe a job, or else the fleet
+    Status {
+        job: Option<JobId>,
+        /// Print one JSON object
+        #[arg(long)]
+        json: bool,
+    },
+    /// Print one record for each URL of a job, in the order they settled
+    Export {
+        /// [default: the newest]
+        job: Option<JobId>,
+        #[arg(long, value_enum, default_value_t)]
+        format: Format,
+        /// Write to a file instead of stdout
+        #[arg(short, long, value_name = "PATH")]
+        output: Option<PathBuf>,
+    },
+    /// Print the stored body of a URL, with its Content-Encoding removed
+    Cat { job: JobId, url: String },
+    /// Stop fetching a job's URLs until it is resumed
+    Pause {
+        /// [default: the newest, unless in a fleet]
+        job: Option<JobId>,
+    },
+    /// Go on with a job; without a fleet, run it to its end
+    Resume {
+        /// [default: the newest, unless in a fleet]
+        job: Option<JobId>,
+    },
+    /// End a job, keeping the records that it has
+    Cancel {
+        /// [default: the newest, unless in a fleet]
+        job: Option<JobId>,
+    },
+    /// See and change what domains are sent, for all jobs and at once
+    #[command(subcommand)]
+    Domain(DomainCommand),
+    /// Run a fleet's scheduler, which hands out the URLs that are due
+    Scheduler,
+    /// Run one of a fleet's workers, which fetch them
+    Worker,
+}
+
+#[derive(Args)]
+pub(crate) struct NewJob {
+    /// The seeds
+    #[arg(value_name = "URL", required_unless_present = "from")]
+    pub urls: Vec<String>,
+    /// Read seeds from a text file, one on each line; - is stdin
+    #[arg(long, value_name = "FILE")]
+    pub from: Option<PathBuf>,
+    /// How many links away from a seed to go [default: all for crawl, 0 for enqueue]
+    #[arg(long, value_name = "N|all", value_parser = depth)]
+    pub depth: Option<Depth>,
+    /// Accept at most this many URLs, not counting the targets of redirects
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..1 << 53))]
+    pub max_pages: Option<u64>,
+    /// Which links belong to the job
+    #[arg(long, value_enum, default_value = "host")]
+    pub scope: ScopeName,
+    /// Follow only links whose URL matches; may be repeated
+    #[arg(long, value_name = "REGEX")]
+    pub include: Vec<String>,
+    /// Follow no link whose URL matches; may be repeated
+    #[arg(long, value_name = "REGEX")]
+    pub exclude: Vec<String>,
+    /// Among the jobs on a domain, higher goes first
+    #[arg(long, value_name = "N", default_value_t = 0, allow_negative_numbers = true)]
+    #[arg(value_parser = clap::value_parser!(i32).range(-1000..=1000))]
+    pub priority: i32,
+    /// Keep records only
+    #[arg(long)]
+    pub no_bodies: bool,
+    /// Requests a second for each domain; in a fleet, it can only slow this job [default: 5]
+    #[arg(long, value_name = "N")]
+    pub rate: Option<f64>,
+    /// Requests open at once for each domain; in a fleet, it can only lower this job's [default: 10]
+    #[arg(long, value_name = "N")]
+    pub concurrency: Option<u32>,
+}
+
+/// `None` is any depth.
+#[derive(Clone, Copy)]
+pub(crate) struct Depth(pub Option<u32>);
+
+fn depth(text: &str) -> Result<Depth, &'static str> {
+    if text == "all" {
+        Ok(Depth(None))
+    } else {
+        text.parse().map(|n| Depth(Some(n))).or(Err("expected a whole number, or `all`"))
+    }
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub(crate) enum ScopeName {
+    /// The seeds' hosts, with or without www., and where a seed redirects to
+    Host,
+    /// The seeds' domains, with all their subdomains
+    Domain,
+    /// The seeds' folders and what is below them
+    Prefix,
+    /// Any site
+    Any,
+}
+
+impl From<ScopeName> for Scope {
+    fn from(name: ScopeName) -> Self {
+        match name {
+            ScopeName::Host => Self::Host,
+            ScopeName::Domain => Self::Domain,
+            ScopeName::Prefix => Self::Prefix,
+            ScopeName::Any => Self::Any,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Default, ValueEnum)]
+pub(crate) enum Format {
+    /// JSON Lines
+    #[default]
+    Jsonl,
+}
+
+#[derive(Subcommand)]
+pub(crate) enum DomainCommand {
+    /// List the domains that have waiting URLs or orders
+    List {
+        /// Print a JSON array
+        #[arg(long)]
+        json: bool,
+    },
+    /// Show a domain's budget, orders and backlog
+    Show {
+        domain: Domain,
+        /// Print one JSON object
+        #[arg(long)]
+        json: bool,
+    },
+    /// Give a domain a budget that outranks the settings
+    Set {
+        domain: Domain,
+        #[command(flatten)]
+        budget: NewBudget,
+    },
+    /// Undo `set`, and nothing else
+    Reset { domain: Domain },
+    /// Send a domain nothing; its URLs wait
+    Pause {
+        domain: Domain,
+        /// Such as 30m or 12h [default: until `domain resume`]
+        #[arg(long = "for", value_name = "DURATION", value_parser = parse_duration)]
+        length: Option<Duration>,
+    },
+    /// Undo `pause`; a pause that the site asked for runs its course
+    Resume { domain: Domain },
+    /// Send a domain nothing; its URLs end as skipped
+    Block {
+        domain: Domain,
+        /// Kept in each skipped URL's record
+        #[arg(long, default_value = "no reason given")]
+        reason: String,
+    },
+    /// Undo `block`
+    Unblock { domain: Domain },
+}
+
+#[derive(Args)]
+#[group(required = true)]
+pub(crate) struct NewBudget {
+    /// Requests a second; fractions are allowed
+    #[arg(long, value_name = "N")]
+    rate: Option<f64>,
+    /// Requests that an idle domain may get at once
+    #[arg(long, value_name = "N")]
+    burst: Option<u32>,
+    /// Requests open at once
+    #[arg(long, value_name = "N")]
+    concurrency: Option<u32>,
+}
+
+impl From<NewBudget> for Limits {
+    fn from(NewBudget { rate, burst, concurrency }: NewBudget) -> Self {
+        Self { rate, burst, concurrency }
+    }
+}
+
+pub(crate) fn checked(limits: Limits) -> anyhow::Result<Limits> {
+    limits.check().map(|()| limits).map_err(|(name, why)| crate::exit::usage(format!("--{name} {why}")))
+}

@@ -1,0 +1,182 @@
+//! `domain …`: see and change what a domain is sent.
+
+use std::io::Write;
+use std::time::Duration;
+
+use anyhow::Result;
+use indicatif::HumanCount;
+use jiff::Timestamp;
+use mosey_shared::budget::Limits;
+use mosey_shared::frontier::limits::CHUNK;
+use mosey_shared::frontier::steps::{
+    Command, DomainOrder, DomainReport, Hold, ListDomains, Listing, ReadDomain, ReadFleet,
+};
+use mosey_shared::{Domain, Services, Time};
+use serde::Serialize;
+
+use crate::args::{DomainCommand, checked};
+use crate::exit::{Exit, usage};
+use crate::terminal::{print, say};
+use crate::words;
+
+const LONGEST_REASON: usize = 500;
+
+#[derive(Serialize)]
+pub(crate) struct DomainView<'a> {
+    domain: &'a Domain,
+    rate: f64,
+    burst: u32,
+    concurrency: u32,
+    /// The parts of the budget that `domain set` gave.
+    set: Limits,
+    waiting: u64,
+    open: u32,
+    paused: bool,
+    paused_until: Option<Timestamp>,
+    /// The reason.
+    blocked: Option<&'a str>,
+    /// When a site that has been refusing is next probed.
+    refusing_until: Option<Timestamp>,
+}
+
+impl<'a> DomainView<'a> {
+    pub(crate) fn of(
+        DomainReport { domain, budget, orders, waiting, open, refusing }: &'a DomainReport,
+    ) -> Self {
+        Self {
+            domain,
+            rate: budget.rate,
+            burst: budget.burst,
+            concurrency: budget.concurrency,
+            set: orders.limits,
+            waiting: *waiting,
+            open: *open,
+            paused: orders.paused_until.is_some(),
+            paused_until: orders.paused_until.filter(|time| *time < Time::NEVER).map(Time::timestamp),
+            blocked: orders.blocked.as_deref(),
+            refusing_until: refusing.as_ref().map(|hold| hold.ends.timestamp()),
+        }
+    }
+}
+
+pub(crate) async fn run(services: &Services, command: DomainCommand) -> Result<Exit> {
+    let now = services.frontier.run(ReadFleet {}).await?.now;
+    let (domain, order) = match command {
+        DomainCommand::List { json } => return list(services, json, now).await,
+        DomainCommand::Show { domain, json } => {
+            let report = in_force(services, services.frontier.run(ReadDomain { domain }).await?);
+            print(if json {
+                serde_json::to_string(&DomainView::of(&report))?
+            } else {
+                describe(&report, now)
+            })?;
+            return Ok(Exit::Done);
+        }
+        DomainCommand::Set { domain, budget } => (domain, DomainOrder::Set(checked(budget.into())?)),
+        DomainCommand::Reset { domain } => (domain, DomainOrder::Reset),
+        DomainCommand::Pause { domain, length } => {
+            (domain, DomainOrder::Pause(length.unwrap_or(Duration::MAX)))
+        }
+        DomainCommand::Resume { domain } => (domain, DomainOrder::Resume),
+        DomainCommand::Block { reason, .. }
+            if reason.len() > LONGEST_REASON || reason.contains(char::is_control) =>
+        {
+            return Err(usage(format!("--reason must be one line of at most {LONGEST_REASON} bytes")));
+        }
+        DomainCommand::Block { domain, reason } => (domain, DomainOrder::Block(reason)),
+        DomainCommand::Unblock { domain } => (domain, DomainOrder::Unblock),
+    };
+    let report = in_force(services, services.frontier.run(Command { domain, order }).await?);
+    print(&report.domain)?;
+    say(describe(&report, now));
+    Ok(Exit::Done)
+}
+
+/// In embedded mode the next crawl takes its budgets from the settings as they are now.
+fn in_force(services: &Services, report: DomainReport) -> DomainReport {
+    if services.settings.is_fleet() || crate::embedded::is_crawling(services).unwrap_or(false) {
+        return report;
+    }
+    let budgets = services.settings.budgets();
+    let own = budgets.domains.get(&report.domain).copied().unwrap_or(budgets.default);
+    DomainReport { budget: report.orders.limits.over(own), ..report }
+}
+
+async fn list(services: &Services, json: bool, now: Time) -> Result<Exit> {
+    let mut out = std::io::BufWriter::new(std::io::stdout());
+    write!(out, "{}", if json { "[".into() } else { heading() })?;
+    let mut separator = "";
+    for which in [Listing::Busy, Listing::Ordered] {
+        for from in (0..).step_by(CHUNK as usize) {
+            let chunk = services.frontier.run(ListDomains { which, from }).await?;
+            if chunk.is_empty() {
+                break;
+            }
+            for report in chunk.into_iter().filter(|report| which == Listing::Busy || report.waiting == 0) {
+                let report = in_force(services, report);
+                if json {
+                    write!(
+                        out,
+                        "{}{}",
+                        std::mem::replace(&mut separator, ","),
+                        serde_json::to_string(&DomainView::of(&report))?
+                    )?;
+                } else {
+                    write!(out, "\n{}", row(&report, now))?;
+                }
+            }
+        }
+    }
+    writeln!(out, "{}", if json { "]" } else { "" })?;
+    out.flush()?;
+    Ok(Exit::Done)
+}
+
+pub(crate) fn heading() -> String {
+    format!(
+        "{:32} {:>11} {:>5} {:>8} {:>6} {:>12}",
+        "DOMAIN", "WAITING", "OPEN", "RATE", "BURST", "CONCURRENCY"
+    )
+}
+
+pub(crate) fn row(report: &DomainReport, now: Time) -> String {
+    let DomainReport { domain, budget, waiting, open, .. } = report;
+    let (waiting, notes) = (HumanCount(*waiting).to_string(), notes(report, now).join("; "));
+    let row = format!(
+        "{domain:32} {waiting:>11} {open:>5} {:>8} {:>6} {:>12}  {notes}",
+        budget.rate, budget.burst, budget.concurrency
+    );
+    row.trim_end().into()
+}
+
+fn describe(report: &DomainReport, now: Time) -> String {
+    let DomainReport { domain, budget, waiting, open, .. } = report;
+    let mut lines = vec![
+        format!(
+            "{domain}: rate {} a second, burst {}, concurrency {}",
+            budget.rate, budget.burst, budget.concurrency
+        ),
+        format!(
+            "{} waiting, {} open",
+            words::count(*waiting, "URL"),
+            words::count((*open).into(), "request")
+        ),
+    ];
+    lines.extend(notes(report, now));
+    lines.join("\n  ")
+}
+
+fn notes(DomainReport { domain, orders, refusing, .. }: &DomainReport, now: Time) -> Vec<String> {
+    let paused = orders.paused_until.map(|ends| Hold {
+        subject: domain.to_string(),
+        cause: Hold::BY_OPERATOR.into(),
+        ends,
+    });
+    let set = (orders.limits != Limits::default()).then(|| "`mosey domain set` outranks the settings".into());
+    let blocked = orders.blocked.as_ref().map(|reason| format!("blocked: {reason}"));
+    blocked
+        .into_iter()
+        .chain(paused.iter().chain(refusing).map(|hold| words::hold(hold, now)))
+        .chain(set)
+        .collect()
+}

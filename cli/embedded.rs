@@ -1,0 +1,102 @@
+//! Embedded mode: the same scheduler and worker, in this process.
+
+use std::fs::{File, TryLockError};
+use std::sync::Arc;
+
+use anyhow::{Context, Result, bail};
+use mosey_scheduler::Scheduler;
+use mosey_scheduler::archive::archive;
+use mosey_shared::frontier::steps::{Control, JobOrder};
+use mosey_shared::job::JobState;
+use mosey_shared::settings::{Settings, StoreAddress};
+use mosey_shared::{JobId, Services};
+
+use crate::exit::Exit;
+use crate::signals::stop_on_signal;
+use crate::terminal::say;
+use crate::{watch, words};
+
+/// The right to crawl from a store. The system takes it back however the process ends.
+pub(crate) struct CrawlLock {
+    _file: File,
+}
+
+fn lock_file(services: &Services) -> Result<File> {
+    let StoreAddress::Folder(folder) = services.store.address() else {
+        bail!("embedded mode needs a folder")
+    };
+    let path = folder.join("crawl.lock");
+    File::options()
+        .create(true)
+        .append(true)
+        .open(&path)
+        .with_context(|| format!("cannot open {}", path.display()))
+}
+
+pub(crate) fn is_crawling(services: &Services) -> Result<bool> {
+    match lock_file(services)?.try_lock_shared() {
+        Ok(()) => Ok(false),
+        Err(TryLockError::WouldBlock) => Ok(true),
+        Err(TryLockError::Error(error)) => Err(error).context("cannot lock the store"),
+    }
+}
+
+impl CrawlLock {
+    pub(crate) async fn take(services: &Services) -> Result<Self> {
+        let file = lock_file(services)?;
+        loop {
+            match file.try_lock() {
+                Ok(()) => return Ok(Self { _file: file }),
+                // Only another process's `is_crawling` had it, for a moment.
+                Err(TryLockError::WouldBlock) if !is_crawling(services)? => tokio::task::yield_now().await,
+                Err(TryLockError::WouldBlock) => bail!(
+                    "another mosey is crawling from the store at {}, and two would each spend a site's whole budget: \
+                     wait for it, or name another --store",
+                    services.store.address()
+                ),
+                Err(TryLockError::Error(error)) => return Err(error).context("cannot lock the store"),
+            }
+        }
+    }
+}
+
+/// Runs one job to its end, or until a signal pauses it.
+pub(crate) async fn run(services: &Services, _lock: CrawlLock, job: &JobId) -> Result<Exit> {
+    let frontier = &services.frontier;
+    let order = |job: &JobId, order| frontier.run(Control { job: job.clone(), order });
+    let mut settings = Settings::clone(&services.settings);
+    if let Some(spec) = frontier.spec(job).await? {
+        settings.budget = spec.limits.or(settings.budget);
+    }
+    let services = &Services { settings: Arc::new(settings), ..services.clone() };
+    for other in
+        frontier.jobs().await?.iter().filter(|other| other.id != *job && other.state == JobState::Running)
+    {
+        order(&other.id, JobOrder::Pause).await?;
+        say(format!(
+            "An earlier job is unfinished. To go on with it: {}",
+            words::command(services, "resume", &other.id)
+        ));
+    }
+
+    let stop = stop_on_signal()?;
+    let finished = stop.child_token();
+    let scheduler = Scheduler::join(services).await?;
+    let watching = async {
+        let _finish = finished.clone().drop_guard();
+        stop.run_until_cancelled(watch::until_ended(services, job)).await.transpose()
+    };
+    tokio::try_join!(watching, scheduler.run(&finished), mosey_worker::run(services, &finished))?;
+
+    let last = order(job, JobOrder::Pause).await?.context("the job has gone from the store")?;
+    if !last.state.has_ended() {
+        let resume = words::command(services, "resume", job);
+        say(format!(
+            "Paused with {} still to fetch. To go on: {resume}",
+            words::count(last.counts.waiting(), "URL")
+        ));
+        return Ok(Exit::CouldNotRun);
+    }
+    archive(services, job).await?;
+    Ok(watch::conclude(services, &last))
+}

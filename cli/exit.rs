@@ -1,0 +1,59 @@
+//! Exit statuses.
+
+use std::fmt::{self, Display};
+use std::process::ExitCode;
+
+use mosey_shared::job::{Job, JobState, StoppedBy};
+
+use crate::terminal::say;
+
+#[derive(Clone, Copy)]
+pub(crate) enum Exit {
+    Done = 0,
+    CouldNotRun = 1,
+    BadUsage = 2,
+    Incomplete = 3,
+}
+
+impl Exit {
+    pub(crate) fn of_ended(job: &Job) -> Self {
+        let had_its_way =
+            job.state == JobState::Done && job.stopped_by.is_none_or(|by| by == StoppedBy::MaxPages);
+        if had_its_way && job.counts.failed == 0 && job.counts.pages > 0 {
+            Self::Done
+        } else {
+            Self::Incomplete
+        }
+    }
+}
+
+#[derive(Debug)]
+struct Usage(String);
+
+impl Display for Usage {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for Usage {}
+
+/// An error in the command line or the settings.
+pub(crate) fn usage(message: impl Display) -> anyhow::Error {
+    Usage(message.to_string()).into()
+}
+
+pub(crate) fn conclude(ran: anyhow::Result<Exit>) -> ExitCode {
+    let exit = ran.unwrap_or_else(|error| {
+        // As in `mosey export | head`.
+        if error
+            .downcast_ref::<std::io::Error>()
+            .is_some_and(|error| error.kind() == std::io::ErrorKind::BrokenPipe)
+        {
+            return Exit::Done;
+        }
+        say(format!("error: {error:#}"));
+        if error.is::<Usage>() { Exit::BadUsage } else { Exit::CouldNotRun }
+    });
+    ExitCode::from(exit as u8)
+}

@@ -1,0 +1,37 @@
+//! `scheduler` and `worker`.
+
+use anyhow::Result;
+use mosey_scheduler::Scheduler;
+use mosey_shared::Services;
+use mosey_shared::settings::Settings;
+
+use crate::exit::{Exit, usage};
+use crate::signals::stop_on_signal;
+
+pub(crate) async fn scheduler(settings: Settings) -> Result<Exit> {
+    let (services, stop) = (open(settings, "scheduler").await?, stop_on_signal()?);
+    if let Some(scheduler) = stop.run_until_cancelled(Scheduler::join(&services)).await {
+        scheduler?.run(&stop).await?;
+    }
+    Ok(Exit::Done)
+}
+
+pub(crate) async fn worker(settings: Settings) -> Result<Exit> {
+    let (services, stop) = (open(settings, "worker").await?, stop_on_signal()?);
+    mosey_worker::run(&services, &stop).await?;
+    Ok(Exit::Done)
+}
+
+async fn open(settings: Settings, role: &str) -> Result<Services> {
+    let (Some(redis), Some(amqp)) = (&settings.redis, &settings.amqp) else {
+        return Err(usage(format!(
+            "a {role} is part of a fleet: set `redis` and `amqp` (or MOSEY_REDIS and MOSEY_AMQP). \
+             `mosey crawl URL` needs neither"
+        )));
+    };
+    let Settings { namespace, store, .. } = &settings;
+    tracing::info!(
+        "{role} starting in namespace {namespace}: Redis at {redis}, RabbitMQ at {amqp}, store at {store}"
+    );
+    Ok(Services::open(settings).await?)
+}

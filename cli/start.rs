@@ -1,0 +1,176 @@
+//! `crawl` and `enqueue`: options and seeds become a job.
+
+use std::io::Read;
+use std::net::IpAddr;
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, anyhow};
+use mosey_scheduler::intake::{IntakeError, KEEP_ALIVE, OpenJob, Seed};
+use mosey_shared::budget::Limits;
+use mosey_shared::frontier::steps::{Control, JobOrder, ReadFleet};
+use mosey_shared::job::{JobSpec, StoppedBy};
+use mosey_shared::scope::LinkFilter;
+use mosey_shared::settings::Settings;
+use mosey_shared::{JobId, Services};
+use tokio::sync::mpsc;
+use url::{Host, Url};
+
+use crate::args::{Depth, NewJob, checked};
+use crate::embedded::{self, CrawlLock};
+use crate::exit::{Exit, usage};
+use crate::terminal::{print, progress, say};
+use crate::{list, watch, words};
+
+const SEEDS_IN_HAND: usize = 10_000;
+const BAD_LINES_SHOWN: u64 = 20;
+
+pub(crate) async fn crawl(settings: Settings, args: NewJob) -> Result<Exit> {
+    let (spec, seeds) = prepare(&settings, args, Depth(None))?;
+    let services = Services::open(settings).await?;
+    let lock = if services.settings.is_fleet() { None } else { Some(CrawlLock::take(&services).await?) };
+    let job = take_in(&services, &spec, seeds).await?;
+    match lock {
+        Some(lock) => embedded::run(&services, lock, &job).await,
+        None => watch::wait(&services, &job).await,
+    }
+}
+
+pub(crate) async fn enqueue(settings: Settings, args: NewJob) -> Result<Exit> {
+    let (spec, seeds) = prepare(&settings, args, Depth(Some(0)))?;
+    let services = Services::open(settings).await?;
+    let job = take_in(&services, &spec, seeds).await?;
+    if services.settings.is_fleet() {
+        words::fleet_obstacles(&services.frontier.run(ReadFleet {}).await?).iter().for_each(say);
+    } else if !embedded::is_crawling(&services)? {
+        say(format!(
+            "No fleet is set up, so nothing is fetching yet. To run the job: {}",
+            words::command(&services, "resume", &job)
+        ));
+    }
+    Ok(Exit::Done)
+}
+
+/// Seeds as they are read. An error ends them.
+type Seeds = mpsc::Receiver<Result<Seed>>;
+
+/// Checks all that can be checked before anything is created, and starts reading the list.
+fn prepare(settings: &Settings, args: NewJob, default_depth: Depth) -> Result<(Arc<JobSpec>, Seeds)> {
+    let spec = Arc::new(JobSpec {
+        depth: args.depth.unwrap_or(default_depth).0,
+        scope: args.scope.into(),
+        include: args.include,
+        exclude: args.exclude,
+        max_pages: args.max_pages,
+        priority: args.priority,
+        no_bodies: args.no_bodies,
+        limits: checked(Limits { rate: args.rate, burst: None, concurrency: args.concurrency })?,
+        contact: settings.contact.clone(),
+        trust_seeds: !settings.is_fleet(),
+    });
+    LinkFilter::new(&spec).map_err(|error| usage(format!("in --include or --exclude: {error}")))?;
+    let (seed_spec, hosts) = (spec.clone(), settings.network.hosts.clone());
+    let seed = move |url: Url| {
+        if seed_spec.contact.is_none() && !is_on_loopback(&url, |name| hosts.get(name).copied()) {
+            return Err(usage(format!(
+                "{} must be able to tell who is crawling it: add --contact you@example.com, or set `contact`",
+                url.host_str().unwrap_or_default()
+            )));
+        }
+        Ok(Seed::new(url, &seed_spec))
+    };
+    let parse = |text: &String| {
+        list::parse_url(text.trim())
+            .map_err(|why| usage(format!("cannot crawl {}: {why}", list::shown(text))))
+    };
+    let given: Vec<Seed> = args.urls.iter().map(|text| seed(parse(text)?)).collect::<Result<_>>()?;
+    let file = args.from.as_deref().map(open_list).transpose()?;
+
+    let (sender, seeds) = mpsc::channel(SEEDS_IN_HAND);
+    std::thread::spawn(move || {
+        let send = |seed| sender.blocking_send(seed).is_ok();
+        if given.into_iter().map(Ok).all(send)
+            && let Some((name, file)) = file
+            && let Err(error) = read_list(&name, file, |url| send(seed(url)))
+        {
+            send(Err(error));
+        }
+    });
+    Ok((spec, seeds))
+}
+
+fn is_on_loopback(url: &Url, fixed: impl Fn(&str) -> Option<IpAddr>) -> bool {
+    match url.host() {
+        Some(Host::Ipv4(address)) => address.is_loopback(),
+        Some(Host::Ipv6(address)) => address.to_canonical().is_loopback(),
+        Some(Host::Domain(name)) => {
+            fixed(name).map_or(name == "localhost" || name.ends_with(".localhost"), |ip| ip.is_loopback())
+        }
+        None => false,
+    }
+}
+
+fn open_list(path: &Path) -> Result<(String, Box<dyn Read + Send>)> {
+    if path == Path::new("-") {
+        return Ok(("stdin".into(), Box::new(std::io::stdin())));
+    }
+    let file = std::fs::File::open(path)
+        .map_err(|error| usage(format!("cannot read {}: {error}", path.display())))?;
+    Ok((path.display().to_string(), Box::new(file)))
+}
+
+fn read_list(name: &str, file: impl Read, mut take: impl FnMut(Url) -> bool) -> Result<()> {
+    let mut bad = 0;
+    let read = list::read(file, |number, url| {
+        url.map(&mut take).unwrap_or_else(|why| {
+            bad += 1;
+            if bad <= BAD_LINES_SHOWN {
+                say(format!("{name}, line {number}, left out: {why}"));
+            }
+            true
+        })
+    });
+    if bad > BAD_LINES_SHOWN {
+        say(format!("{name}: {} left out in all", words::count(bad, "bad line")));
+    }
+    read.with_context(|| format!("cannot read {name}"))
+}
+
+/// Prints the job's id.
+async fn take_in(services: &Services, spec: &JobSpec, mut seeds: Seeds) -> Result<JobId> {
+    let mut read = vec![seeds.recv().await.unwrap_or_else(|| Err(usage("the list has no URL to crawl")))?];
+    let mut job = OpenJob::create(&services.frontier, spec).await?;
+    let (id, bar, mut taken) =
+        (job.id().clone(), progress("{spinner} {human_pos} URLs taken in ({per_sec})"), 0);
+    let fed = async {
+        loop {
+            job.add(std::mem::take(&mut read), &mut taken).await?;
+            bar.set_position(taken);
+            let mut more = Vec::new();
+            if tokio::time::timeout(KEEP_ALIVE, seeds.recv_many(&mut more, SEEDS_IN_HAND)).await == Ok(0) {
+                return Ok(());
+            }
+            read = more.into_iter().collect::<Result<_>>()?;
+        }
+    };
+    let fed: Result<()> = fed.await;
+    drop(bar);
+    match fed.map_err(anyhow::Error::downcast::<IntakeError>) {
+        Ok(()) => drop(job.seal().await.with_context(|| format!("job {id}"))?),
+        Err(Ok(refusal)) => {
+            let is_full = matches!(refusal, IntakeError::Full);
+            job.cut_short(if is_full { StoppedBy::RedisFull } else { StoppedBy::IntakeInterrupted }).await;
+            print(&id)?;
+            return Err(anyhow!(
+                "{refusal}. Job {id} was given the first {} of the list",
+                words::count(taken, "URL")
+            ));
+        }
+        Err(Err(bad_list)) => {
+            services.frontier.run(Control { job: id, order: JobOrder::Cancel }).await?;
+            return Err(bad_list);
+        }
+    }
+    print(&id)?;
+    Ok(id)
+}

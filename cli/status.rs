@@ -1,0 +1,151 @@
+//! `status`, for a job and for the fleet.
+
+use anyhow::Result;
+use jiff::Timestamp;
+use mosey_scheduler::results::find_job;
+use mosey_shared::frontier::steps::{JobReport, ListDomains, Listing, ReadFleet};
+use mosey_shared::job::{JobState, Problem, StoppedBy};
+use mosey_shared::{JobId, Services, Time};
+use serde::Serialize;
+
+use crate::domain::{self, DomainView};
+use crate::exit::Exit;
+use crate::terminal::print;
+use crate::{embedded, watch, words};
+
+const DOMAINS_SHOWN: usize = 10;
+
+#[derive(Serialize)]
+struct JobView<'a> {
+    id: &'a JobId,
+    state: JobState,
+    priority: i32,
+    created_at: Timestamp,
+    ended_at: Option<Timestamp>,
+    accepted: u64,
+    waiting: u64,
+    fetched: u64,
+    skipped: u64,
+    failed: u64,
+    bytes: u64,
+    seconds_left: Option<u64>,
+    stopped_by: Option<StoppedBy>,
+    problems: &'a [Problem],
+    #[serde(skip_serializing_if = "Option::is_none")]
+    waiting_for: Option<Vec<String>>,
+}
+
+impl<'a> JobView<'a> {
+    fn of(report: &'a JobReport) -> Self {
+        let job = &report.job;
+        Self {
+            id: &job.id,
+            state: job.state,
+            priority: job.rules.priority,
+            created_at: job.created.timestamp(),
+            ended_at: job.ended.map(Time::timestamp),
+            accepted: job.counts.accepted,
+            waiting: job.counts.waiting(),
+            fetched: job.counts.fetched,
+            skipped: job.counts.skipped,
+            failed: job.counts.failed,
+            bytes: job.counts.bytes,
+            seconds_left: words::time_left(report).map(|left| left.as_secs_f64().ceil() as u64),
+            stopped_by: job.stopped_by,
+            problems: &job.problems,
+            waiting_for: None,
+        }
+    }
+}
+
+#[derive(Serialize)]
+struct FleetView<'a> {
+    workers: u32,
+    schedulers: u32,
+    jobs: Vec<JobView<'a>>,
+    domains: Vec<DomainView<'a>>,
+    waiting_for: Vec<String>,
+    data_lost_at: Option<Timestamp>,
+}
+
+/// What keeps every job from going on.
+async fn obstacles(services: &Services) -> Result<Vec<String>> {
+    if services.settings.is_fleet() || embedded::is_crawling(services)? {
+        return Ok(watch::waits_of_fleet(services).await?);
+    }
+    Ok(vec!["nothing is crawling from this store: `mosey resume` runs an unfinished job".into()])
+}
+
+pub(crate) async fn job(services: &Services, id: &JobId, json: bool) -> Result<Exit> {
+    let report = find_job(services, id).await?;
+    let job = &report.job;
+    let mut waits = if job.state == JobState::Running { obstacles(services).await? } else { Vec::new() };
+    waits.extend(words::waits(&report).into_iter().map(|(_, sentence)| sentence));
+    if json {
+        print(serde_json::to_string(&JobView { waiting_for: Some(waits), ..JobView::of(&report) })?)?;
+    } else if job.state.has_ended() {
+        print(words::summary(job).join("\n").replacen("Job", &format!("Job {id}"), 1))?;
+    } else {
+        print(format!("Job {id} is {}: {}", job.state, words::progress(&report)))?;
+        let waits = waits.iter().map(|sentence| format!("  {sentence}"));
+        words::problems(job)
+            .chain(waits)
+            .chain(words::stopped_by(job).map(String::from))
+            .try_for_each(print)?;
+    }
+    Ok(Exit::Done)
+}
+
+pub(crate) async fn fleet(services: &Services, json: bool) -> Result<Exit> {
+    let frontier = &services.frontier;
+    let mut fleet = frontier.run(ReadFleet {}).await?;
+    if !services.settings.is_fleet() && !embedded::is_crawling(services)? {
+        (fleet.workers, fleet.schedulers) = (0, 0);
+    }
+    let unfinished = frontier.jobs().await?.into_iter().filter(|job| !job.state.has_ended());
+    let jobs: Vec<_> = unfinished
+        .map(|job| JobReport { now: fleet.now, job, retries: Vec::new(), holds: Vec::new() })
+        .collect();
+    let mut domains = frontier.run(ListDomains { which: Listing::Busy, from: 0 }).await?;
+    domains.truncate(DOMAINS_SHOWN);
+    let waiting_for = if services.settings.is_fleet() || !jobs.is_empty() {
+        obstacles(services).await?
+    } else {
+        Vec::new()
+    };
+    if json {
+        print(serde_json::to_string(&FleetView {
+            workers: fleet.workers,
+            schedulers: fleet.schedulers,
+            jobs: jobs.iter().map(JobView::of).collect(),
+            domains: domains.iter().map(DomainView::of).collect(),
+            waiting_for,
+            data_lost_at: fleet.data_lost_at.map(Time::timestamp),
+        })?)?;
+        return Ok(Exit::Done);
+    }
+    let counts = [
+        (fleet.workers.into(), "worker"),
+        (fleet.schedulers.into(), "scheduler"),
+        (jobs.len() as u64, "unfinished job"),
+    ];
+    print(counts.map(|(count, noun)| words::count(count, noun)).join(", "))?;
+    waiting_for.iter().try_for_each(|sentence| print(format!("  {sentence}")))?;
+    if let Some(time) = fleet.data_lost_at {
+        print(format!(
+            "  Redis lost its data at {:.0}; records already in the store can be exported",
+            time.timestamp()
+        ))?;
+    }
+    if !jobs.is_empty() {
+        print("")?;
+        jobs.iter().try_for_each(|report| {
+            print(format!("{}  {:7}  {}", report.job.id, report.job.state, words::progress(report)))
+        })?;
+    }
+    if !domains.is_empty() {
+        print(format!("\n{}", domain::heading()))?;
+        domains.iter().try_for_each(|report| print(domain::row(report, fleet.now)))?;
+    }
+    Ok(Exit::Done)
+}

@@ -1,0 +1,53 @@
+//! Stdout and stderr. Messages and logs go above the progress bar, if one is showing.
+
+use std::fmt::Display;
+use std::io::{self, Write};
+use std::sync::LazyLock;
+use std::time::Duration;
+
+use indicatif::{MultiProgress, ProgressBar, ProgressFinish, ProgressStyle};
+use tracing::Level;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
+
+static BARS: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
+
+/// A result. Unlike `println!` it does not panic when the reader has gone.
+pub(crate) fn print(line: impl Display) -> io::Result<()> {
+    writeln!(io::stdout(), "{line}")
+}
+
+pub(crate) fn say(line: impl Display) {
+    let _ = AboveBars.write_all(format!("{line}\n").as_bytes());
+}
+
+/// Shows only on a terminal, and goes when it is dropped.
+pub(crate) fn progress(template: &str) -> ProgressBar {
+    let style =
+        ProgressStyle::with_template(template).expect("the templates are constants").progress_chars("=> ");
+    let bar = BARS.add(ProgressBar::new(0).with_style(style).with_finish(ProgressFinish::AndClear));
+    bar.enable_steady_tick(Duration::from_millis(200));
+    bar
+}
+
+struct AboveBars;
+
+impl Write for AboveBars {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        BARS.suspend(|| io::stderr().write_all(bytes)).map(|()| bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+/// Only mosey's own events: a library's may repeat for each retry, or show a login.
+pub(crate) fn start_logging(is_service: bool) {
+    let lines = tracing_subscriber::fmt::layer()
+        .with_writer(|| AboveBars)
+        .with_target(false)
+        .log_internal_errors(false);
+    let lines = if is_service { lines.boxed() } else { lines.without_time().with_level(false).boxed() };
+    tracing_subscriber::registry().with(lines).with(Targets::new().with_target("mosey", Level::INFO)).init();
+}

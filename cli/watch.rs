@@ -1,0 +1,95 @@
+//! Follows a job to its end, and says at once what goes wrong or what it waits for.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+use mosey_scheduler::results::find_job;
+use mosey_shared::frontier::steps::{JobReport, ReadFleet};
+use mosey_shared::job::Job;
+use mosey_shared::{Fault, JobId, Outage, Services};
+use tokio::time::Instant;
+
+use crate::exit::Exit;
+use crate::terminal::{progress, say};
+use crate::{embedded, words};
+
+/// A wait is said when it begins, and then this often while it lasts.
+const REPEAT_AFTER: Duration = Duration::from_secs(60);
+const WAITS_SHOWN: usize = 5;
+
+/// For a job that other processes work on.
+pub(crate) async fn wait(services: &Services, job: &JobId) -> Result<Exit> {
+    let abandoned = async {
+        while services.settings.is_fleet() || embedded::is_crawling(services)? {
+            tokio::time::sleep(Duration::from_millis(250)).await;
+        }
+        let last = find_job(services, job).await?.job;
+        if !last.state.has_ended() {
+            bail!(
+                "job {job} is unfinished and nothing is running it. To go on: {}",
+                words::command(services, "resume", job)
+            );
+        }
+        Ok(last)
+    };
+    let ended = tokio::select! {
+        ended = until_ended(services, job) => ended?,
+        ended = abandoned => ended?,
+    };
+    Ok(conclude(services, &ended))
+}
+
+pub(crate) fn conclude(services: &Services, job: &Job) -> Exit {
+    words::summary(job).iter().for_each(say);
+    if job.counts.settled > 0 {
+        let store = services.store.address();
+        say(format!(
+            "The results are in {store}. To read them: {}",
+            words::command(services, "export", &job.id)
+        ));
+    }
+    Exit::of_ended(job)
+}
+
+pub(crate) async fn until_ended(services: &Services, job: &JobId) -> Result<Job, Fault> {
+    let look = async || Ok((find_job(services, job).await?, waits_of_fleet(services).await?));
+    let (bar, outage, began) = (progress("[{bar:24}] {wide_msg}"), Outage::of("Redis"), Instant::now());
+    let (mut problems_said, mut waits_said) = (0, HashMap::<String, Instant>::new());
+    // A server that cannot be reached at the start is more likely a wrong setting than an outage.
+    let mut latest: (JobReport, Vec<String>) = look().await?;
+    while let (report, obstacles) = latest
+        && !report.job.state.has_ended()
+    {
+        for problem in report.job.problems.iter().skip(problems_said) {
+            say(words::first_problem(problem));
+        }
+        problems_said = report.job.problems.len();
+        waits_said.retain(|_, said| said.elapsed() < REPEAT_AFTER);
+        let obstacles = obstacles.into_iter().map(|sentence| (sentence.clone(), sentence));
+        let waits: Vec<_> = obstacles.chain(words::waits(&report)).collect();
+        for (topic, sentence) in waits.iter().take(WAITS_SHOWN) {
+            if waits_said.len() < 4 * WAITS_SHOWN && !waits_said.contains_key(topic) {
+                waits_said.insert(topic.clone(), Instant::now());
+                say(sentence);
+            }
+        }
+        bar.set_length(report.job.counts.accepted);
+        bar.set_position(report.job.counts.settled);
+        let waiting = waits.first().map(|(_, sentence)| format!("; {sentence}")).unwrap_or_default();
+        bar.set_message(words::progress(&report) + &waiting);
+        tokio::time::sleep(
+            (began.elapsed() / 10).clamp(Duration::from_millis(20), Duration::from_millis(250)),
+        )
+        .await;
+        latest = outage.outlast(look).await?;
+    }
+    Ok(find_job(services, job).await?.job)
+}
+
+pub(crate) async fn waits_of_fleet(services: &Services) -> Result<Vec<String>, Fault> {
+    if !services.settings.is_fleet() {
+        return Ok(Vec::new());
+    }
+    Ok(words::fleet_obstacles(&services.frontier.run(ReadFleet {}).await?))
+}

@@ -1,0 +1,171 @@
+//! The state of a job or a fleet, in words.
+
+use std::time::Duration;
+
+use indicatif::{HumanBytes, HumanCount};
+use jiff::tz::TimeZone;
+use mosey_shared::frontier::steps::{Fleet, Hold, JobReport};
+use mosey_shared::job::{Job, JobState, Problem, StoppedBy};
+use mosey_shared::settings::Settings;
+use mosey_shared::{JobId, Services, Time};
+
+pub(crate) fn count(count: u64, noun: &str) -> String {
+    format!("{} {noun}{}", HumanCount(count), if count == 1 { "" } else { "s" })
+}
+
+/// A command that works as it is pasted, where this one was run.
+pub(crate) fn command(services: &Services, name: &str, job: &JobId) -> String {
+    let store = services.store.address().to_string();
+    if services.settings.is_fleet() || store == Settings::default().store.to_string() {
+        format!("mosey {name} {job}")
+    } else if store.chars().all(|c| c.is_alphanumeric() || "/._-".contains(c)) {
+        format!("mosey {name} {job} --store {store}")
+    } else {
+        format!("mosey {name} {job} --store '{}'", store.replace('\'', r"'\''"))
+    }
+}
+
+/// In the local time zone, and as precisely as its distance from now calls for.
+pub(crate) fn clock(time: Time, now: Time) -> String {
+    let format = match (time - now).as_secs() {
+        0..120 => "%H:%M:%S",
+        120..43_200 => "%H:%M",
+        _ => "%Y-%m-%d %H:%M",
+    };
+    time.timestamp().to_zoned(TimeZone::system()).strftime(format).to_string()
+}
+
+fn span(span: Duration) -> String {
+    match span.as_secs() {
+        0..10 => format!("{:.1} s", span.as_secs_f64()),
+        seconds @ 10..120 => format!("{seconds} s"),
+        seconds @ 120..7200 => format!("{} min", seconds / 60),
+        seconds => format!("{} h {} min", seconds / 3600, seconds % 3600 / 60),
+    }
+}
+
+/// For the URLs known so far, at the pace since the job last began to run.
+pub(crate) fn time_left(JobReport { job, now, .. }: &JobReport) -> Option<Duration> {
+    let (since, settled_before) = job.pace_from;
+    let settled = job.counts.settled - settled_before;
+    let for_each = (job.state == JobState::Running && settled > 0)
+        .then(|| (*now - since).as_secs_f64() / settled as f64)?;
+    Duration::try_from_secs_f64(for_each * job.counts.waiting() as f64).ok()
+}
+
+fn outcomes(job: &Job) -> String {
+    let [fetched, skipped, failed] =
+        [job.counts.fetched, job.counts.skipped, job.counts.failed].map(HumanCount);
+    format!("{fetched} fetched, {skipped} skipped, {failed} failed")
+}
+
+pub(crate) fn progress(report: &JobReport) -> String {
+    let left = time_left(report).map(|left| format!(", about {} left", span(left))).unwrap_or_default();
+    format!("{}, {} waiting{left}", outcomes(&report.job), HumanCount(report.job.counts.waiting()))
+}
+
+pub(crate) fn first_problem(Problem { outcome, example, .. }: &Problem) -> String {
+    format!("{outcome} {example}")
+}
+
+pub(crate) fn problems(job: &Job) -> impl Iterator<Item = String> {
+    job.problems.iter().map(|Problem { outcome, reason, count, example }| {
+        let such_as = if *count > 1 { ", such as" } else { ":" };
+        format!("  {} {outcome} ({reason}){such_as} {example}", HumanCount(*count))
+    })
+}
+
+pub(crate) fn stopped_by(job: &Job) -> Option<&'static str> {
+    job.stopped_by.map(|limit| match limit {
+        StoppedBy::MaxPages => "It reached --max-pages, and left the other URLs out.",
+        StoppedBy::IntakeInterrupted => {
+            "Its list was not read to the end: the command that started it was interrupted."
+        }
+        StoppedBy::RedisFull => "Its list was not read to the end: Redis was short of memory.",
+    })
+}
+
+pub(crate) fn summary(job: &Job) -> Vec<String> {
+    let (counts, took) = (job.counts, span(job.ended.unwrap_or(job.created) - job.created));
+    let mut lines = vec![format!(
+        "Job {} after {took}: {}; {} received.",
+        job.state,
+        outcomes(job),
+        HumanBytes(counts.bytes)
+    )];
+    lines.extend(problems(job));
+    lines.extend(stopped_by(job).map(String::from));
+    if counts.waiting() > 0 {
+        lines.push(format!("That left {} without a record.", count(counts.waiting(), "URL")));
+    } else if counts.pages == 0 && counts.fetched > 0 {
+        lines.push("No URL gave a page: each answer was an error such as 404, or a redirect.".into());
+    }
+    lines
+}
+
+/// `cause` is a status or a reason.
+fn what_happened(cause: &str) -> String {
+    match cause {
+        "403" | "429" => format!("refused with {cause}"),
+        "timeout" => "timed out".into(),
+        "connection" => "had a refused or broken connection".into(),
+        "dns" => "could not be looked up in DNS".into(),
+        "tls" => "failed in TLS".into(),
+        "bad_reply" => "gave a reply that is not HTTP".into(),
+        "robots_unreachable" => "did not serve its robots.txt".into(),
+        "local" => "could not be written to a worker's folder for temporary files".into(),
+        status => format!("answered {status}"),
+    }
+}
+
+pub(crate) fn hold(Hold { subject, cause, ends }: &Hold, now: Time) -> String {
+    let time = clock(*ends, now);
+    match cause.as_str() {
+        Hold::BY_OPERATOR if *ends == Time::NEVER => {
+            format!("{subject} is paused until `mosey domain resume {subject}`")
+        }
+        Hold::BY_OPERATOR => format!("{subject} is paused by `mosey domain pause` until {time}"),
+        Hold::BY_CRAWL_DELAY => format!("{subject} asks for a Crawl-delay, next request {time}"),
+        cause => format!("{subject} {}, so all its URLs wait, next try {time}", what_happened(cause)),
+    }
+}
+
+/// What a job waits for. Each sentence comes with a topic that stays the same while its figures change.
+pub(crate) fn waits(JobReport { job, now, retries, holds }: &JobReport) -> Vec<(String, String)> {
+    let paused = (job.state == JobState::Paused)
+        .then(|| ("paused".into(), format!("the job is paused until `mosey resume {}`", job.id)));
+    let unsealed = (!job.sealed).then(|| ("unsealed".into(), "its list of URLs is still being read".into()));
+    let holds = holds.iter().map(|held| (format!("{} {}", held.subject, held.cause), hold(held, *now)));
+    let retries = retries.iter().map(|retries| {
+        let (urls, next) = (count(retries.count, "URL"), clock(retries.next, *now));
+        (retries.cause.clone(), format!("{urls} {}, next try {next}", what_happened(&retries.cause)))
+    });
+    paused.into_iter().chain(unsealed).chain(retries).chain(holds).collect()
+}
+
+/// What keeps a whole fleet from working.
+pub(crate) fn fleet_obstacles(fleet: &Fleet) -> Vec<String> {
+    let restarted = fleet.held_until.map(|time| {
+        format!(
+            "Redis has restarted, so no request starts before {}, when earlier ones have ended",
+            clock(time, fleet.now)
+        )
+    });
+    [
+        (fleet.schedulers == 0, "no scheduler is running: start one with `mosey scheduler`"),
+        (fleet.workers == 0, "no worker is running: start one with `mosey worker`"),
+        (
+            fleet.workers > 0 && fleet.capacity == 0,
+            "no worker can reach both RabbitMQ and the store: see the workers' logs",
+        ),
+        (
+            fleet.full,
+            "Redis is at 80% of its maxmemory: jobs that follow links wait, and no new URLs are taken",
+        ),
+    ]
+    .into_iter()
+    .filter(|&(applies, _sentence)| applies)
+    .map(|(_applies, sentence)| sentence.into())
+    .chain(restarted)
+    .collect()
+}

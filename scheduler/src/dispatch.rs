@@ -1,0 +1,98 @@
+//! Publishes the URLs that are due.
+
+use std::time::Duration;
+
+use futures_util::future::try_join_all;
+use mosey_shared::frontier::Frontier;
+use mosey_shared::frontier::limits::LOST_CLAIMS;
+use mosey_shared::frontier::steps::{Dispatch, Dispatched, Fate, Issued, Requeue, Settle};
+use mosey_shared::queue::{Message, Publisher};
+use mosey_shared::record::{Reason, Record};
+use mosey_shared::{Fault, Outage, Services, Token};
+use tokio::sync::Notify;
+use tokio_util::sync::CancellationToken;
+
+/// Changes that come this close together share a dispatch.
+const LEAST_REST: Duration = Duration::from_millis(1);
+
+/// When stopped, it still publishes the tickets that it holds, which would otherwise have to lapse.
+pub(crate) async fn run(services: &Services, stop: &CancellationToken) -> Result<(), Fault> {
+    let changed = Notify::new();
+    let listen = async {
+        loop {
+            services.frontier.changed().await;
+            changed.notify_one();
+            tokio::time::sleep(LEAST_REST).await;
+        }
+    };
+    tokio::select! {
+        () = listen => Ok(()),
+        stopped = reconnect_until_stopped(services, &changed, stop) => stopped,
+    }
+}
+
+async fn reconnect_until_stopped(
+    services: &Services,
+    changed: &Notify,
+    stop: &CancellationToken,
+) -> Result<(), Fault> {
+    let (connecting, publishing) = (Outage::of("the work queue"), Outage::of("the work queue to take URLs"));
+    while let Some(publisher) =
+        stop.run_until_cancelled(connecting.outlast(|| services.queue.publisher())).await
+    {
+        let mut publisher = publisher?;
+        publish_until_failure(services, &mut *publisher, &publishing, changed, stop).await?;
+        stop.run_until_cancelled(publisher.close()).await;
+        stop.run_until_cancelled(tokio::time::sleep(Duration::from_millis(100))).await;
+    }
+    Ok(())
+}
+
+async fn publish_until_failure(
+    Services { frontier, settings, .. }: &Services,
+    publisher: &mut dyn Publisher,
+    outage: &Outage,
+    changed: &Notify,
+    stop: &CancellationToken,
+) -> Result<(), Fault> {
+    while !stop.is_cancelled() {
+        let dispatch = Dispatch { seed: Token::generate(), timeout: settings.fetch.timeout };
+        let Some(Dispatched { tickets, rest }) = frontier.try_once(dispatch).await? else {
+            tokio::time::sleep(Duration::from_millis(250)).await;
+            continue;
+        };
+        let look_again = tokio::time::Instant::now() + rest;
+        let (doomed, due): (Vec<_>, Vec<_>) = tickets.into_iter().partition(|issued| issued.fate.is_some());
+        try_join_all(doomed.into_iter().map(|issued| settle_unrequested(frontier, issued))).await?;
+        let messages = due.iter().map(message).collect::<Result<Vec<_>, _>>()?;
+        if !messages.is_empty() && outage.sift(publisher.publish(messages).await)?.is_none() {
+            // Only those that no worker has claimed go back.
+            let recall = |issued: Issued| {
+                frontier.try_once(Requeue { ticket: issued.ticket, claimant: None, retry: None })
+            };
+            return try_join_all(due.into_iter().rev().map(recall)).await.map(drop);
+        }
+        if !rest.is_zero() {
+            stop.run_until_cancelled(tokio::time::timeout_at(look_again, changed.notified())).await;
+        }
+    }
+    Ok(())
+}
+
+fn message(Issued { ticket, job, domain, task, .. }: &Issued) -> Result<Message, Fault> {
+    Ok(Message {
+        ticket: ticket.clone(),
+        job: job.clone(),
+        domain: domain.clone(),
+        url: task.unpack()?.url.into(),
+    })
+}
+
+async fn settle_unrequested(frontier: &Frontier, issued: Issued) -> Result<(), Fault> {
+    let Some(Fate { reason, mut detail }) = issued.fate else { return Ok(()) };
+    if reason == Reason::WorkerLost {
+        detail = format!("{LOST_CLAIMS} workers were lost while they had this URL");
+    }
+    let record = Record::of(&issued.task.unpack()?, issued.domain).ended_by(reason, detail);
+    frontier.try_once(Settle::new(issued.ticket, None, &record)).await.map(drop)
+}

@@ -1,0 +1,114 @@
+//! Finds a job and its records, in the frontier or in the store.
+
+use mosey_shared::frontier::limits::RECORDS_IN_A_FILE;
+use mosey_shared::frontier::steps::{JobReport, ListJobs, ReadFleet, ReadJob, ReadRecords, Records};
+use mosey_shared::{Fault, JobId, Services};
+
+pub async fn newest_job(Services { frontier, store, .. }: &Services) -> Result<JobId, Fault> {
+    let active = frontier.run(ListJobs { before: None }).await?.into_iter().next().map(|job| job.id);
+    let none = || {
+        Fault::Fatal(format!("there is no job yet in {}: start one with `mosey crawl URL`", store.address()))
+    };
+    active.max(store.jobs().await?.pop()).ok_or_else(none)
+}
+
+pub async fn find_job(services: &Services, id: &JobId) -> Result<JobReport, Fault> {
+    if let Some(report) = services.frontier.run(ReadJob { job: id.clone() }).await? {
+        return Ok(report);
+    }
+    match services.store.summary(id).await? {
+        Some(stored) => {
+            let now = stored.job.ended.unwrap_or_default();
+            Ok(JobReport { now, job: stored.job, retries: Vec::new(), holds: Vec::new() })
+        }
+        None => Err(missing(services, id).await?),
+    }
+}
+
+async fn missing(Services { frontier, store, .. }: &Services, id: &JobId) -> Result<Fault, Fault> {
+    Ok(Fault::Fatal(if store.records(id, 0).await?.is_some() {
+        format!(
+            "job {id} cannot go on: Redis has lost its data. `mosey export {id}` gives the records that had reached the store"
+        )
+    } else if let Some(time) = frontier.run(ReadFleet {}).await?.data_lost_at {
+        format!(
+            "there is no job {id}. Redis lost its data at {:.0}, and with it any job that had not ended",
+            time.timestamp()
+        )
+    } else {
+        format!(
+            "there is no job {id} here: check the id, `store` and `namespace`. `mosey status` lists the running ones"
+        )
+    }))
+}
+
+/// Reads a job's records in the order in which they settled, a file's worth at a time.
+pub struct RecordReader<'a> {
+    services: &'a Services,
+    job: JobId,
+    position: u64,
+    /// How many records there were at the start. Unknown if the frontier has lost the job.
+    total: Option<u64>,
+    /// The frontier still has some.
+    live: bool,
+}
+
+impl<'a> RecordReader<'a> {
+    /// A job that has ended needs only the store.
+    pub async fn open(services: &'a Services, job: JobId) -> Result<Self, Fault> {
+        let stored = async || {
+            Ok::<_, Fault>(services.store.summary(&job).await?.map(|stored| stored.job.counts.settled))
+        };
+        let (total, live) = if let total @ Some(_) = stored().await? {
+            (total, false)
+        } else if let Some(report) = services.frontier.run(ReadJob { job: job.clone() }).await? {
+            (Some(report.job.counts.settled), true)
+        } else if services.store.records(&job, 0).await?.is_some() {
+            tracing::warn!(
+                "Redis has lost its data, and job {job} with it: these are the records that had reached the store"
+            );
+            (None, false)
+        } else {
+            return Err(missing(services, &job).await?);
+        };
+        Ok(Self { services, job, position: 0, total, live })
+    }
+
+    /// Lines of JSON. None are left when there are none.
+    pub async fn next(&mut self) -> Result<Vec<String>, Fault> {
+        let left = self.total.map_or(u64::MAX, |total| total - self.position);
+        if left == 0 {
+            return Ok(Vec::new());
+        }
+        let mut lines = Vec::new();
+        if self.live {
+            let read = self
+                .services
+                .frontier
+                .run(ReadRecords { job: self.job.clone(), from: Some(self.position) })
+                .await?;
+            lines = read.map(|Records { lines, .. }| lines).unwrap_or_default();
+        }
+        if lines.is_empty() {
+            lines = self.stored_lines().await?;
+        }
+        lines.truncate(left.try_into().unwrap_or(usize::MAX));
+        self.position += lines.len() as u64;
+        Ok(lines)
+    }
+
+    async fn stored_lines(&self) -> Result<Vec<String>, Fault> {
+        let Self { services, job, position, .. } = self;
+        let within = position % u64::from(RECORDS_IN_A_FILE);
+        let file = services.store.records(job, position - within).await?.unwrap_or_default();
+        let lines: Vec<String> = file.lines().skip(within as usize).map(String::from).collect();
+        if lines.is_empty() && self.total.is_some() {
+            services.check_store().await?;
+            let store = services.store.address();
+            return Err(Fault::Fatal(format!(
+                "the records of job {job} from number {position} on are missing from {store}"
+            )));
+        }
+        Ok(lines)
+    }
+}

@@ -1,0 +1,62 @@
+//! Removes a Content-Encoding.
+
+use std::io::{self, BufRead, BufReader, Read};
+
+use flate2::bufread::{DeflateDecoder, GzDecoder, ZlibDecoder};
+
+pub const ACCEPTED: &str = "gzip, deflate, br, zstd";
+/// Each layer costs a decoder's memory.
+const MOST_LAYERS: usize = 4;
+
+/// `codings` is the header's value, which lists them in the order they were applied. As in a
+/// browser, one that is unknown (sites send `utf-8` and `none`) is passed over.
+pub fn decode<'a>(codings: &str, body: impl BufRead + 'a) -> io::Result<Box<dyn BufRead + 'a>> {
+    let mut body: Box<dyn BufRead> = Box::new(body);
+    for (layer, coding) in codings.rsplit(',').enumerate() {
+        let Some(&first) = body.fill_buf()?.first() else { break };
+        let decoded: Box<dyn Read> = match coding.trim().to_ascii_lowercase().as_str() {
+            _ if layer == MOST_LAYERS => return Err(io::Error::other("too many content encodings")),
+            "gzip" | "x-gzip" => Box::new(GzDecoder::new(body)),
+            // The standard says zlib, whose first byte ends in 8, but some servers send it bare.
+            "deflate" if first & 0x0f == 8 => Box::new(ZlibDecoder::new(body)),
+            "deflate" => Box::new(DeflateDecoder::new(body)),
+            "br" => Box::new(brotli_decompressor::Decompressor::new(body, 8192)),
+            "zstd" => Box::new(ruzstd::decoding::StreamingDecoder::new(body).map_err(io::Error::other)?),
+            _ => continue,
+        };
+        body = Box::new(BufReader::new(decoded));
+    }
+    Ok(body)
+}
+
+#[cfg(test)]
+mod tests {
+    use flate2::Compression;
+    use flate2::read::{DeflateEncoder, GzEncoder, ZlibEncoder};
+
+    use super::*;
+
+    fn all(mut from: impl Read) -> Vec<u8> {
+        let mut bytes = Vec::new();
+        from.read_to_end(&mut bytes).unwrap();
+        bytes
+    }
+
+    #[test]
+    fn each_coding_is_removed_and_so_is_a_stack_of_them() {
+        let (plain, level) = (&b"hello"[..], Compression::default());
+        for (codings, body) in [
+            ("", plain.to_vec()),
+            ("identity", plain.to_vec()),
+            ("GZIP", all(GzEncoder::new(plain, level))),
+            ("deflate", all(ZlibEncoder::new(plain, level))),
+            ("deflate", all(DeflateEncoder::new(plain, level))),
+            ("br", b"\x0b\x02\x80hello\x03".to_vec()),
+            ("zstd", b"\x28\xb5\x2f\xfd\x20\x05\x29\x00\x00hello".to_vec()),
+            ("gzip, deflate", all(ZlibEncoder::new(GzEncoder::new(plain, level), level))),
+        ] {
+            assert_eq!(all(decode(codings, &body[..]).unwrap()), plain, "{codings}");
+        }
+        assert_eq!(all(decode("gzip", &b""[..]).unwrap()), b"");
+    }
+}

@@ -1,0 +1,82 @@
+//! How a back end fails.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Fault {
+    /// May pass by itself, so a long-running process waits and tries again.
+    #[error("{0}")]
+    Unavailable(String),
+    /// Needs an operator: a wrong password, another fleet's store, a newer format.
+    #[error("{0}")]
+    Fatal(String),
+}
+
+impl Fault {
+    pub(crate) fn newer_format(what: &str, found: impl std::fmt::Display, known: u32) -> Self {
+        Self::Fatal(format!(
+            "{what} has format version {found}, and this mosey reads up to version {known}: upgrade mosey"
+        ))
+    }
+}
+
+/// Logs the start and the end of an outage once, however many calls fail in between.
+pub struct Outage {
+    subject: &'static str,
+    ongoing: AtomicBool,
+}
+
+impl Outage {
+    pub fn of(subject: &'static str) -> Self {
+        Self { subject, ongoing: AtomicBool::new(false) }
+    }
+
+    /// The value of a success, `None` if trying again may help, or the fault that it will not.
+    pub fn sift<T>(&self, result: Result<T, Fault>) -> Result<Option<T>, Fault> {
+        match result {
+            Ok(value) => {
+                if self.ongoing.swap(false, Ordering::Relaxed) {
+                    tracing::info!("{} is back", self.subject);
+                }
+                Ok(Some(value))
+            }
+            Err(Fault::Unavailable(why)) => {
+                if !self.ongoing.swap(true, Ordering::Relaxed) {
+                    tracing::warn!("waiting for {}: {why}", self.subject);
+                }
+                Ok(None)
+            }
+            Err(fatal) => Err(fatal),
+        }
+    }
+
+    /// Repeats `attempt` until it succeeds or fails for good.
+    pub async fn outlast<T, F>(&self, mut attempt: impl FnMut() -> F) -> Result<T, Fault>
+    where
+        F: Future<Output = Result<T, Fault>>,
+    {
+        loop {
+            if let Some(value) = self.sift(attempt().await)? {
+                return Ok(value);
+            }
+            tokio::time::sleep(std::time::Duration::from_millis(250)).await;
+        }
+    }
+}
+
+/// Reads JSON that carries its format's `version`.
+pub(crate) fn read_versioned<T: DeserializeOwned>(what: &str, json: &[u8], known: u32) -> Result<T, Fault> {
+    #[derive(Deserialize)]
+    struct Versioned {
+        version: u64,
+    }
+
+    let malformed = |error| Fault::Fatal(format!("{what} is malformed: {error}"));
+    match serde_json::from_slice(json).map_err(malformed)? {
+        Versioned { version } if version > known.into() => Err(Fault::newer_format(what, version, known)),
+        Versioned { .. } => serde_json::from_slice(json).map_err(malformed),
+    }
+}

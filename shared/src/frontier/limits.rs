@@ -1,0 +1,64 @@
+//! The numbers that both back ends work by. Lua gets them as the table `LIMIT`.
+
+use std::time::Duration;
+
+use crate::time::micros;
+
+macro_rules! limits {
+    (
+        spans { $($(#[$span_doc:meta])* $span:ident = $length:expr;)* }
+        counts { $($(#[$count_doc:meta])* $count:ident = $number:expr;)* }
+    ) => {
+        $($(#[$span_doc])* pub const $span: Duration = $length;)*
+        $($(#[$count_doc])* pub const $count: u32 = $number;)*
+
+        pub(super) fn as_lua() -> String {
+            let fields = [
+                $(format!("{} = {}", stringify!($span), micros::count($span)),)*
+                $(format!("{} = {}", stringify!($count), $count),)*
+            ];
+            format!("local LIMIT = {{ {} }}\n", fields.join(", "))
+        }
+    };
+}
+
+limits! {
+    spans {
+        /// A ticket, a claim or a process lapses when it has not been heard of for this long.
+        LAPSE = Duration::from_secs(10);
+        /// The same for an `enqueue` that has not sealed its job.
+        INTAKE_LAPSE = Duration::from_secs(20);
+        /// A URL is dispatched when its domain could take it this soon.
+        HORIZON = Duration::from_millis(900);
+        /// A ticket with no permit yet counts against its domain for this long.
+        PENDING = Duration::from_secs(2);
+        /// How far ahead a token may be reserved.
+        RESERVE = Duration::from_millis(100);
+        /// A slot's lease outlasts the request's timeout by this.
+        LEASE_GRACE = Duration::from_secs(1);
+        /// When to look again at something whose wake-up might be lost with a worker.
+        RECHECK = Duration::from_millis(500);
+        /// The least time between two looks at a domain that is out of tokens.
+        TICK = Duration::from_millis(5);
+        /// After a pause, a domain's budget climbs from a quarter to all of it in this time.
+        RAMP = Duration::from_secs(10);
+        /// State that no longer limits anything is forgotten after this.
+        IDLE = Duration::from_secs(60);
+        /// Trouble that nobody has probed for this long is forgotten, and so is an ended job.
+        MEMORY = Duration::from_secs(3600);
+        /// How long a robots.txt is good for.
+        ROBOTS_LIFE = Duration::from_secs(24 * 3600);
+    }
+    counts {
+        /// Failures in a row that put a domain or an origin on probes.
+        STRIKES = 5;
+        /// Lapsed claims that fail a URL.
+        LOST_CLAIMS = 5;
+        /// Tickets for one domain before the next domain gets its turn.
+        VISIT = 32;
+        /// Items that one step handles in one loop, so that no step holds the back end for long.
+        CHUNK = 200;
+        /// Records in each of a job's files but the last.
+        RECORDS_IN_A_FILE = 1000;
+    }
+}

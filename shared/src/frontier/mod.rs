@@ -1,0 +1,149 @@
+//! The frontier: jobs, their waiting URLs, and each domain's budget.
+//!
+//! Callers hold a [`Frontier`] and run [`steps`] on it. Steps that arrive together share one Redis
+//! script or one SQLite transaction. The two back ends mirror each other file by file, and hold
+//! only state transitions and the bucket: policy is computed by the caller and passed in.
+
+pub mod limits;
+mod redis;
+mod sqlite;
+pub mod steps;
+
+use std::path::Path;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use tokio::sync::{mpsc, oneshot};
+
+use self::steps::{ListJobs, ReadSpec, Reply, Request, Step};
+use crate::job::{Job, JobSpec};
+use crate::settings::RedisAddress;
+use crate::{Clock, Fault, JobId, Outage};
+
+/// The most that one batch weighs, which keeps a script to a few milliseconds.
+pub const BATCH_WEIGHT: usize = 500;
+const QUEUED_STEPS: usize = 1024;
+
+#[async_trait]
+trait Backend: Send + Sync {
+    async fn run(&self, steps: &[Arc<Request>]) -> Result<Vec<Reply>, Fault>;
+
+    /// Returns when a step may have made work due. It may also return for no reason.
+    async fn changed(&self);
+
+    /// What an operator should know of the server's settings.
+    async fn warnings(&self) -> Vec<String> {
+        Vec::new()
+    }
+}
+
+type Call = (Arc<Request>, oneshot::Sender<Result<Reply, Fault>>);
+
+#[derive(Clone)]
+pub struct Frontier {
+    backend: Arc<dyn Backend>,
+    urgent: mpsc::Sender<Call>,
+    ordinary: mpsc::Sender<Call>,
+    outage: Arc<Outage>,
+}
+
+impl Frontier {
+    /// Connects on first use.
+    pub fn redis(address: &RedisAddress, namespace: &str, clock: Clock) -> Self {
+        Self::over(Arc::new(redis::RedisBackend::new(address.clone(), namespace, clock)), "Redis")
+    }
+
+    pub fn sqlite(path: &Path, clock: Clock) -> Result<Self, Fault> {
+        Ok(Self::over(Arc::new(sqlite::SqliteBackend::open(path, clock)?), "the database"))
+    }
+
+    fn over(backend: Arc<dyn Backend>, name: &'static str) -> Self {
+        let [urgent, ordinary] = [(); 2].map(|()| {
+            let (sender, calls) = mpsc::channel(QUEUED_STEPS);
+            tokio::spawn(run_batches(backend.clone(), calls));
+            sender
+        });
+        Self { backend, urgent, ordinary, outage: Arc::new(Outage::of(name)) }
+    }
+
+    /// Tries once. A step that fails may have run all the same.
+    pub async fn run<S: Step>(&self, step: S) -> Result<S::Reply, Fault> {
+        self.submit::<S>(Arc::new(step.into())).await
+    }
+
+    /// Tries once, and gives `None` during an outage.
+    pub async fn try_once<S: Step>(&self, step: S) -> Result<Option<S::Reply>, Fault> {
+        self.outage.sift(self.run(step).await)
+    }
+
+    /// Tries until the back end answers.
+    pub async fn insist<S: Step>(&self, step: S) -> Result<S::Reply, Fault> {
+        let request = Arc::new(step.into());
+        self.outage.outlast(|| self.submit::<S>(request.clone())).await
+    }
+
+    async fn submit<S: Step>(&self, request: Arc<Request>) -> Result<S::Reply, Fault> {
+        let stopped = || Fault::Fatal("the frontier has stopped".into());
+        let lane = if request.is_urgent() { &self.urgent } else { &self.ordinary };
+        let (sender, reply) = oneshot::channel();
+        lane.send((request, sender)).await.map_err(|_| stopped())?;
+        S::unwrap(reply.await.map_err(|_| stopped())??).ok_or_else(stopped)
+    }
+
+    pub async fn changed(&self) {
+        self.backend.changed().await;
+    }
+
+    pub async fn warnings(&self) -> Vec<String> {
+        self.backend.warnings().await
+    }
+
+    /// `None` once the job has ended and is being removed.
+    pub async fn spec(&self, job: &JobId) -> Result<Option<JobSpec>, Fault> {
+        let spec = self.insist(ReadSpec { job: job.clone() }).await?.map(|json| serde_json::from_str(&json));
+        spec.transpose()
+            .map_err(|error| Fault::Fatal(format!("the options of job {job} are unreadable: {error}")))
+    }
+
+    /// Every job that has not been retired, newest first.
+    pub async fn jobs(&self) -> Result<Vec<Job>, Fault> {
+        let mut jobs: Vec<Job> = Vec::new();
+        loop {
+            let chunk = self.run(ListJobs { before: jobs.last().map(|job| job.id.clone()) }).await?;
+            if chunk.is_empty() {
+                return Ok(jobs);
+            }
+            jobs.extend(chunk);
+        }
+    }
+}
+
+async fn run_batches(backend: Arc<dyn Backend>, mut calls: mpsc::Receiver<Call>) {
+    let mut next = calls.recv().await;
+    while let Some((request, caller)) = next.take() {
+        let mut weight = request.weight();
+        let (mut requests, mut callers) = (vec![request], vec![caller]);
+        while let Ok((request, caller)) = calls.try_recv() {
+            weight += request.weight();
+            if weight > BATCH_WEIGHT {
+                next = Some((request, caller));
+                break;
+            }
+            requests.push(request);
+            callers.push(caller);
+        }
+        // A caller that has gone away needs no reply.
+        match backend.run(&requests).await {
+            Ok(replies) => callers.into_iter().zip(replies).for_each(|(to, reply)| drop(to.send(Ok(reply)))),
+            Err(fault) => {
+                // Those in line would each wait for the same timeout.
+                let queued = next.take().into_iter().chain(std::iter::from_fn(|| calls.try_recv().ok()));
+                callers.extend(queued.take(QUEUED_STEPS).map(|(_, caller)| caller));
+                callers.into_iter().for_each(|to| drop(to.send(Err(fault.clone()))));
+            }
+        }
+        if next.is_none() {
+            next = calls.recv().await;
+        }
+    }
+}

@@ -1,0 +1,143 @@
+-- A gate is a token bucket with slots. A request passes its domain's, and its job's and its host's
+-- (Crawl-delay) if they have one. `slots:<gate>` holds the leases, and `pending:<gate>` the tickets
+-- that have no permit yet, each scored by its expiry.
+
+local function live(name)
+  return call('ZCOUNT', key(name), now + 1, '+inf')
+end
+
+local leased_sets = {}
+
+local function lease(name, member, expires)
+  call('ZADD', key(name), expires, member)
+  leased_sets[name] = max(leased_sets[name] or 0, expires)
+end
+
+local function expire_leases()
+  for name, expires in pairs(leased_sets) do
+    local set, life = key(name), milliseconds_until(expires + LIMIT.IDLE)
+    call('ZREMRANGEBYSCORE', set, '-inf', now)
+    if call('PEXPIRE', set, life, 'GT') == 0 then
+      call('PEXPIRE', set, life, 'NX')
+    end
+  end
+end
+
+local orders_read, budgets_read = {}, {}
+
+local function orders_for(domain)
+  if not orders_read[domain] then
+    local packed = call('HGET', key('orders'), domain)
+    local orders = packed and unpack_value(packed) or { limits = {} }
+    if orders.paused_until and orders.paused_until <= now then
+      orders.paused_until = nil
+    end
+    orders_read[domain] = orders
+  end
+  return orders_read[domain]
+end
+
+local function budget_for(domain)
+  if not budgets_read[domain] then
+    local packed = call('HGET', key('budgets'), domain) or meta.budget
+    budgets_read[domain] = packed and unpack_value(packed) or DEFAULT_BUDGET
+  end
+  local base, limits = budgets_read[domain], orders_for(domain).limits
+  return {
+    rate = limits.rate or base.rate,
+    burst = limits.burst or base.burst,
+    concurrency = limits.concurrency or base.concurrency,
+  }
+end
+
+local function gate_state(gate)
+  return cell('gate:' .. gate.id)
+end
+
+local function domain_gate(domain)
+  local gate = budget_for(domain)
+  gate.id = domain
+  local state = gate_state(gate)
+  if state.trouble then
+    gate.burst, gate.concurrency, gate.probing = 1, 1, true
+  elseif state.recovered and now < state.recovered + LIMIT.RAMP then
+    local share = 0.25 + 0.75 * (now - state.recovered) / LIMIT.RAMP
+    gate.rate, gate.burst, gate.concurrency = gate.rate * share, 1, max(1, floor(gate.concurrency * share))
+  end
+  return gate
+end
+
+local function job_gate(job, domain)
+  local limits = job and job.rules.limits or {}
+  if limits.rate or limits.concurrency then
+    local id = domain .. ' ' .. job.id
+    return { id = id, rate = limits.rate, burst = budget_for(domain).burst, concurrency = limits.concurrency }
+  end
+end
+
+local function pace_gate(pace)
+  return pace and { id = pace.host .. ' pace', rate = pace.rate, burst = 1 }
+end
+
+local function gates_for(job, domain, origin)
+  local gates = { domain_gate(domain) }
+  gates[#gates + 1] = job_gate(job, domain)
+  gates[#gates + 1] = pace_gate(cell('site:' .. origin).pace)
+  return gates
+end
+
+-- Below zero while a token is reserved for a later moment.
+local function tokens_at(gate, time)
+  local state = gate_state(gate)
+  if not state.spent then
+    return gate.burst
+  end
+  return min(gate.burst, state.tokens + (time - state.spent) * gate.rate / SECOND)
+end
+
+local function time_to_gain(gate, tokens)
+  return max(0, ceil(tokens * SECOND / gate.rate))
+end
+
+local function set_tokens(gate, tokens, time)
+  local state = gate_state(gate)
+  state.tokens, state.spent = tokens, time
+  keep('gate:' .. gate.id, min(NEVER, time + time_to_gain(gate, gate.burst - tokens)))
+end
+
+-- Requests that ended in this second of the clock, and in the one before.
+local function completions(state)
+  local age = floor(now / SECOND) - (state.second or 0)
+  if age == 0 then
+    return state.completed, state.completed_before
+  end
+  return 0, age == 1 and state.completed or 0
+end
+
+local function count_completion(gate)
+  local state = gate_state(gate)
+  local current, before = completions(state)
+  state.second, state.completed, state.completed_before = floor(now / SECOND), current + 1, before
+  keep('gate:' .. gate.id, now)
+end
+
+-- How many more tickets a gate can take. If none, also when to look again.
+local function room_at(gate)
+  local pending, room = live('pending:' .. gate.id), LIMIT.VISIT
+  if gate.concurrency then
+    local spare = gate.probing and 0 or max(completions(gate_state(gate)))
+    room = min(room, gate.concurrency + spare - pending - live('slots:' .. gate.id))
+    if room < 1 then
+      return 0, now + LIMIT.RECHECK
+    end
+  end
+  if gate.rate then
+    local tokens = tokens_at(gate, now) + LIMIT.HORIZON * gate.rate / SECOND - pending
+    if tokens < 1 then
+      local wait = max(LIMIT.TICK, time_to_gain(gate, 1 - tokens))
+      return 0, now + (pending > 0 and min(wait, LIMIT.RECHECK) or wait)
+    end
+    room = min(room, floor(tokens))
+  end
+  return room
+end

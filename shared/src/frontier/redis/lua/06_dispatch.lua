@@ -1,0 +1,201 @@
+-- Turns waiting URLs into tickets. `tickets` holds each one's URL, and `deadlines` when it lapses.
+
+local function scout_is_out(site)
+  return site.scout ~= nil and call('HEXISTS', key('tickets'), site.scout) == 1
+end
+
+local function knows_robots(site)
+  return site.robots ~= nil and site.robots > now
+end
+
+local function has_answered(job, subject)
+  return call('SISMEMBER', job_key(job.id, 'answered'), subject) == 1
+end
+
+local function given_up(trouble, job, subject)
+  if trouble and (job.created <= (trouble.drop_all or -1)
+      or (job.created <= (trouble.drop_unanswered or -1) and not has_answered(job, subject))) then
+    return trouble.fate
+  end
+end
+
+-- The head of a line holds the URLs that have just failed, so a probe comes from its tail. While a
+-- job has had no answer every other probe is a retry, for sites that fail each first request.
+local function probes_from_tail(trouble, job, subject)
+  return trouble ~= nil and (trouble.pauses % 2 == 0 or has_answered(job, subject))
+end
+
+-- `plan` has the `count`, and may have `from_tail`, the `gates` that it counts at, or a `fate`.
+local function issue(round, job, domain, line, plan)
+  local rank, origin = line:match('^(%d+) (.+)$')
+  local list = line_key(job.id, line)
+  local items = call(plan.from_tail and 'RPOP' or 'LPOP', list, min(plan.count, round.room)) or {}
+  if call('EXISTS', list) == 0 then
+    call('ZREM', job_key(job.id, 'lines:' .. domain), line)
+  end
+  local ticket
+  for _, item in ipairs(items) do
+    local lost, task = tonumber(item:sub(1, 1)), item:sub(2)
+    local fate = plan.fate or (lost >= LIMIT.LOST_CLAIMS and { reason = 'worker_lost', detail = '' } or nil)
+    ticket = round.seed .. '.' .. (round.issued_before + #round.tickets + 1)
+    local url = { job = job.id, domain = domain, origin = origin, rank = tonumber(rank), lost = lost, task = task }
+    call('HSET', key('tickets'), ticket, pack(url))
+    call('ZADD', key('deadlines'), now + LIMIT.LAPSE, ticket)
+    for _, gate in ipairs(plan.gates or {}) do
+      lease('pending:' .. gate.id, ticket, now + LIMIT.PENDING)
+    end
+    round.tickets[#round.tickets + 1] = { ticket = ticket, job = job.id, domain = domain, task = task, fate = fate }
+  end
+  round.room = round.room - #items
+  return ticket
+end
+
+-- The three checks below return room for tickets, or 0 and when to look again.
+local function room_at_domain(domain)
+  local gate = domain_gate(domain)
+  local held_until = max(orders_for(domain).paused_until or 0, gate_state(gate).paused_until or 0)
+  if held_until > now then
+    return 0, held_until
+  end
+  return room_at(gate)
+end
+
+local function room_in_job(job, domain)
+  if meta.full and job.rules.follows_links then
+    return 0, now + LIMIT.PENDING
+  end
+  local gate = job_gate(job, domain)
+  if gate then
+    return room_at(gate)
+  end
+  return LIMIT.VISIT
+end
+
+local function room_at_origin(domain, origin, site)
+  local held_until = max(site.paused_until or 0, site.rests_until or 0)
+  if held_until > now then
+    return 0, held_until
+  end
+  local room, later = LIMIT.VISIT, nil
+  if site.pace then
+    room, later = room_at(pace_gate(site.pace))
+    if later and later > now + LIMIT.PENDING then
+      note_hold(domain, origin, 'crawl_delay', later + LIMIT.HORIZON)
+    end
+  end
+  if room > 0 and (site.trouble or not knows_robots(site)) then
+    if scout_is_out(site) then
+      return 0, now + LIMIT.RECHECK
+    end
+    return 1
+  end
+  return room, later
+end
+
+-- Serves a job's first line, or moves it out of the way. Returns a time if the domain must wait.
+local function serve(round, job, domain, line, share)
+  local origin = line:match(' (.+)$')
+  local site, refusing = cell('site:' .. origin), cell('gate:' .. domain).trouble
+  local blocked = orders_for(domain).blocked
+  local fate = blocked and { reason = 'blocked', detail = blocked }
+    or given_up(refusing, job, domain) or given_up(site.trouble, job, origin)
+  if fate then
+    issue(round, job, domain, line, { count = LIMIT.VISIT, fate = fate })
+    return
+  end
+  local at_domain, domain_ready = room_at_domain(domain)
+  if at_domain == 0 then
+    return domain_ready
+  end
+  local in_job, job_ready = room_in_job(job, domain)
+  if in_job == 0 then
+    nap_job(job, domain, job_ready)
+    return
+  end
+  local at_origin, origin_ready = room_at_origin(domain, origin, site)
+  if at_origin == 0 then
+    park_line(job, domain, line, origin, origin_ready)
+    return
+  end
+  local ticket = issue(round, job, domain, line, {
+    count = min(share, at_domain, in_job, at_origin),
+    from_tail = probes_from_tail(refusing, job, domain) or probes_from_tail(site.trouble, job, origin),
+    gates = gates_for(job, domain, origin),
+  })
+  if site.trouble or not knows_robots(site) then
+    site.scout = ticket
+    keep('site:' .. origin, now + LIMIT.MEMORY)
+  end
+  if share == 1 then
+    local turns = key('turns:' .. domain)
+    call('ZADD', turns, last_turn(job, turns), job.id)
+  end
+end
+
+-- Returns when the domain's jobs may next have work.
+local function visit(round, domain)
+  local turns, stop_at = key('turns:' .. domain), max(0, round.room - LIMIT.VISIT)
+  for _ = 1, 2 * LIMIT.VISIT do
+    local next_up = call('ZRANGE', turns, 0, 1)
+    if not next_up[1] then
+      return NEVER
+    elseif round.room <= stop_at then
+      break
+    end
+    round.moves = round.moves + 1
+    local job = find_job(next_up[1])
+    local line = is_runnable(job) and call('ZRANGE', job_key(job.id, 'lines:' .. domain), 0, 0)[1]
+    if line then
+      local later = serve(round, job, domain, line, next_up[2] and 1 or LIMIT.VISIT)
+      if later then
+        return later
+      end
+    else
+      call('ZREM', turns, next_up[1])
+    end
+  end
+  -- Behind the domains that were already due.
+  return now + 1
+end
+
+local function visit_ready_domains(round)
+  local ready = key('ready')
+  for _, domain in ipairs(due(ready, LIMIT.CHUNK)) do
+    if round.room <= 0 or round.moves >= LIMIT.CHUNK then
+      return
+    end
+    round.moves = round.moves + end_naps(domain)
+    local later = visit(round, domain)
+    later = min(later, (earliest(key('naps:' .. domain))))
+    if later < NEVER or call('EXISTS', key('turns:' .. domain)) == 1 then
+      call('ZADD', ready, later, domain)
+    else
+      call('ZREM', ready, domain)
+    end
+  end
+end
+
+function steps.Dispatch(step)
+  local was_stirred = stirred
+  local held_until = restart_hold(step.timeout)
+  local free = (tonumber(meta.capacity) or 0) - call('HLEN', key('tickets'))
+  if held_until > now or free <= 0 or not meta.budget then
+    return { tickets = {}, rest = LIMIT.RECHECK }
+  end
+  local rejoining = call('HRANDFIELD', key('rejoining'), 1, 'WITHVALUES')
+  if rejoining[1] then
+    rejoin(rejoining[1], rejoining[2])
+  end
+  end_delays()
+  local round = {
+    seed = step.seed, issued_before = tonumber(meta.issued) or 0,
+    tickets = {}, room = min(free, LIMIT.CHUNK), moves = 0,
+  }
+  visit_ready_domains(round)
+  if round.tickets[1] then
+    set_meta('issued', round.issued_before + #round.tickets)
+  end
+  stirred = was_stirred
+  local later = rejoining[1] and now or min((earliest(key('ready'))), (earliest(key('retries'))))
+  return { tickets = round.tickets, rest = max(0, min(later - now, LIMIT.RECHECK)) }
+end

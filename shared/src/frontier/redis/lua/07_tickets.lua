@@ -1,0 +1,109 @@
+-- What becomes of a ticket: claimed, renewed, settled, requeued or lapsed.
+
+local function find_ticket(ticket)
+  local packed = call('HGET', key('tickets'), ticket)
+  return packed and unpack_value(packed) or nil
+end
+
+-- Returns the ticket's job, unless that has ended.
+local function close_ticket(ticket, url)
+  call('HDEL', key('tickets'), ticket)
+  call('ZREM', key('deadlines'), ticket)
+  local job = find_job(url.job)
+  for _, gate in ipairs(gates_for(job, url.domain, url.origin)) do
+    call('ZREM', key('pending:' .. gate.id), ticket)
+  end
+  nudge(url.domain, url.job, url.origin)
+  return not has_ended(job) and job or nil
+end
+
+local function give_back(ticket, url)
+  local job = close_ticket(ticket, url)
+  if job then
+    return_to_line(job, url)
+  end
+end
+
+function steps.Claim(step)
+  local url = find_ticket(step.ticket)
+  if not url or (url.claimant and url.claimant ~= step.claimant) then
+    return nil
+  elseif not is_runnable(find_job(url.job)) then
+    give_back(step.ticket, url)
+    return nil
+  end
+  notice_restart()
+  url.claimant = step.claimant
+  call('HSET', key('tickets'), step.ticket, pack(url))
+  call('ZADD', key('deadlines'), now + LIMIT.LAPSE, step.ticket)
+  local site = cell('site:' .. url.origin)
+  return {
+    job = url.job, domain = url.domain, origin = url.origin, task = url.task,
+    epoch = tonumber(meta.restarted) or 0, robots = knows_robots(site) and site.robots or nil,
+  }
+end
+
+function steps.Renew(step)
+  for _, ticket in ipairs(step.tickets) do
+    call('ZADD', key('deadlines'), 'XX', now + LIMIT.LAPSE, ticket)
+  end
+end
+
+function steps.AddLinks(step)
+  local url = find_ticket(step.ticket)
+  local job = url and find_job(url.job)
+  return not has_ended(job) and admit(job, step.links) or nil
+end
+
+local function count_problem(job, step)
+  for _, problem in ipairs(job.problems) do
+    if problem.reason == step.reason then
+      problem.count = problem.count + 1
+      return
+    end
+  end
+  job.problems[#job.problems + 1] = { outcome = step.outcome, reason = step.reason, count = 1, example = step.example }
+end
+
+function steps.Settle(step)
+  local url = find_ticket(step.ticket)
+  local job = url and url.claimant == step.claimant and close_ticket(step.ticket, url)
+  if not job then
+    return nil
+  end
+  local out_of_scope, counts = admit(job, step.links), job.counts
+  counts.settled, counts.bytes = counts.settled + 1, counts.bytes + step.bytes
+  counts[step.outcome] = (counts[step.outcome] or 0) + 1
+  counts.pages = counts.pages + (step.is_page and 1 or 0)
+  if step.reason then
+    count_problem(job, step)
+  end
+  count_unsettled(job.id, url.domain, -1)
+  if call('RPUSH', job_key(job.id, 'records'), step.line) == LIMIT.RECORDS_IN_A_FILE then
+    call('ZADD', key('to_archive'), 0, job.id)
+  end
+  end_if_done(job)
+  return out_of_scope
+end
+
+function steps.Requeue(step)
+  local url, retry = find_ticket(step.ticket), step.retry
+  local job = url and url.claimant == step.claimant and close_ticket(step.ticket, url)
+  if job and retry then
+    url.task, url.rank = retry.task, retry.rank
+    delay_url(job, url, retry.cause, now + retry.delay)
+  elseif job then
+    return_to_line(job, url)
+  end
+end
+
+local function lapse_tickets()
+  local lapsed = due(key('deadlines'), LIMIT.CHUNK)
+  -- Backwards, so that they stand in line in the order in which they left it.
+  for i = #lapsed, 1, -1 do
+    local url = find_ticket(lapsed[i])
+    url.lost = url.lost + (url.claimant and 1 or 0)
+    give_back(lapsed[i], url)
+  end
+  return #lapsed
+end

@@ -1,0 +1,143 @@
+-- Live processes, the operator's orders, and the sweep for whatever has lapsed.
+
+local function set_capacity(member, capacity)
+  local change = (capacity or 0) - (tonumber(call('HGET', key('capacities'), member)) or 0)
+  if change == 0 then
+    return
+  elseif capacity and capacity > 0 then
+    call('HSET', key('capacities'), member, capacity)
+  else
+    call('HDEL', key('capacities'), member)
+  end
+  set_meta('capacity', (tonumber(meta.capacity) or 0) + change)
+  stirred = true
+end
+
+function steps.Join(step)
+  notice_restart()
+  local data_lost = step.returning and not meta.store
+  if data_lost then
+    set_meta('data_lost', now)
+    set_meta('restarted', now)
+  end
+  if not meta.store then
+    set_meta('store', step.store)
+  end
+  if step.budgets and meta.store == step.store then
+    call('UNLINK', key('budgets'))
+    set_meta('budget', pack(step.budgets.default))
+    for domain, budget in pairs(step.budgets.domains) do
+      call('HSET', key('budgets'), domain, pack(budget))
+    end
+    budgets_read, stirred = {}, true
+  end
+  return { store = meta.store, data_lost = data_lost }
+end
+
+function steps.Beat(step)
+  local members = key(step.role .. 's')
+  if step.capacity then
+    call('ZADD', members, now + LIMIT.LAPSE, step.member)
+  else
+    call('ZREM', members, step.member)
+  end
+  set_capacity(step.member, step.capacity)
+  notice_restart()
+  return meta.store ~= nil and (step.role == 'worker' or meta.budget ~= nil)
+end
+
+function steps.ReadFleet()
+  local held_until = tonumber(meta.held_until) or 0
+  return {
+    now = now, workers = live('workers'), schedulers = live('schedulers'),
+    capacity = tonumber(meta.capacity) or 0, tickets = call('HLEN', key('tickets')),
+    store = meta.store, full = meta.full ~= nil,
+    held_until = held_until > now and held_until or nil, data_lost_at = tonumber(meta.data_lost),
+  }
+end
+
+function steps.Sweep()
+  call('ZREMRANGEBYSCORE', key('schedulers'), '-inf', now)
+  for _, member in ipairs(due(key('workers'), LIMIT.CHUNK)) do
+    call('ZREM', key('workers'), member)
+    set_capacity(member, nil)
+  end
+  for _, hold in ipairs(due(key('holds'), LIMIT.CHUNK)) do
+    call('ZREM', key('holds'), hold)
+  end
+  for _, id in ipairs(due(key('intakes'), 1)) do
+    seal(find_job(id), 'intake_interrupted')
+  end
+  if memory_is_short() ~= (meta.full ~= nil) then
+    set_meta('full', not meta.full and 1 or nil)
+  end
+  return { lapsed = lapse_tickets(), to_archive = call('ZRANGE', key('to_archive'), 0, LIMIT.CHUNK - 1) }
+end
+
+function steps.ReadDomain(step)
+  write_unsettled()
+  local domain = step.domain
+  local health = cell('gate:' .. domain)
+  return {
+    domain = domain, budget = budget_for(domain), orders = orders_for(domain),
+    waiting = tonumber(call('ZSCORE', key('backlog'), domain)) or 0, open = live('slots:' .. domain),
+    refusing = health.trouble and {
+      subject = domain, cause = health.trouble.cause,
+      ends = not health.probe and health.paused_until or now,
+    },
+  }
+end
+
+function steps.ListDomains(step)
+  write_unsettled()
+  local reports, last = {}, step.from + LIMIT.CHUNK - 1
+  local domains = step.which == 'Busy' and call('ZREVRANGE', key('backlog'), step.from, last)
+    or call('ZRANGE', key('ordered'), step.from, last)
+  for i, domain in ipairs(domains) do
+    reports[i] = steps.ReadDomain({ domain = domain })
+  end
+  return reports
+end
+
+local function apply_order(orders, order)
+  if order == 'Reset' then
+    orders.limits = {}
+  elseif order == 'Resume' then
+    orders.paused_until = nil
+  elseif order == 'Unblock' then
+    orders.blocked = nil
+  elseif order.Set then
+    for name, value in pairs(order.Set) do
+      orders.limits[name] = value
+    end
+  elseif order.Pause then
+    orders.paused_until = min(NEVER, now + order.Pause)
+  else
+    orders.blocked = order.Block
+  end
+end
+
+function steps.Command(step)
+  local domain = step.domain
+  local orders = orders_for(domain)
+  apply_order(orders, step.order)
+  call('ZREM', key('holds'), domain .. ' ' .. domain .. ' operator')
+  if orders.paused_until then
+    note_hold(domain, domain, 'operator', orders.paused_until)
+  end
+  if next(orders.limits) or orders.paused_until or orders.blocked then
+    call('HSET', key('orders'), domain, pack(orders))
+    call('ZADD', key('ordered'), 0, domain)
+  else
+    call('HDEL', key('orders'), domain)
+    call('ZREM', key('ordered'), domain)
+  end
+  -- A block ends the URLs of parked lines too.
+  local naps = key('naps:' .. domain)
+  for _, sleeper in ipairs(call('ZREVRANGE', naps, 0, LIMIT.CHUNK - 1)) do
+    call('ZADD', naps, 'LT', now, sleeper)
+  end
+  call('ZADD', key('ready'), 'XX', 'LT', now, domain)
+  stirred = true
+  return steps.ReadDomain(step)
+end

@@ -1,0 +1,123 @@
+//! The frontier of a fleet: one Lua script, on keys that share one hash tag.
+
+mod connection;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use redis::{RedisError, Script, cmd};
+use serde::Serialize;
+
+use self::connection::Link;
+use super::steps::{Reply, Request};
+use super::{Backend, limits};
+use crate::budget::Budget;
+use crate::settings::RedisAddress;
+use crate::{Clock, Fault};
+
+const FORMAT: u32 = 1;
+
+const LUA: &str = concat!(
+    include_str!("lua/01_state.lua"),
+    include_str!("lua/02_server.lua"),
+    include_str!("lua/03_gates.lua"),
+    include_str!("lua/04_lines.lua"),
+    include_str!("lua/05_jobs.lua"),
+    include_str!("lua/06_dispatch.lua"),
+    include_str!("lua/07_tickets.lua"),
+    include_str!("lua/08_permits.lua"),
+    include_str!("lua/09_fleet.lua"),
+    include_str!("lua/10_batch.lua"),
+);
+
+pub(super) struct RedisBackend {
+    commands: Link,
+    /// Apart, because it spends its life blocked.
+    wake_ups: Link,
+    script: Script,
+    prefix: String,
+    clock: Clock,
+}
+
+impl RedisBackend {
+    pub(super) fn new(address: RedisAddress, namespace: &str, clock: Clock) -> Self {
+        let Budget { rate, burst, concurrency } = Budget::default();
+        let constants = format!(
+            "local FORMAT = {FORMAT}\n\
+             local DEFAULT_BUDGET = {{ rate = {rate}, burst = {burst}, concurrency = {concurrency} }}\n{}",
+            limits::as_lua()
+        );
+        Self {
+            commands: Link::new(address.clone()),
+            wake_ups: Link::new(address),
+            script: Script::new(&(constants + LUA)),
+            prefix: format!("{{{namespace}}}:"),
+            clock,
+        }
+    }
+
+    fn fault(&self, error: &RedisError) -> Fault {
+        match error.code() {
+            Some("MOSEYFORMAT") => {
+                Fault::newer_format("this namespace in Redis", error.detail().unwrap_or_default(), FORMAT)
+            }
+            _ => self.commands.fault(error),
+        }
+    }
+}
+
+#[async_trait]
+impl Backend for RedisBackend {
+    async fn run(&self, steps: &[Arc<Request>]) -> Result<Vec<Reply>, Fault> {
+        let mut packed = Vec::new();
+        steps
+            .serialize(&mut rmp_serde::Serializer::new(&mut packed).with_struct_map())
+            .expect("steps are plain data");
+        let mut call = self.script.key(format!("{}meta", self.prefix));
+        call.arg(packed).arg(self.clock.manual().map(|now| now.0));
+        let replies: Vec<Vec<u8>> = self
+            .commands
+            .with(|mut connection| async move { call.invoke_async(&mut connection).await })
+            .await
+            .map_err(|error| self.fault(&error))?;
+        let read = |(step, packed): (&Arc<Request>, Vec<u8>)| step.read_reply(&packed);
+        let replies: Result<_, _> = steps.iter().zip(replies).map(read).collect();
+        replies.map_err(|error| Fault::Fatal(format!("unreadable reply from Redis: {error}")))
+    }
+
+    async fn changed(&self) {
+        let mut pop = cmd("BLPOP");
+        pop.arg(format!("{}wake", self.prefix)).arg(2);
+        let popped =
+            self.wake_ups.with(|mut connection| async move { pop.exec_async(&mut connection).await });
+        if popped.await.is_err() {
+            tokio::time::sleep(Duration::from_millis(250)).await;
+        }
+    }
+
+    async fn warnings(&self) -> Vec<String> {
+        // INFO and not CONFIG, which managed services often forbid.
+        let script = Script::new("return redis.call('INFO', 'memory') .. redis.call('INFO', 'persistence')");
+        let call = script.key(format!("{}meta", self.prefix));
+        let info =
+            self.commands.with(|mut connection| async move { call.invoke_async(&mut connection).await });
+        let Ok::<String, _>(info) = info.await else {
+            return vec![
+                "Redis refuses INFO, so mosey cannot notice a restart or a shortage of memory".into(),
+            ];
+        };
+        let info: HashMap<_, _> = info.lines().filter_map(|line| line.split_once(':')).collect();
+        let mut warnings = Vec::new();
+        if let Some(policy) = info.get("maxmemory_policy").filter(|policy| **policy != "noeviction") {
+            warnings
+                .push(format!("Redis's maxmemory-policy is {policy}, which evicts budgets: set noeviction"));
+        }
+        if info.get("aof_enabled") == Some(&"0") {
+            warnings
+                .push("Redis has no append-only file, so a restart loses jobs: set appendonly yes".into());
+        }
+        warnings
+    }
+}

@@ -1,0 +1,260 @@
+//! Turns waiting URLs into tickets.
+
+use std::time::Duration;
+
+use rusqlite::{Result, params};
+
+use super::Apply;
+use super::gates::{Gate, Room};
+use super::lines::Mark;
+use super::state::{Sql, Tx};
+use crate::frontier::limits::{CHUNK, HORIZON, LAPSE, LOST_CLAIMS, MEMORY, PENDING, RECHECK, VISIT};
+use crate::frontier::steps::{Dispatch, Dispatched, Fate, Hold, Issued, Trouble};
+use crate::job::Job;
+use crate::record::Reason;
+use crate::task::PackedTask;
+use crate::{Domain, JobId, Origin, Ticket, Time, Token};
+
+struct Round<'a> {
+    seed: &'a Token,
+    tickets: Vec<Issued>,
+    room: u32,
+    moves: u32,
+}
+
+struct Line<'a> {
+    id: i64,
+    job: &'a Job,
+    domain: &'a Domain,
+    origin: Origin,
+    rank: u32,
+}
+
+#[derive(Default)]
+struct Plan {
+    count: u32,
+    from_tail: bool,
+    gates: Vec<Gate>,
+    fate: Option<Fate>,
+}
+
+impl Tx<'_> {
+    pub(super) fn scout_is_out(&mut self, origin: &Origin) -> Result<bool> {
+        self.db.exists("SELECT 1 FROM tickets WHERE id = ?", [&self.sites.get(origin.as_str())?.scout])
+    }
+
+    /// When the origin's robots.txt expires, if it is known.
+    pub(super) fn known_robots(&mut self, origin: &Origin) -> Result<Option<Time>> {
+        Ok(self.sites.get(origin.as_str())?.robots.filter(|expires| *expires > self.now))
+    }
+
+    fn needs_scout(&mut self, origin: &Origin) -> Result<bool> {
+        Ok(self.known_robots(origin)?.is_none() || self.sites.get(origin.as_str())?.health.trouble.is_some())
+    }
+
+    /// The domain's and the origin's trouble, each with whether it has ever answered the job.
+    fn troubles(&mut self, line: &Line<'_>) -> Result<Vec<(Trouble, bool)>> {
+        let (domain, origin) = (line.domain.as_str(), line.origin.as_str());
+        let troubles = [
+            (domain, self.gates.get(domain)?.health.trouble.clone()),
+            (origin, self.sites.get(origin)?.health.trouble.clone()),
+        ];
+        let troubles = troubles.into_iter().filter_map(|(subject, trouble)| Some((subject, trouble?)));
+        troubles
+            .map(|(subject, trouble)| Ok((trouble, self.has_mark(&line.job.id, Mark::Answered, subject)?)))
+            .collect()
+    }
+
+    fn issue(&mut self, round: &mut Round<'_>, line: &Line<'_>, plan: &Plan) -> Result<()> {
+        let sql = if plan.from_tail {
+            "SELECT place, lost, task FROM waiting WHERE line = ? ORDER BY place DESC"
+        } else {
+            "SELECT place, lost, task FROM waiting WHERE line = ? ORDER BY place"
+        };
+        // One more than is wanted, which tells whether the line is then empty.
+        let count = plan.count.min(round.room) as usize;
+        let mut select = self.db.prepare_cached(sql)?;
+        let items = select.query_map([line.id], |row| row.try_into())?.take(count + 1);
+        let items: Vec<(i64, u32, String)> = items.collect::<Result<_>>()?;
+        if items.len() <= count {
+            self.db.run("DELETE FROM lines WHERE id = ?", [line.id])?;
+        }
+        for (place, lost, task) in items.into_iter().take(count) {
+            let meta = self.meta.cell("")?.edit();
+            meta.issued += 1;
+            let ticket = Ticket::numbered(round.seed, meta.issued);
+            self.db.run("DELETE FROM waiting WHERE line = ? AND place = ?", [line.id, place])?;
+            self.db.run(
+                "INSERT INTO tickets VALUES (?, ?, NULL, ?, ?, ?, ?, ?, ?)",
+                params![
+                    ticket,
+                    self.now + LAPSE,
+                    line.job.id,
+                    line.domain,
+                    line.origin,
+                    line.rank,
+                    lost,
+                    task
+                ],
+            )?;
+            for gate in &plan.gates {
+                self.leases.pending.grant(&gate.id, ticket.as_str(), self.now + PENDING);
+            }
+            let lost_too_often =
+                (lost >= LOST_CLAIMS).then(|| Fate { reason: Reason::WorkerLost, detail: String::new() });
+            let (job, domain, fate) =
+                (line.job.id.clone(), line.domain.clone(), plan.fate.clone().or(lost_too_often));
+            round.tickets.push(Issued { ticket, job, domain, task: PackedTask(task), fate });
+            round.room -= 1;
+        }
+        Ok(())
+    }
+
+    fn room_at_domain(&mut self, domain: &Domain) -> Result<Room> {
+        let held_until =
+            self.orders_for(domain)?.paused_until.max(self.gates.get(domain.as_str())?.health.paused_until);
+        if let Some(held_until) = held_until.filter(|time| *time > self.now) {
+            return Ok(Err(held_until));
+        }
+        let gate = self.domain_gate(domain)?;
+        self.room_at(&gate)
+    }
+
+    fn room_in_job(&mut self, line: &Line<'_>) -> Result<Room> {
+        self.job_gate(&line.job.id, line.domain)?.map_or(Ok(Ok(VISIT)), |gate| self.room_at(&gate))
+    }
+
+    fn room_at_origin(&mut self, Line { domain, origin, .. }: &Line<'_>) -> Result<Room> {
+        let site = self.sites.get(origin.as_str())?;
+        if let Some(held_until) =
+            site.health.paused_until.max(site.rests_until).filter(|time| *time > self.now)
+        {
+            return Ok(Err(held_until));
+        }
+        let room = site.pace.as_ref().map(Gate::of_pace).map_or(Ok(Ok(VISIT)), |gate| self.room_at(&gate))?;
+        match room {
+            Err(later) if later > self.now + PENDING => {
+                self.note_hold(domain, origin.as_str(), Hold::BY_CRAWL_DELAY, later + HORIZON)?;
+            }
+            Ok(_) if self.needs_scout(origin)? => {
+                return Ok(if self.scout_is_out(origin)? { Err(self.now + RECHECK) } else { Ok(1) });
+            }
+            _ => {}
+        }
+        Ok(room)
+    }
+
+    /// Serves a job's first line, or moves it out of the way. Returns a time if the domain must wait.
+    fn serve(&mut self, round: &mut Round<'_>, line: &Line<'_>, share: u32) -> Result<Option<Time>> {
+        let Line { job, domain, origin, .. } = line;
+        let troubles = self.troubles(line)?;
+        let given_up = troubles.iter().find(|(trouble, answered)| {
+            Some(job.created) <= trouble.drop_all
+                || (Some(job.created) <= trouble.drop_unanswered && !answered)
+        });
+        let blocked = self.orders_for(domain)?.blocked.map(|detail| Fate { reason: Reason::Blocked, detail });
+        if let fate @ Some(_) = blocked.or(given_up.map(|(trouble, _)| trouble.fate.clone())) {
+            return self.issue(round, line, &Plan { count: VISIT, fate, ..Plan::default() }).map(|()| None);
+        }
+        let mut count = share;
+        match self.room_at_domain(domain)? {
+            Ok(room) => count = count.min(room),
+            Err(later) => return Ok(Some(later)),
+        }
+        match self.room_in_job(line)? {
+            Ok(room) => count = count.min(room),
+            Err(later) => {
+                self.leave_turns(&job.id, domain)?;
+                return self.nap(domain, job.id.as_str(), later).map(|()| None);
+            }
+        }
+        match self.room_at_origin(line)? {
+            Ok(room) => count = count.min(room),
+            Err(later) => {
+                self.db.run("UPDATE lines SET parked = ? WHERE id = ?", [self.next_number()?, line.id])?;
+                return self.nap(domain, origin.as_str(), later).map(|()| None);
+            }
+        }
+        // The head of a line holds the URLs that have just failed, so a probe comes from its tail. While
+        // a job has had no answer every other probe is a retry, for sites that fail each first request.
+        let from_tail = troubles.iter().any(|(trouble, answered)| trouble.pauses % 2 == 0 || *answered);
+        let gates = self.gates_for(&job.id, domain, origin)?;
+        self.issue(round, line, &Plan { count, from_tail, gates, fate: None })?;
+        if self.needs_scout(origin)? {
+            let scout = round.tickets.last().map(|issued| issued.ticket.clone());
+            self.sites.cell(origin.as_str())?.keep(self.now + MEMORY).scout = scout;
+        }
+        if share == 1 {
+            let values = params![self.next_number()?, domain, job.id];
+            self.db.run("UPDATE turns SET turn = ? WHERE domain = ? AND job = ?", values)?;
+        }
+        Ok(None)
+    }
+
+    /// Returns when the domain's jobs may next have work, unless it has none.
+    fn visit(&mut self, round: &mut Round<'_>, domain: &Domain) -> Result<Option<Time>> {
+        let stop_at = round.room.saturating_sub(VISIT);
+        for _ in 0..2 * VISIT {
+            let sql = "SELECT job FROM turns WHERE domain = ? ORDER BY priority DESC, turn LIMIT 2";
+            let next_up: Vec<JobId> = self.db.column(sql, [domain])?;
+            let Some(first) = next_up.first() else { return Ok(None) };
+            if round.room <= stop_at {
+                break;
+            }
+            round.moves += 1;
+            let sql = "SELECT id, origin, rank FROM lines WHERE job = ? AND domain = ? AND parked IS NULL
+                       ORDER BY rank, origin LIMIT 1";
+            let line = self.db.one(sql, params![first, domain], |row| row.try_into())?;
+            let (Some(job), Some((id, origin, rank))) = (self.runnable_job(first)?, line) else {
+                self.leave_turns(first, domain)?;
+                continue;
+            };
+            let share = if next_up.len() > 1 { 1 } else { VISIT };
+            if let later @ Some(_) =
+                self.serve(round, &Line { id, job: &job, domain, origin, rank }, share)?
+            {
+                return Ok(later);
+            }
+        }
+        // Behind the domains that were already due.
+        Ok(Some(self.now + Duration::from_micros(1)))
+    }
+
+    fn visit_ready_domains(&mut self, round: &mut Round<'_>) -> Result<()> {
+        let sql = "SELECT domain FROM ready WHERE due <= ? ORDER BY due, domain LIMIT ?";
+        for domain in self.db.column::<Domain>(sql, params![self.now, CHUNK])? {
+            if round.room == 0 || round.moves >= CHUNK {
+                break;
+            }
+            round.moves += self.end_naps(&domain)?;
+            let later = self.visit(round, &domain)?;
+            let nap_ends = self.db.value("SELECT min(ends) FROM naps WHERE domain = ?", [&domain])?;
+            match later.into_iter().chain(nap_ends).min() {
+                Some(due) => {
+                    self.db.run("UPDATE ready SET due = ? WHERE domain = ?", params![due, domain])?
+                }
+                None => self.db.run("DELETE FROM ready WHERE domain = ?", [&domain])?,
+            };
+        }
+        Ok(())
+    }
+}
+
+impl Apply for Dispatch {
+    fn apply(&self, tx: &mut Tx<'_>) -> Result<Dispatched> {
+        let was_stirred = tx.stirred;
+        let (capacity, out) = tx.capacity_and_tickets()?;
+        if capacity <= out || tx.meta.get("")?.budget.is_none() {
+            return Ok(Dispatched { tickets: Vec::new(), rest: RECHECK });
+        }
+        tx.end_delays()?;
+        let room = (capacity - out).min(CHUNK.into()) as u32;
+        let mut round = Round { seed: &self.seed, tickets: Vec::new(), room, moves: 0 };
+        tx.visit_ready_domains(&mut round)?;
+        tx.stirred = was_stirred;
+        let sql =
+            "SELECT min(due) FROM (SELECT min(due) AS due FROM ready UNION ALL SELECT min(due) FROM retries)";
+        let later = tx.db.value(sql, [])?.unwrap_or(Time::NEVER);
+        Ok(Dispatched { tickets: round.tickets, rest: (later - tx.now).min(RECHECK) })
+    }
+}

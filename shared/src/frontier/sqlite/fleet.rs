@@ -1,0 +1,166 @@
+//! Live processes, the operator's orders, and the sweep for whatever has lapsed.
+
+use rusqlite::{Result, params};
+
+use super::Apply;
+use super::state::{Sql, Tx};
+use crate::budget::Limits;
+use crate::frontier::limits::{CHUNK, LAPSE};
+use crate::frontier::steps::{
+    Beat, Command, DomainOrder, DomainReport, Fleet, Hold, Join, Joined, ListDomains, Listing, Orders,
+    ReadDomain, ReadFleet, Role, Sweep, Swept,
+};
+use crate::job::StoppedBy;
+use crate::{Domain, Time};
+
+impl Tx<'_> {
+    pub(super) fn capacity_and_tickets(&self) -> Result<(u64, u64)> {
+        let capacity = self.db.count("SELECT sum(capacity) FROM members", [])?;
+        Ok((capacity, self.db.count("SELECT count(*) FROM tickets", [])?))
+    }
+
+    fn report_on(&mut self, domain: &Domain) -> Result<DomainReport> {
+        let health = &self.gates.get(domain.as_str())?.health;
+        let ends = health.paused_until.filter(|_| health.probe.is_none()).unwrap_or(self.now);
+        let refusing = health.trouble.as_ref().map(|trouble| trouble.cause.clone());
+        let sql = "SELECT sum(count) FROM jobs CROSS JOIN unsettled ON job = id WHERE domain = ?";
+        Ok(DomainReport {
+            domain: domain.clone(),
+            budget: self.budget_for(domain)?,
+            orders: self.orders_for(domain)?,
+            waiting: self.db.count(sql, [domain])?,
+            open: self.leases.slots.live(domain.as_str(), self.now),
+            refusing: refusing.map(|cause| Hold { subject: domain.to_string(), cause, ends }),
+        })
+    }
+
+    /// Only one process crawls from a store, so whatever an earlier one had out has ended with it.
+    fn take_over(&mut self) -> Result<()> {
+        self.db.run("DELETE FROM members", [])?;
+        self.db.run("UPDATE tickets SET claimant = NULL", [])?;
+        while self.lapse_tickets(Time::NEVER)? > 0 {}
+        Ok(())
+    }
+}
+
+impl Apply for Join {
+    fn apply(&self, tx: &mut Tx<'_>) -> Result<Joined> {
+        let meta = tx.meta.cell("")?.edit();
+        let data_lost = self.returning && meta.store.is_none();
+        let store = meta.store.get_or_insert_with(|| self.store.clone()).clone();
+        if let Some(budgets) = self.budgets.as_ref().filter(|_| store == self.store) {
+            meta.budget = Some(budgets.default);
+            tx.db.run("DELETE FROM budgets", [])?;
+            for (domain, own) in &budgets.domains {
+                tx.db.run(
+                    "INSERT INTO budgets VALUES (?, ?, ?, ?)",
+                    params![domain, own.rate, own.burst, own.concurrency],
+                )?;
+            }
+            tx.budgets.clear();
+            tx.db.run("UPDATE ready SET due = ?1 WHERE due > ?1", [tx.now])?;
+            tx.take_over()?;
+        }
+        Ok(Joined { store, data_lost })
+    }
+}
+
+impl Apply for Beat {
+    fn apply(&self, tx: &mut Tx<'_>) -> Result<bool> {
+        let is_worker = self.role == Role::Worker;
+        let before = tx.db.value("SELECT capacity FROM members WHERE id = ?", [&self.member])?;
+        tx.stirred |= before != self.capacity;
+        match self.capacity {
+            Some(capacity) => tx.db.run(
+                "INSERT OR REPLACE INTO members VALUES (?, ?, ?, ?)",
+                params![self.member, is_worker, capacity, tx.now + LAPSE],
+            )?,
+            None => tx.db.run("DELETE FROM members WHERE id = ?", [&self.member])?,
+        };
+        let meta = tx.meta.get("")?;
+        Ok(meta.store.is_some() && (is_worker || meta.budget.is_some()))
+    }
+}
+
+impl Apply for ReadFleet {
+    fn apply(&self, tx: &mut Tx<'_>) -> Result<Fleet> {
+        let sql = "SELECT count(*) FROM members WHERE is_worker = ? AND lapses > ?";
+        let live =
+            |is_worker: bool| tx.db.value(sql, params![is_worker, tx.now]).map(Option::unwrap_or_default);
+        let (capacity, tickets) = tx.capacity_and_tickets()?;
+        Ok(Fleet {
+            now: tx.now,
+            workers: live(true)?,
+            schedulers: live(false)?,
+            capacity,
+            tickets,
+            store: tx.meta.get("")?.store.clone(),
+            full: false,
+            held_until: None,
+            data_lost_at: None,
+        })
+    }
+}
+
+impl Apply for Sweep {
+    fn apply(&self, tx: &mut Tx<'_>) -> Result<Swept> {
+        tx.db.run("DELETE FROM members WHERE lapses <= ?", [tx.now])?;
+        tx.db.run("DELETE FROM holds WHERE ends <= ?", [tx.now])?;
+        tx.leases.slots.forget_ended(tx.now);
+        tx.leases.pending.forget_ended(tx.now);
+        let sql = "SELECT id FROM jobs WHERE intake_lapses <= ? ORDER BY intake_lapses, id";
+        if let Some(job) = tx.db.value(sql, [tx.now])? {
+            tx.seal(&job, Some(StoppedBy::IntakeInterrupted))?;
+        }
+        let lapsed = tx.lapse_tickets(tx.now)?;
+        Ok(Swept {
+            lapsed,
+            to_archive: tx.db.column("SELECT id FROM jobs WHERE to_archive ORDER BY id LIMIT ?", [CHUNK])?,
+        })
+    }
+}
+
+impl Apply for ReadDomain {
+    fn apply(&self, tx: &mut Tx<'_>) -> Result<DomainReport> {
+        tx.report_on(&self.domain)
+    }
+}
+
+impl Apply for ListDomains {
+    fn apply(&self, tx: &mut Tx<'_>) -> Result<Vec<DomainReport>> {
+        let sql = match self.which {
+            Listing::Busy => {
+                "SELECT domain FROM unsettled WHERE count > 0 GROUP BY domain
+                 ORDER BY sum(count) DESC, domain DESC LIMIT ? OFFSET ?"
+            }
+            Listing::Ordered => "SELECT domain FROM ordered ORDER BY domain LIMIT ? OFFSET ?",
+        };
+        let domains: Vec<Domain> = tx.db.column(sql, params![CHUNK, self.from.cast_signed()])?;
+        domains.iter().map(|domain| tx.report_on(domain)).collect()
+    }
+}
+
+impl Apply for Command {
+    fn apply(&self, tx: &mut Tx<'_>) -> Result<DomainReport> {
+        let (domain, mut orders) = (&self.domain, tx.orders_for(&self.domain)?);
+        match &self.order {
+            DomainOrder::Set(limits) => orders.limits = limits.or(orders.limits),
+            DomainOrder::Reset => orders.limits = Limits::default(),
+            DomainOrder::Pause(length) => orders.paused_until = Some(tx.now + *length),
+            DomainOrder::Resume => orders.paused_until = None,
+            DomainOrder::Block(reason) => orders.blocked = Some(reason.clone()),
+            DomainOrder::Unblock => orders.blocked = None,
+        }
+        tx.note_hold(domain, domain.as_str(), Hold::BY_OPERATOR, orders.paused_until.unwrap_or(tx.now))?;
+        if orders == Orders::default() {
+            tx.db.run("DELETE FROM ordered WHERE domain = ?", [domain])?;
+        } else {
+            tx.db.run("INSERT OR IGNORE INTO ordered VALUES (?)", [domain])?;
+        }
+        *tx.orders.cell(domain.as_str())?.edit() = orders;
+        // A block ends the URLs of parked lines too.
+        tx.db.run("UPDATE naps SET ends = ?1 WHERE domain = ?2 AND ends > ?1", params![tx.now, domain])?;
+        tx.nudge(domain, None, None)?;
+        tx.report_on(domain)
+    }
+}

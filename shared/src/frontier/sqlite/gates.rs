@@ -1,0 +1,179 @@
+//! Token buckets with slots. A request passes its domain's gate, and its job's and its host's
+//! (Crawl-delay) if they have one.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use rusqlite::Result;
+
+use super::state::{Sql, Tx};
+use crate::budget::Budget;
+use crate::frontier::limits::{HORIZON, RAMP, RECHECK, TICK, VISIT};
+use crate::frontier::steps::{Orders, Pace};
+use crate::job::Job;
+use crate::{Domain, JobId, Origin, Time};
+
+const SECOND: f64 = 1e6;
+
+/// Slots, and tickets that have no permit yet. They end with the one process that crawls, so they
+/// need no table.
+#[derive(Default)]
+pub(super) struct Leases {
+    pub slots: LeaseSets,
+    pub pending: LeaseSets,
+}
+
+#[derive(Default)]
+pub(super) struct LeaseSets(HashMap<String, HashMap<String, Time>>);
+
+impl LeaseSets {
+    pub(super) fn live(&self, gate: &str, now: Time) -> u32 {
+        self.0.get(gate).map_or(0, |set| set.values().map(|ends| u32::from(*ends > now)).sum())
+    }
+
+    pub(super) fn holds(&self, gate: &str, holder: &str, now: Time) -> bool {
+        self.0.get(gate).and_then(|set| set.get(holder)).is_some_and(|ends| *ends > now)
+    }
+
+    pub(super) fn grant(&mut self, gate: &str, holder: &str, ends: Time) {
+        self.0.entry(gate.into()).or_default().insert(holder.into(), ends);
+    }
+
+    pub(super) fn end(&mut self, gate: &str, holder: &str) {
+        self.0.get_mut(gate).map(|set| set.remove(holder));
+    }
+
+    pub(super) fn forget_ended(&mut self, now: Time) {
+        self.0.retain(|_, set| {
+            set.retain(|_, ends| *ends > now);
+            !set.is_empty()
+        });
+    }
+}
+
+pub(super) struct Gate {
+    pub id: String,
+    pub rate: Option<f64>,
+    pub burst: u32,
+    pub concurrency: Option<u32>,
+    probing: bool,
+}
+
+impl Gate {
+    pub(super) fn of_pace(pace: &Pace) -> Self {
+        let id = format!("{} pace", pace.host);
+        Self { id, rate: Some(pace.rate), burst: 1, concurrency: None, probing: false }
+    }
+
+    pub(super) fn time_to_gain(&self, tokens: f64) -> Duration {
+        Duration::from_micros(self.rate.map_or(0.0, |rate| (tokens * SECOND / rate).ceil()) as u64)
+    }
+}
+
+/// Room for more tickets, or when to look again.
+pub(super) type Room = std::result::Result<u32, Time>;
+
+impl Tx<'_> {
+    pub(super) fn orders_for(&mut self, domain: &Domain) -> Result<Orders> {
+        let orders = self.orders.get(domain.as_str())?.clone();
+        Ok(Orders { paused_until: orders.paused_until.filter(|ends| *ends > self.now), ..orders })
+    }
+
+    pub(super) fn budget_for(&mut self, domain: &Domain) -> Result<Budget> {
+        if !self.budgets.contains_key(domain) {
+            let own = self.db.one(
+                "SELECT rate, burst, concurrency FROM budgets WHERE domain = ?",
+                [domain],
+                |row| Ok(Budget { rate: row.get(0)?, burst: row.get(1)?, concurrency: row.get(2)? }),
+            )?;
+            self.budgets.insert(domain.clone(), own.or(self.meta.get("")?.budget).unwrap_or_default());
+        }
+        Ok(self.orders.get(domain.as_str())?.limits.over(self.budgets[domain]))
+    }
+
+    pub(super) fn domain_gate(&mut self, domain: &Domain) -> Result<Gate> {
+        let Budget { mut rate, mut burst, mut concurrency } = self.budget_for(domain)?;
+        let health = &self.gates.get(domain.as_str())?.health;
+        let probing = health.trouble.is_some();
+        if probing {
+            (burst, concurrency) = (1, 1);
+        } else if let Some(recovered) = health.recovered.filter(|recovered| self.now < *recovered + RAMP) {
+            let share = 0.25 + 0.75 * (self.now.0 - recovered.0) as f64 / RAMP.as_micros() as f64;
+            (rate, burst, concurrency) = (rate * share, 1, ((f64::from(concurrency) * share) as u32).max(1));
+        }
+        Ok(Gate { id: domain.to_string(), rate: Some(rate), burst, concurrency: Some(concurrency), probing })
+    }
+
+    pub(super) fn job_gate(&mut self, job: &JobId, domain: &Domain) -> Result<Option<Gate>> {
+        let limits = self.job(job)?.map(|job: &Job| job.rules.limits).unwrap_or_default();
+        if limits.rate.is_none() && limits.concurrency.is_none() {
+            return Ok(None);
+        }
+        let (id, burst) = (format!("{domain} {job}"), self.budget_for(domain)?.burst);
+        Ok(Some(Gate { id, rate: limits.rate, burst, concurrency: limits.concurrency, probing: false }))
+    }
+
+    pub(super) fn gates_for(&mut self, job: &JobId, domain: &Domain, origin: &Origin) -> Result<Vec<Gate>> {
+        let pace = self.sites.get(origin.as_str())?.pace.as_ref().map(Gate::of_pace);
+        Ok([Some(self.domain_gate(domain)?), self.job_gate(job, domain)?, pace]
+            .into_iter()
+            .flatten()
+            .collect())
+    }
+
+    /// Below zero while a token is reserved for a later moment.
+    pub(super) fn tokens_at(&mut self, gate: &Gate, time: Time) -> Result<f64> {
+        let burst = f64::from(gate.burst);
+        Ok(match (self.gates.get(&gate.id)?.bucket, gate.rate) {
+            (Some((tokens, spent)), Some(rate)) => {
+                burst.min(tokens + (time.0 - spent.0) as f64 * rate / SECOND)
+            }
+            _ => burst,
+        })
+    }
+
+    pub(super) fn set_tokens(&mut self, gate: &Gate, tokens: f64, time: Time) -> Result<()> {
+        let full_again = time + gate.time_to_gain(f64::from(gate.burst) - tokens);
+        self.gates.cell(&gate.id)?.keep(full_again).bucket = Some((tokens, time));
+        Ok(())
+    }
+
+    /// This second of the clock, the requests that ended in it, and those of the second before.
+    fn completions(&mut self, gate: &Gate) -> Result<(i64, u32, u32)> {
+        let this_second = self.now.0 / 1_000_000;
+        Ok(match self.gates.get(&gate.id)?.completions {
+            current @ (second, ..) if second == this_second => current,
+            (second, completed, _) if second + 1 == this_second => (this_second, 0, completed),
+            _ => (this_second, 0, 0),
+        })
+    }
+
+    pub(super) fn count_completion(&mut self, gate: &Gate) -> Result<()> {
+        let (second, current, before) = self.completions(gate)?;
+        self.gates.cell(&gate.id)?.keep(self.now).completions = (second, current + 1, before);
+        Ok(())
+    }
+
+    pub(super) fn room_at(&mut self, gate: &Gate) -> Result<Room> {
+        let (pending, mut room) = (self.leases.pending.live(&gate.id, self.now), VISIT);
+        if let Some(concurrency) = gate.concurrency {
+            let (_, current, before) = self.completions(gate)?;
+            let spare = if gate.probing { 0 } else { current.max(before) };
+            let taken = pending + self.leases.slots.live(&gate.id, self.now);
+            room = room.min((concurrency + spare).saturating_sub(taken));
+            if room == 0 {
+                return Ok(Err(self.now + RECHECK));
+            }
+        }
+        if let Some(rate) = gate.rate {
+            let soon = HORIZON.as_micros() as f64 * rate / SECOND;
+            let tokens = self.tokens_at(gate, self.now)? + soon - f64::from(pending);
+            if tokens < 1.0 {
+                let wait = gate.time_to_gain(1.0 - tokens).max(TICK);
+                return Ok(Err(self.now + if pending > 0 { wait.min(RECHECK) } else { wait }));
+            }
+            room = room.min(tokens as u32);
+        }
+        Ok(Ok(room))
+    }
+}

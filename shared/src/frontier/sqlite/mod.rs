@@ -1,0 +1,113 @@
+//! The frontier of embedded mode: one SQLite file. Each module mirrors the Lua file of its name.
+
+mod dispatch;
+mod fleet;
+mod gates;
+mod jobs;
+mod lines;
+mod permits;
+mod state;
+mod tickets;
+
+use std::path::Path;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use async_trait::async_trait;
+use rusqlite::{Connection, ErrorCode, TransactionBehavior};
+use tokio::sync::Notify;
+
+use self::gates::Leases;
+pub(super) use self::state::Tx;
+use super::Backend;
+use super::steps::{Reply, Request, Step};
+use crate::{Clock, Fault, Time};
+
+const FORMAT: u32 = 1;
+
+pub(super) trait Apply: Step {
+    fn apply(&self, tx: &mut Tx<'_>) -> rusqlite::Result<Self::Reply>;
+}
+
+pub(super) struct SqliteBackend {
+    database: Arc<Mutex<Database>>,
+    path: String,
+    stirred: Notify,
+}
+
+struct Database {
+    connection: Connection,
+    leases: Leases,
+    clock: Clock,
+}
+
+impl SqliteBackend {
+    pub(super) fn open(path: &Path, clock: Clock) -> Result<Self, Fault> {
+        let name = path.display().to_string();
+        let (connection, format) = connect(path).map_err(|error| fault(&name, &error))?;
+        if format > FORMAT {
+            return Err(Fault::newer_format(&name, format, FORMAT));
+        }
+        let database = Database { connection, leases: Leases::default(), clock };
+        Ok(Self { database: Arc::new(Mutex::new(database)), path: name, stirred: Notify::new() })
+    }
+}
+
+fn connect(path: &Path) -> rusqlite::Result<(Connection, u32)> {
+    let mut connection = Connection::open(path)?;
+    connection.busy_timeout(Duration::from_secs(10))?;
+    connection.set_prepared_statement_cache_capacity(128);
+    // A killed process loses nothing this way. A power cut may lose the last steps, which are redone.
+    connection.execute_batch(
+        "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA cache_size = -32000",
+    )?;
+    let setup = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+    let format = setup.pragma_query_value(None, "user_version", |row| row.get(0))?;
+    if format == 0 {
+        setup.execute_batch(include_str!("schema.sql"))?;
+        setup.pragma_update(None, "user_version", FORMAT)?;
+    }
+    setup.commit()?;
+    Ok((connection, format))
+}
+
+fn fault(path: &str, error: &rusqlite::Error) -> Fault {
+    let message = format!("cannot use {path}: {error}");
+    match error.sqlite_error_code() {
+        Some(ErrorCode::DiskFull | ErrorCode::SystemIoFailure | ErrorCode::DatabaseBusy) => {
+            Fault::Unavailable(message)
+        }
+        _ => Fault::Fatal(message),
+    }
+}
+
+impl Database {
+    /// The replies, and whether a scheduler should look for work.
+    fn run(&mut self, steps: &[Arc<Request>]) -> rusqlite::Result<(Vec<Reply>, bool)> {
+        let transaction = self.connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+        let now = self.clock.manual().unwrap_or_else(|| Time(jiff::Timestamp::now().as_microsecond()));
+        let mut tx = Tx::new(&transaction, &mut self.leases, now);
+        let replies = steps.iter().map(|step| step.apply(&mut tx)).collect::<Result<_, _>>()?;
+        let stirred = tx.finish()?;
+        transaction.commit()?;
+        Ok((replies, stirred))
+    }
+}
+
+#[async_trait]
+impl Backend for SqliteBackend {
+    async fn run(&self, steps: &[Arc<Request>]) -> Result<Vec<Reply>, Fault> {
+        let (database, steps) = (self.database.clone(), steps.to_vec());
+        let run = move || database.lock().unwrap_or_else(PoisonError::into_inner).run(&steps);
+        let ran = tokio::task::spawn_blocking(run).await.map_err(|error| Fault::Fatal(error.to_string()))?;
+        let (replies, stirred) = ran.map_err(|error| fault(&self.path, &error))?;
+        if stirred {
+            self.stirred.notify_one();
+        }
+        Ok(replies)
+    }
+
+    async fn changed(&self) {
+        self.stirred.notified().await;
+    }
+}

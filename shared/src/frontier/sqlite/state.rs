@@ -1,0 +1,269 @@
+//! One transaction, and the cells that it reads once and writes once.
+
+use std::collections::HashMap;
+
+use rusqlite::types::{Assign, FromSql, FromSqlError, FromSqlResult, ValueRef};
+use rusqlite::{Connection, OptionalExtension, Params, Result, Row, ToSql, params};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use super::gates::Leases;
+use crate::budget::Budget;
+use crate::frontier::limits::IDLE;
+use crate::frontier::steps::{Orders, Pace, Trouble};
+use crate::job::{Job, JobState};
+use crate::{Domain, JobId, Ticket, Time, Token};
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(super) struct Meta {
+    pub store: Option<String>,
+    pub budget: Option<Budget>,
+    /// Rises with each use, and gives places in lines and turns.
+    pub counter: i64,
+    /// Tickets so far.
+    pub issued: u64,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(super) struct Health {
+    pub strikes: u32,
+    pub trouble: Option<Trouble>,
+    pub paused_until: Option<Time>,
+    pub probe: Option<Token>,
+    pub recovered: Option<Time>,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(super) struct GateState {
+    /// The tokens that were left, and when.
+    pub bucket: Option<(f64, Time)>,
+    /// A second of the clock, the requests that ended in it, and those of the second before.
+    pub completions: (i64, u32, u32),
+    pub health: Health,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(super) struct Site {
+    /// When its robots.txt expires.
+    pub robots: Option<Time>,
+    pub robots_next: Option<String>,
+    pub rests_until: Option<Time>,
+    pub pace: Option<Pace>,
+    /// The one ticket that is out while robots.txt is unknown or the origin is on probes.
+    pub scout: Option<Ticket>,
+    pub health: Health,
+}
+
+#[derive(Default)]
+pub(super) struct Cell<T> {
+    pub value: T,
+    pub expires: Option<Time>,
+    changed: bool,
+}
+
+impl<T> Cell<T> {
+    pub(super) fn edit(&mut self) -> &mut T {
+        self.changed = true;
+        &mut self.value
+    }
+
+    /// For an edit that matters until at least `time`.
+    pub(super) fn keep(&mut self, time: Time) -> &mut T {
+        self.expires = self.expires.max(Some(time + IDLE));
+        self.edit()
+    }
+}
+
+pub(super) struct Cells<'a, T> {
+    db: &'a Connection,
+    now: Time,
+    kind: &'static str,
+    read: HashMap<String, Cell<T>>,
+}
+
+impl<'a, T: Default + Serialize + DeserializeOwned> Cells<'a, T> {
+    fn new(db: &'a Connection, now: Time, kind: &'static str) -> Self {
+        Self { db, now, kind, read: HashMap::new() }
+    }
+
+    pub(super) fn cell(&mut self, id: &str) -> Result<&mut Cell<T>> {
+        if !self.read.contains_key(id) {
+            let sql =
+                "SELECT value, expires FROM cells WHERE name = ? || ? AND (expires IS NULL OR expires > ?)";
+            let found = self.db.one(sql, params![self.kind, id, self.now], |row| {
+                Ok(Cell { value: row.get::<_, Packed<T>>(0)?.0, expires: row.get(1)?, changed: false })
+            })?;
+            self.read.insert(id.into(), found.unwrap_or_default());
+        }
+        Ok(self.read.get_mut(id).expect("it was just inserted"))
+    }
+
+    pub(super) fn get(&mut self, id: &str) -> Result<&T> {
+        Ok(&self.cell(id)?.value)
+    }
+
+    fn write(self) -> Result<()> {
+        for (id, cell) in self.read.iter().filter(|(_, cell)| cell.changed) {
+            let values = params![self.kind, id, Packed(&cell.value), cell.expires];
+            self.db.run("INSERT OR REPLACE INTO cells VALUES (? || ?, ?, ?)", values)?;
+        }
+        Ok(())
+    }
+}
+
+pub(in crate::frontier) struct Tx<'a> {
+    pub(super) db: &'a Connection,
+    pub(super) now: Time,
+    pub(super) leases: &'a mut Leases,
+    pub(super) meta: Cells<'a, Meta>,
+    pub(super) jobs: Cells<'a, Option<Job>>,
+    pub(super) gates: Cells<'a, GateState>,
+    pub(super) sites: Cells<'a, Site>,
+    pub(super) orders: Cells<'a, Orders>,
+    pub(super) budgets: HashMap<Domain, Budget>,
+    pub(super) stirred: bool,
+}
+
+impl<'a> Tx<'a> {
+    pub(super) fn new(db: &'a Connection, leases: &'a mut Leases, now: Time) -> Self {
+        Self {
+            db,
+            now,
+            leases,
+            meta: Cells::new(db, now, "meta"),
+            jobs: Cells::new(db, now, "job:"),
+            gates: Cells::new(db, now, "gate:"),
+            sites: Cells::new(db, now, "site:"),
+            orders: Cells::new(db, now, "domain:"),
+            budgets: HashMap::new(),
+            stirred: false,
+        }
+    }
+
+    /// Whether a scheduler should look for work.
+    pub(super) fn finish(self) -> Result<bool> {
+        self.meta.write()?;
+        self.jobs.write()?;
+        self.gates.write()?;
+        self.sites.write()?;
+        self.orders.write()?;
+        Ok(self.stirred)
+    }
+
+    pub(super) fn next_number(&mut self) -> Result<i64> {
+        let meta = self.meta.cell("")?.edit();
+        meta.counter += 1;
+        Ok(meta.counter)
+    }
+
+    pub(super) fn job(&mut self, id: &JobId) -> Result<Option<&Job>> {
+        Ok(self.jobs.get(id.as_str())?.as_ref())
+    }
+
+    /// A copy to change and then save, unless the job has ended.
+    pub(super) fn open_job(&mut self, id: &JobId) -> Result<Option<Job>> {
+        Ok(self.job(id)?.filter(|job| !job.state.has_ended()).cloned())
+    }
+
+    pub(super) fn runnable_job(&mut self, id: &JobId) -> Result<Option<Job>> {
+        Ok(self.open_job(id)?.filter(is_runnable))
+    }
+
+    pub(super) fn save_job(&mut self, job: &Job) -> Result<()> {
+        *self.jobs.cell(job.id.as_str())?.edit() = Some(job.clone());
+        Ok(())
+    }
+}
+
+pub(super) fn is_runnable(job: &Job) -> bool {
+    job.state == JobState::Running && (job.sealed || !job.rules.follows_links)
+}
+
+/// Cached statements in one call each.
+pub(super) trait Sql {
+    fn run(&self, sql: &str, values: impl Params) -> Result<usize>;
+    fn one<T>(
+        &self,
+        sql: &str,
+        values: impl Params,
+        read: impl FnOnce(&Row<'_>) -> Result<T>,
+    ) -> Result<Option<T>>;
+    fn all<T>(
+        &self,
+        sql: &str,
+        values: impl Params,
+        read: impl FnMut(&Row<'_>) -> Result<T>,
+    ) -> Result<Vec<T>>;
+
+    /// The first column of the first row, unless there is none or it is NULL.
+    fn value<T: FromSql>(&self, sql: &str, values: impl Params) -> Result<Option<T>> {
+        Ok(self.one(sql, values, |row| row.get(0))?.flatten())
+    }
+
+    fn column<T: FromSql>(&self, sql: &str, values: impl Params) -> Result<Vec<T>> {
+        self.all(sql, values, |row| row.get(0))
+    }
+
+    fn exists(&self, sql: &str, values: impl Params) -> Result<bool> {
+        Ok(self.one(sql, values, |_| Ok(()))?.is_some())
+    }
+
+    fn count(&self, sql: &str, values: impl Params) -> Result<u64> {
+        Ok(self.value::<i64>(sql, values)?.unwrap_or(0).unsigned_abs())
+    }
+}
+
+impl Sql for Connection {
+    fn run(&self, sql: &str, values: impl Params) -> Result<usize> {
+        self.prepare_cached(sql)?.execute(values)
+    }
+
+    fn one<T>(
+        &self,
+        sql: &str,
+        values: impl Params,
+        read: impl FnOnce(&Row<'_>) -> Result<T>,
+    ) -> Result<Option<T>> {
+        self.prepare_cached(sql)?.query_row(values, read).optional()
+    }
+
+    fn all<T>(
+        &self,
+        sql: &str,
+        values: impl Params,
+        read: impl FnMut(&Row<'_>) -> Result<T>,
+    ) -> Result<Vec<T>> {
+        self.prepare_cached(sql)?.query_map(values, read)?.collect()
+    }
+}
+
+struct Packed<T>(T);
+
+impl<T: Serialize> ToSql for Packed<T> {
+    fn to_sql(&self, to: Assign) -> Result<()> {
+        let packed = rmp_serde::to_vec_named(&self.0);
+        packed.map_err(|error| rusqlite::Error::ToSqlConversionFailure(error.into()))?.to_sql(to)
+    }
+}
+
+impl<T: DeserializeOwned> FromSql for Packed<T> {
+    fn column_result(value: ValueRef<'_>) -> FromSqlResult<Self> {
+        rmp_serde::from_slice(value.as_blob()?).map(Self).map_err(FromSqlError::other)
+    }
+}
+
+impl ToSql for Time {
+    fn to_sql(&self, to: Assign) -> Result<()> {
+        self.0.to_sql(to)
+    }
+}
+
+impl FromSql for Time {
+    fn column_result(value: ValueRef<'_>) -> FromSqlResult<Self> {
+        value.as_i64().map(Self)
+    }
+}

@@ -1,0 +1,142 @@
+//! What becomes of a ticket: claimed, renewed, settled, requeued or lapsed.
+
+use rusqlite::{Result, params};
+
+use super::Apply;
+use super::lines::Url;
+use super::state::{Sql, Tx};
+use crate::frontier::limits::{CHUNK, LAPSE, RECORDS_IN_A_FILE};
+use crate::frontier::steps::{AddLinks, Claim, Claimed, OutOfScope, Renew, Requeue, Settle};
+use crate::job::{Job, Problem};
+use crate::record::Outcome;
+use crate::task::PackedTask;
+use crate::{Ticket, Time, Token};
+
+impl Tx<'_> {
+    /// Its URL and its claimant.
+    fn find_ticket(&self, ticket: &Ticket) -> Result<Option<(Url, Option<Token>)>> {
+        let sql = "SELECT job, domain, origin, rank, lost, task, claimant FROM tickets WHERE id = ?";
+        self.db.one(sql, [ticket], |row| Ok((Url::read(row)?, row.get(6)?)))
+    }
+
+    /// Returns the ticket's job, unless that has ended.
+    fn close_ticket(&mut self, ticket: &Ticket, url: &Url) -> Result<Option<Job>> {
+        self.db.run("DELETE FROM tickets WHERE id = ?", [ticket])?;
+        for gate in self.gates_for(&url.job, &url.domain, &url.origin)? {
+            self.leases.pending.end(&gate.id, ticket.as_str());
+        }
+        self.nudge(&url.domain, Some(&url.job), Some(&url.origin))?;
+        self.open_job(&url.job)
+    }
+
+    fn close_own_ticket(&mut self, ticket: &Ticket, claimant: Option<&Token>) -> Result<Option<(Job, Url)>> {
+        match self.find_ticket(ticket)? {
+            Some((url, holder)) if holder.as_ref() == claimant => {
+                Ok(self.close_ticket(ticket, &url)?.zip(Some(url)))
+            }
+            _ => Ok(None),
+        }
+    }
+
+    fn give_back(&mut self, ticket: &Ticket, url: &Url) -> Result<()> {
+        self.close_ticket(ticket, url)?.map_or(Ok(()), |job| self.return_to_line(&job, url))
+    }
+
+    pub(super) fn lapse_tickets(&mut self, by: Time) -> Result<u32> {
+        let sql = "SELECT id FROM tickets WHERE lapses <= ? ORDER BY lapses, id LIMIT ?";
+        let lapsed: Vec<Ticket> = self.db.column(sql, params![by, CHUNK])?;
+        // Backwards, so that they stand in line in the order in which they left it.
+        for ticket in lapsed.iter().rev() {
+            if let Some((url, claimant)) = self.find_ticket(ticket)? {
+                self.give_back(ticket, &Url { lost: url.lost + u32::from(claimant.is_some()), ..url })?;
+            }
+        }
+        Ok(lapsed.len() as u32)
+    }
+}
+
+impl Apply for Claim {
+    fn apply(&self, tx: &mut Tx<'_>) -> Result<Option<Claimed>> {
+        let is_free = |(_, holder): &(Url, Option<Token>)| {
+            holder.as_ref().is_none_or(|holder| *holder == self.claimant)
+        };
+        let Some((url, _)) = tx.find_ticket(&self.ticket)?.filter(is_free) else { return Ok(None) };
+        if tx.runnable_job(&url.job)?.is_none() {
+            return tx.give_back(&self.ticket, &url).map(|()| None);
+        }
+        let values = params![self.claimant, tx.now + LAPSE, self.ticket];
+        tx.db.run("UPDATE tickets SET claimant = ?, lapses = ? WHERE id = ?", values)?;
+        let robots = tx.known_robots(&url.origin)?;
+        let Url { job, domain, origin, task, .. } = url;
+        Ok(Some(Claimed { job, domain, origin, task: PackedTask(task), epoch: Time(0), robots }))
+    }
+}
+
+impl Apply for Renew {
+    fn apply(&self, tx: &mut Tx<'_>) -> Result<()> {
+        let renew =
+            |ticket| tx.db.run("UPDATE tickets SET lapses = ? WHERE id = ?", params![tx.now + LAPSE, ticket]);
+        self.tickets.iter().try_for_each(|ticket| renew(ticket).map(drop))
+    }
+}
+
+impl Apply for AddLinks {
+    fn apply(&self, tx: &mut Tx<'_>) -> Result<Option<OutOfScope>> {
+        let Some((url, _)) = tx.find_ticket(&self.ticket)? else { return Ok(None) };
+        tx.open_job(&url.job)?.map(|mut job| tx.admit(&mut job, &self.links)).transpose()
+    }
+}
+
+impl Settle {
+    fn tally(&self, Job { counts, problems, .. }: &mut Job) {
+        counts.settled += 1;
+        counts.bytes += self.bytes;
+        counts.pages += u64::from(self.is_page);
+        *match self.outcome {
+            Outcome::Fetched => &mut counts.fetched,
+            Outcome::Skipped => &mut counts.skipped,
+            Outcome::Failed => &mut counts.failed,
+        } += 1;
+        let Some(reason) = self.reason else { return };
+        match problems.iter_mut().find(|problem| problem.reason == reason) {
+            Some(problem) => problem.count += 1,
+            None => problems.push(Problem {
+                outcome: self.outcome,
+                reason,
+                count: 1,
+                example: self.example.clone(),
+            }),
+        }
+    }
+}
+
+impl Apply for Settle {
+    fn apply(&self, tx: &mut Tx<'_>) -> Result<Option<OutOfScope>> {
+        let Some((mut job, url)) = tx.close_own_ticket(&self.ticket, self.claimant.as_ref())? else {
+            return Ok(None);
+        };
+        let out_of_scope = tx.admit(&mut job, &self.links)?;
+        let number = job.counts.settled.cast_signed();
+        tx.db.run("INSERT INTO records VALUES (?, ?, ?)", params![job.id, number, self.line])?;
+        self.tally(&mut job);
+        tx.count_unsettled(&job.id, &url.domain, -1)?;
+        if job.counts.settled - job.counts.archived == u64::from(RECORDS_IN_A_FILE) {
+            tx.db.run("UPDATE jobs SET to_archive = 1 WHERE id = ?", [&job.id])?;
+        }
+        tx.end_if_done(&mut job)?;
+        Ok(Some(out_of_scope))
+    }
+}
+
+impl Apply for Requeue {
+    fn apply(&self, tx: &mut Tx<'_>) -> Result<()> {
+        match (tx.close_own_ticket(&self.ticket, self.claimant.as_ref())?, &self.retry) {
+            (Some((_, url)), Some(retry)) => {
+                let url = Url { task: retry.task.0.clone(), rank: retry.rank, ..url };
+                tx.delay_url(&url, &retry.cause, tx.now + retry.delay)
+            }
+            (Some((job, url)), None) => tx.return_to_line(&job, &url),
+            (None, _) => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,118 @@
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::Hold;
+use crate::budget::{Budget, Budgets, Limits};
+use crate::time::micros;
+use crate::{Domain, Time, Token};
+
+/// Binds the namespace to a store, unless it has one.
+#[derive(Clone, Debug, Serialize)]
+pub struct Join {
+    pub store: String,
+    /// The store has served this namespace before, so a frontier that does not know it has lost its data.
+    pub returning: bool,
+    /// A scheduler's, which replace those in force.
+    pub budgets: Option<Budgets>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+pub struct Joined {
+    pub store: String,
+    pub data_lost: bool,
+}
+
+/// Says that a process lives. The reply is false if it must `Join` again.
+#[derive(Clone, Debug, Serialize)]
+pub struct Beat {
+    pub member: Token,
+    pub role: Role,
+    /// Tickets that it can work on at once. `None` leaves the fleet.
+    pub capacity: Option<u32>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Role {
+    Scheduler,
+    Worker,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct ReadFleet {}
+
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+pub struct Fleet {
+    pub now: Time,
+    pub workers: u32,
+    pub schedulers: u32,
+    pub capacity: u64,
+    pub tickets: u64,
+    pub store: Option<String>,
+    /// Redis is near its memory limit.
+    pub full: bool,
+    /// After a restart or a failover of Redis, no permit is granted until then.
+    pub held_until: Option<Time>,
+    pub data_lost_at: Option<Time>,
+}
+
+/// An operator's order for a domain.
+#[derive(Clone, Debug, Serialize)]
+pub struct Command {
+    pub domain: Domain,
+    pub order: DomainOrder,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub enum DomainOrder {
+    Set(Limits),
+    Reset,
+    Pause(#[serde(with = "micros")] Duration),
+    Resume,
+    Block(String),
+    Unblock,
+}
+
+/// The orders in force for a domain.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Orders {
+    pub limits: Limits,
+    pub paused_until: Option<Time>,
+    pub blocked: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct ReadDomain {
+    pub domain: Domain,
+}
+
+/// A chunk of domains, starting at number `from`.
+#[derive(Clone, Debug, Serialize)]
+pub struct ListDomains {
+    pub which: Listing,
+    pub from: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+pub enum Listing {
+    /// Those with unsettled URLs, the most first.
+    Busy,
+    /// Those with an operator's orders, by name.
+    Ordered,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+pub struct DomainReport {
+    pub domain: Domain,
+    /// With the orders applied.
+    pub budget: Budget,
+    pub orders: Orders,
+    /// URLs that have not settled, of all jobs.
+    pub waiting: u64,
+    /// Requests open now.
+    pub open: u32,
+    /// A pause that the site's own refusals caused.
+    pub refusing: Option<Hold>,
+}

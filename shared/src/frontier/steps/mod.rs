@@ -1,0 +1,119 @@
+//! The steps that a back end offers. Each is atomic, bounded, and safe to run twice.
+//!
+//! - `jobs`: a job's intake, control and status, and moving its records to the store.
+//! - `tickets`: dispatch, claim and settle.
+//! - `permits`: the budget, a site's health and its robots.txt.
+//! - `fleet`: live processes, and the operator's orders for domains.
+
+mod fleet;
+mod jobs;
+mod permits;
+mod tickets;
+
+use serde::Serialize;
+
+pub use self::{fleet::*, jobs::*, permits::*, tickets::*};
+use crate::job::Job;
+
+pub trait Step: Into<Request> {
+    type Reply;
+
+    fn unwrap(reply: Reply) -> Option<Self::Reply>;
+}
+
+macro_rules! steps {
+    ($($step:ident -> $reply:ty,)*) => {
+        #[derive(Clone, Debug, Serialize)]
+        pub enum Request {
+            $($step($step),)*
+        }
+
+        #[derive(Clone, Debug, PartialEq)]
+        pub enum Reply {
+            $($step($reply),)*
+        }
+
+        impl Request {
+            pub(super) fn read_reply(&self, packed: &[u8]) -> Result<Reply, rmp_serde::decode::Error> {
+                match self {
+                    $(Self::$step(_) => rmp_serde::from_slice(packed).map(Reply::$step),)*
+                }
+            }
+
+            pub(super) fn apply(&self, to: &mut super::sqlite::Tx<'_>) -> rusqlite::Result<Reply> {
+                match self {
+                    $(Self::$step(step) => super::sqlite::Apply::apply(step, to).map(Reply::$step),)*
+                }
+            }
+        }
+
+        $(
+            impl From<$step> for Request {
+                fn from(step: $step) -> Self {
+                    Self::$step(step)
+                }
+            }
+
+            impl Step for $step {
+                type Reply = $reply;
+
+                fn unwrap(reply: Reply) -> Option<$reply> {
+                    match reply {
+                        Reply::$step(reply) => Some(reply),
+                        _ => None,
+                    }
+                }
+            }
+        )*
+    };
+}
+
+steps! {
+    CreateJob -> Intake,
+    AddSeeds -> Intake,
+    Seal -> Option<Job>,
+    Control -> Option<Job>,
+    ReadJob -> Option<JobReport>,
+    ReadSpec -> Option<String>,
+    ListJobs -> Vec<Job>,
+    HasAnchor -> bool,
+    ReadRecords -> Option<Records>,
+    MarkArchived -> (),
+    Retire -> bool,
+    Dispatch -> Dispatched,
+    Claim -> Option<Claimed>,
+    Renew -> (),
+    AddLinks -> Option<OutOfScope>,
+    Settle -> Option<OutOfScope>,
+    Requeue -> (),
+    Sweep -> Swept,
+    Acquire -> Acquired,
+    Release -> Released,
+    ReadRobots -> RobotsState,
+    SaveRobots -> (),
+    Join -> Joined,
+    Beat -> bool,
+    ReadFleet -> Fleet,
+    Command -> DomainReport,
+    ReadDomain -> DomainReport,
+    ListDomains -> Vec<DomainReport>,
+}
+
+impl Request {
+    /// Roughly its cost, in URLs admitted.
+    pub(super) fn weight(&self) -> usize {
+        match self {
+            Self::AddSeeds(AddSeeds { seeds: admission, .. })
+            | Self::AddLinks(AddLinks { links: admission, .. })
+            | Self::Settle(Settle { links: admission, .. }) => 8 + admission.weight(),
+            Self::Renew(renew) => renew.tickets.len(),
+            Self::Dispatch(_) | Self::Retire(_) | Self::ListDomains(_) => 500,
+            _ => 4,
+        }
+    }
+
+    /// A late permit is void, and a late release idles a slot.
+    pub(super) fn is_urgent(&self) -> bool {
+        matches!(self, Self::Acquire(_) | Self::Release(_) | Self::Renew(_) | Self::Beat(_))
+    }
+}

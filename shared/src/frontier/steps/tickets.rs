@@ -1,0 +1,142 @@
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::Admission;
+use crate::record::{Outcome, Reason, Record};
+use crate::task::PackedTask;
+use crate::time::micros;
+use crate::{Domain, JobId, Origin, Ticket, Time, Token};
+
+/// Takes due URLs from ready domains, as far as the live workers have room.
+#[derive(Clone, Debug, Serialize)]
+pub struct Dispatch {
+    /// The tickets are named after it.
+    pub seed: Token,
+    /// `fetch.timeout`: how long nothing is dispatched after Redis has restarted.
+    #[serde(with = "micros")]
+    pub timeout: Duration,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+pub struct Dispatched {
+    pub tickets: Vec<Issued>,
+    /// Until more may be due, unless the frontier changes first.
+    #[serde(with = "micros")]
+    pub rest: Duration,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+pub struct Issued {
+    pub ticket: Ticket,
+    pub job: JobId,
+    pub domain: Domain,
+    pub task: PackedTask,
+    /// Set if the URL is to end without a request.
+    pub fate: Option<Fate>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Fate {
+    pub reason: Reason,
+    pub detail: String,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Claim {
+    pub ticket: Ticket,
+    pub claimant: Token,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+pub struct Claimed {
+    pub job: JobId,
+    pub domain: Domain,
+    pub origin: Origin,
+    pub task: PackedTask,
+    /// When Redis last restarted: links admitted before then may have been lost.
+    pub epoch: Time,
+    /// When the origin's robots.txt expires, if it is known. This names the copy in force.
+    pub robots: Option<Time>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Renew {
+    pub tickets: Vec<Ticket>,
+}
+
+/// The links of a page that has too many for one `Settle`.
+#[derive(Clone, Debug, Serialize)]
+pub struct AddLinks {
+    pub ticket: Ticket,
+    pub links: Admission,
+}
+
+/// The positions of the candidates that had no anchor. The reply is `None` for a stale ticket.
+pub type OutOfScope = Vec<usize>;
+
+/// Admits a page's links and writes its record.
+#[derive(Clone, Debug, Serialize)]
+pub struct Settle {
+    pub ticket: Ticket,
+    pub claimant: Option<Token>,
+    pub links: Admission,
+    /// The record, as JSON.
+    pub line: String,
+    pub outcome: Outcome,
+    pub reason: Option<Reason>,
+    pub example: String,
+    pub is_page: bool,
+    pub bytes: u64,
+}
+
+impl Settle {
+    pub fn new(ticket: Ticket, claimant: Option<Token>, record: &Record) -> Self {
+        Self {
+            ticket,
+            claimant,
+            links: Admission::default(),
+            line: serde_json::to_string(record).expect("a record is plain data"),
+            outcome: record.outcome,
+            reason: record.reason,
+            example: record.detail.as_ref().map(|why| format!("{}: {why}", record.url)).unwrap_or_default(),
+            is_page: record.outcome == Outcome::Fetched && matches!(record.status, Some(200..300)),
+            bytes: 0,
+        }
+    }
+}
+
+/// Sends a URL back: to its place, or to wait for another try.
+#[derive(Clone, Debug, Serialize)]
+pub struct Requeue {
+    pub ticket: Ticket,
+    pub claimant: Option<Token>,
+    pub retry: Option<Retry>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Retry {
+    pub task: PackedTask,
+    /// Lower ranks go first. A URL's rank is its depth, or `LAST`.
+    pub rank: u32,
+    #[serde(with = "micros")]
+    pub delay: Duration,
+    /// One word: a status or a reason.
+    pub cause: String,
+}
+
+impl Retry {
+    /// For a URL that would make a poor probe of its site.
+    pub const LAST: u32 = u32::MAX;
+}
+
+/// Ends whatever has passed its deadline: tickets, claims, intakes and processes.
+#[derive(Clone, Debug, Serialize)]
+pub struct Sweep {}
+
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+pub struct Swept {
+    pub lapsed: u32,
+    /// Jobs that have ended, or that have a file's worth of records for the store.
+    pub to_archive: Vec<JobId>,
+}

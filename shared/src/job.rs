@@ -1,0 +1,135 @@
+//! What a job is asked to do, and how far it has come.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::budget::Limits;
+use crate::record::{Outcome, Reason};
+use crate::scope::Scope;
+use crate::{JobId, Time};
+
+/// A job's options. They never change once it has started.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct JobSpec {
+    /// `None` follows links to any depth.
+    pub depth: Option<u32>,
+    pub scope: Scope,
+    pub include: Vec<String>,
+    pub exclude: Vec<String>,
+    pub max_pages: Option<u64>,
+    pub priority: i32,
+    pub no_bodies: bool,
+    /// For each domain, on top of the domain's own budget.
+    pub limits: Limits,
+    pub contact: Option<String>,
+    /// The seeds' hosts pass the address guard.
+    pub trust_seeds: bool,
+}
+
+impl JobSpec {
+    pub fn follows_links_at(&self, depth: u32) -> bool {
+        self.depth.is_none_or(|deepest| depth < deepest)
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum JobState {
+    #[default]
+    Running,
+    Paused,
+    Done,
+    Cancelled,
+}
+
+impl JobState {
+    pub fn has_ended(self) -> bool {
+        matches!(self, Self::Done | Self::Cancelled)
+    }
+}
+
+impl fmt::Display for JobState {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+/// What kept a job from taking all of its URLs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum StoppedBy {
+    MaxPages,
+    IntakeInterrupted,
+    RedisFull,
+}
+
+/// A job as the frontier keeps it, and as the store keeps it once it has ended.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Job {
+    pub id: JobId,
+    pub state: JobState,
+    /// No more seeds will come.
+    pub sealed: bool,
+    pub stopped_by: Option<StoppedBy>,
+    pub created: Time,
+    pub ended: Option<Time>,
+    /// When it last began to run, and how many URLs had settled by then.
+    pub pace_from: (Time, u64),
+    pub rules: Rules,
+    pub counts: Counts,
+    pub problems: Vec<Problem>,
+}
+
+/// The options that the frontier itself acts on.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Rules {
+    pub priority: i32,
+    pub follows_links: bool,
+    pub max_pages: Option<u64>,
+    pub limits: Limits,
+}
+
+impl From<&JobSpec> for Rules {
+    fn from(spec: &JobSpec) -> Self {
+        let JobSpec { priority, max_pages, limits, .. } = *spec;
+        Self { priority, follows_links: spec.follows_links_at(0), max_pages, limits }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Counts {
+    /// Batches of seeds.
+    pub batches: u64,
+    pub accepted: u64,
+    /// Of `accepted`, the targets of redirects, which `max_pages` does not count.
+    pub redirected: u64,
+    pub settled: u64,
+    pub fetched: u64,
+    pub skipped: u64,
+    pub failed: u64,
+    /// Replies with a 2xx status.
+    pub pages: u64,
+    /// Body bytes, as they were sent.
+    pub bytes: u64,
+    /// Records that have moved to the store.
+    pub archived: u64,
+}
+
+impl Counts {
+    pub fn waiting(&self) -> u64 {
+        self.accepted - self.settled
+    }
+}
+
+/// The URLs of a job that were skipped or failed for one reason.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Problem {
+    pub outcome: Outcome,
+    pub reason: Reason,
+    pub count: u64,
+    /// The first of them, and what happened to it.
+    pub example: String,
+}

@@ -1,0 +1,76 @@
+//! A scheduler's or a worker's place in the fleet.
+
+use std::time::Duration;
+
+use tokio::sync::watch;
+
+use crate::frontier::steps::{Beat, Join, Role};
+use crate::{Fault, Outage, Services, Token};
+
+const BEAT_EVERY: Duration = Duration::from_secs(2);
+
+pub struct Member {
+    services: Services,
+    id: Token,
+    role: Role,
+}
+
+impl Member {
+    /// Waits for the frontier and the store.
+    pub async fn join(services: &Services, role: Role) -> Result<Self, Fault> {
+        let member = Self { services: services.clone(), id: Token::generate(), role };
+        member.bind().await?;
+        for warning in services.frontier.warnings().await {
+            tracing::warn!("{warning}");
+        }
+        Ok(member)
+    }
+
+    async fn bind(&self) -> Result<(), Fault> {
+        let Services { settings, frontier, store, .. } = &self.services;
+        let outage = Outage::of("Redis and the store");
+        outage
+            .outlast(|| async {
+                self.services.check_store().await?;
+                let id = store.create().await?;
+                let returning = settings.is_fleet() && store.has_served(&settings.namespace).await?;
+                let budgets = (self.role == Role::Scheduler).then(|| settings.budgets());
+                let joined = frontier.run(Join { store: id.clone(), returning, budgets }).await?;
+                if joined.store != id {
+                    return Err(self.services.wrong_store(&joined.store));
+                } else if joined.data_lost {
+                    tracing::error!(
+                        "Redis has lost its data: unfinished jobs and `mosey domain` orders are gone. \
+                     The records already in the store can still be exported."
+                    );
+                }
+                if settings.is_fleet() && !returning {
+                    store.mark_served(&settings.namespace).await?;
+                }
+                Ok(())
+            })
+            .await
+    }
+
+    /// Says that it lives, with the capacity that it has now, until that has no sender. Then it leaves.
+    pub async fn stay(&self, mut capacity: watch::Receiver<Option<u32>>) -> Result<(), Fault> {
+        let beat = |capacity| Beat { member: self.id.clone(), role: self.role, capacity };
+        let mut ending = capacity.clone();
+        let stay = async {
+            loop {
+                let current = *capacity.borrow_and_update();
+                if !self.services.frontier.insist(beat(current)).await? {
+                    self.bind().await?;
+                }
+                let _ = tokio::time::timeout(BEAT_EVERY, capacity.changed()).await;
+            }
+        };
+        tokio::select! {
+            failed = stay => return failed,
+            () = async { while ending.changed().await.is_ok() {} } => {}
+        }
+        // If this is lost, the member lapses.
+        let _ = self.services.frontier.run(beat(None)).await;
+        Ok(())
+    }
+}

@@ -1,0 +1,89 @@
+//! The work queue: hands tickets from schedulers to workers. It never holds a long wait, and a lost
+//! message costs only the time that its ticket takes to lapse.
+
+mod channel;
+mod rabbitmq;
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use serde::{Deserialize, Serialize};
+
+use crate::settings::AmqpAddress;
+use crate::{Domain, Fault, JobId, Ticket};
+
+const FORMAT: u32 = 1;
+
+/// A worker needs only the ticket. The rest is for whoever looks into the queue.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Message {
+    pub ticket: Ticket,
+    pub job: JobId,
+    pub domain: Domain,
+    pub url: String,
+}
+
+#[derive(Serialize)]
+struct Versioned<'a> {
+    version: u32,
+    #[serde(flatten)]
+    message: &'a Message,
+}
+
+impl Message {
+    pub fn encode(&self) -> Vec<u8> {
+        serde_json::to_vec(&Versioned { version: FORMAT, message: self }).expect("a message is plain data")
+    }
+
+    pub fn decode(bytes: &[u8]) -> Result<Self, Fault> {
+        crate::fault::read_versioned("a queued message", bytes, FORMAT)
+    }
+}
+
+#[async_trait]
+pub trait WorkQueue: Send + Sync {
+    async fn publisher(&self) -> Result<Box<dyn Publisher>, Fault>;
+
+    /// At most `prefetch` deliveries are unacknowledged at once.
+    async fn subscribe(&self, prefetch: u16) -> Result<Box<dyn Subscription>, Fault>;
+}
+
+#[async_trait]
+pub trait Publisher: Send {
+    /// Returns once the queue has them all. After a failure the publisher is of no more use.
+    async fn publish(&mut self, messages: Vec<Message>) -> Result<(), Fault>;
+
+    /// Returns when a new publisher is worth trying.
+    async fn close(self: Box<Self>) {}
+}
+
+#[async_trait]
+pub trait Subscription: Send {
+    /// Safe to cancel. After a failure the subscription is of no more use.
+    async fn next(&mut self) -> Result<Delivery, Fault>;
+
+    /// Takes no more, and leaves what has not been acknowledged to the other workers.
+    async fn close(self: Box<Self>) {}
+}
+
+pub struct Delivery {
+    pub message: Message,
+    acker: Option<lapin::Acker>,
+}
+
+impl Delivery {
+    /// A failure needs no answer: the message comes again, and its ticket is then stale.
+    pub async fn acknowledge(self) {
+        if let Some(acker) = self.acker {
+            let _ = tokio::time::timeout(rabbitmq::TIMEOUT, acker.ack(Default::default())).await;
+        }
+    }
+}
+
+pub fn rabbitmq(address: &AmqpAddress, namespace: &str) -> Arc<dyn WorkQueue> {
+    Arc::new(rabbitmq::RabbitMq { address: address.clone(), namespace: namespace.into() })
+}
+
+pub fn in_process() -> Arc<dyn WorkQueue> {
+    Arc::new(channel::Channel::new())
+}

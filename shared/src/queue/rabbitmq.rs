@@ -1,0 +1,218 @@
+//! The work queue of a fleet: a topic exchange into a quorum queue, with a dead-letter queue.
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use futures_util::StreamExt;
+use lapin::options::{BasicPublishOptions, BasicRejectOptions, ExchangeDeclareOptions, QueueDeclareOptions};
+use lapin::protocol::{AMQPErrorKind, AMQPHardError, AMQPSoftError};
+use lapin::types::{AMQPValue, FieldTable, ShortString};
+use lapin::{
+    BasicProperties, Channel, Confirmation, Connection, ConnectionProperties, Consumer, ErrorKind,
+    ExchangeKind,
+};
+
+use super::{Delivery, Message, Publisher, Subscription, WorkQueue};
+use crate::Fault;
+use crate::settings::AmqpAddress;
+
+/// A broker that an alarm blocks, or a black-holed connection, says nothing at all.
+pub(super) const TIMEOUT: Duration = Duration::from_secs(5);
+const HEARTBEAT_SECONDS: u16 = 5;
+const LANE: &str = "http";
+const DEAD_LETTERS_KEPT: i64 = 10_000;
+
+#[derive(Clone)]
+pub(super) struct RabbitMq {
+    pub address: AmqpAddress,
+    pub namespace: String,
+}
+
+/// Publishing and consuming have one each: an alarm blocks all that a publisher's connection writes.
+struct Session {
+    broker: RabbitMq,
+    connection: Connection,
+    channel: Channel,
+}
+
+struct Consuming {
+    session: Session,
+    consumer: Consumer,
+}
+
+impl Session {
+    async fn hang_up(&self) {
+        let _ =
+            tokio::time::timeout(Duration::from_secs(1), self.connection.close(200, "leaving".into())).await;
+    }
+}
+
+impl RabbitMq {
+    fn name(&self, part: &str) -> ShortString {
+        format!("{}.{part}", self.namespace).into()
+    }
+
+    async fn open(&self) -> lapin::Result<Session> {
+        let mut uri = self.address.uri.clone();
+        uri.query.heartbeat.get_or_insert(HEARTBEAT_SECONDS);
+        uri.query.connection_timeout.get_or_insert(TIMEOUT.as_secs() * 1000);
+        let properties = ConnectionProperties::default().with_connection_name("mosey".into());
+        let connection = Connection::connect_uri(uri, properties).await?;
+        let channel = connection.create_channel().await?;
+        self.declare(&channel).await?;
+        Ok(Session { broker: self.clone(), connection, channel })
+    }
+
+    async fn declare(&self, channel: &Channel) -> lapin::Result<()> {
+        let text = |text: &str| AMQPValue::LongString(text.into());
+        let dead = [("x-max-length", AMQPValue::LongLongInt(DEAD_LETTERS_KEPT))];
+        let lane = [
+            ("x-queue-type", text("quorum")),
+            ("x-dead-letter-exchange", text("")),
+            ("x-dead-letter-routing-key", text(self.name("dead").as_str())),
+            // From 4.0 the default is 20, and a lost connection counts for all that it had prefetched.
+            ("x-delivery-limit", AMQPValue::LongLongInt(1_000_000)),
+        ];
+        for (queue, arguments) in [("dead", &dead[..]), (LANE, &lane)] {
+            let mut table = FieldTable::default();
+            for (name, value) in arguments {
+                table.insert((*name).into(), value.clone());
+            }
+            channel.queue_declare(self.name(queue), QueueDeclareOptions::durable(), table).await?;
+        }
+        let durable = ExchangeDeclareOptions { durable: true, ..Default::default() };
+        channel
+            .exchange_declare(self.name("urls"), ExchangeKind::Topic, durable, FieldTable::default())
+            .await?;
+        let pattern = format!("{LANE}.#").into();
+        channel
+            .queue_bind(
+                self.name(LANE),
+                self.name("urls"),
+                pattern,
+                Default::default(),
+                FieldTable::default(),
+            )
+            .await
+    }
+
+    async fn within_timeout<T>(&self, work: impl Future<Output = lapin::Result<T>>) -> Result<T, Fault> {
+        let silent = || self.unavailable("no answer in 5 s, as during a memory or disk alarm");
+        tokio::time::timeout(TIMEOUT, work).await.map_err(|_| silent())?.map_err(|error| self.fault(&error))
+    }
+
+    fn fault(&self, error: &lapin::Error) -> Fault {
+        let ErrorKind::ProtocolError(refusal) = error.kind() else { return self.unavailable(error) };
+        let advice = match refusal.kind() {
+            AMQPErrorKind::Soft(AMQPSoftError::ACCESSREFUSED) => "check the user name and password in `amqp`",
+            AMQPErrorKind::Hard(AMQPHardError::NOTALLOWED) => "check the vhost in `amqp`",
+            AMQPErrorKind::Soft(AMQPSoftError::PRECONDITIONFAILED) => {
+                "delete that queue, or choose another `namespace`"
+            }
+            _ => return self.unavailable(error),
+        };
+        Fault::Fatal(format!("RabbitMQ at {} refused ({}): {advice}", self.address, refusal.get_message()))
+    }
+
+    fn unavailable(&self, why: impl std::fmt::Display) -> Fault {
+        let address = &self.address;
+        Fault::Unavailable(format!(
+            "cannot use RabbitMQ at {address} ({why}): check that it runs, and the `amqp` setting"
+        ))
+    }
+}
+
+#[async_trait]
+impl WorkQueue for RabbitMq {
+    async fn publisher(&self) -> Result<Box<dyn Publisher>, Fault> {
+        self.within_timeout(async {
+            let session = self.open().await?;
+            session.channel.confirm_select(Default::default()).await?;
+            Ok(Box::new(session) as Box<dyn Publisher>)
+        })
+        .await
+    }
+
+    async fn subscribe(&self, prefetch: u16) -> Result<Box<dyn Subscription>, Fault> {
+        self.within_timeout(async {
+            let session = self.open().await?;
+            let channel = &session.channel;
+            channel.basic_qos(prefetch, Default::default()).await?;
+            let consumer = channel
+                .basic_consume(self.name(LANE), "".into(), Default::default(), FieldTable::default())
+                .await?;
+            Ok(Box::new(Consuming { session, consumer }) as Box<dyn Subscription>)
+        })
+        .await
+    }
+}
+
+/// Cut to the 255 bytes that AMQP allows. A domain is ASCII.
+fn routing_key(message: &Message) -> ShortString {
+    let mut key = format!("{LANE}.{}", message.domain);
+    key.truncate(255);
+    key.into()
+}
+
+#[async_trait]
+impl Publisher for Session {
+    async fn publish(&mut self, messages: Vec<Message>) -> Result<(), Fault> {
+        let options = BasicPublishOptions { mandatory: true, immediate: false };
+        let properties =
+            BasicProperties::default().with_content_type("application/json".into()).with_delivery_mode(2);
+        let publish = async |message: &Message| {
+            let (exchange, key) = (self.broker.name("urls"), routing_key(message));
+            self.channel
+                .basic_publish(exchange, key, options, &message.encode(), properties.clone())
+                .await?
+                .await
+        };
+        let confirms = futures_util::future::try_join_all(messages.iter().map(publish));
+        // An `Ack` that carries the message means that no queue took it.
+        if self
+            .broker
+            .within_timeout(confirms)
+            .await?
+            .iter()
+            .all(|confirm| matches!(confirm, Confirmation::Ack(None)))
+        {
+            Ok(())
+        } else {
+            Err(self.broker.unavailable("the queue did not take a message"))
+        }
+    }
+
+    async fn close(self: Box<Self>) {
+        // A blocked connection cannot be closed, and each new one would be blocked beside it.
+        while self.connection.status().blocked() && self.connection.status().connected() {
+            tokio::time::sleep(Duration::from_millis(250)).await;
+        }
+        self.hang_up().await;
+    }
+}
+
+#[async_trait]
+impl Subscription for Consuming {
+    async fn next(&mut self) -> Result<Delivery, Fault> {
+        let broker = &self.session.broker;
+        loop {
+            let delivery =
+                self.consumer.next().await.ok_or_else(|| broker.unavailable("the queue was deleted"))?;
+            // Whatever ended a subscription that once worked, a new one may work.
+            let delivery = delivery.map_err(|error| broker.unavailable(error))?;
+            match Message::decode(&delivery.data) {
+                Ok(message) => return Ok(Delivery { message, acker: Some(delivery.acker) }),
+                Err(why) => {
+                    tracing::warn!("set a message aside in {}: {why}", broker.name("dead"));
+                    tokio::spawn(async move {
+                        delivery.acker.reject(BasicRejectOptions { requeue: false }).await
+                    });
+                }
+            }
+        }
+    }
+
+    async fn close(self: Box<Self>) {
+        self.session.hang_up().await;
+    }
+}

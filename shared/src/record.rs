@@ -1,0 +1,122 @@
+//! The one record that each URL of a job ends with.
+
+use std::fmt;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::Domain;
+use crate::task::Task;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Outcome {
+    Fetched,
+    Skipped,
+    Failed,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Reason {
+    Robots,
+    PrivateAddress,
+    NoContact,
+    Blocked,
+    TooLarge,
+    RobotsUnreachable,
+    TooManyRedirects,
+    Timeout,
+    Connection,
+    Dns,
+    Tls,
+    ServerError,
+    Refused,
+    BadReply,
+    WorkerLost,
+}
+
+impl Reason {
+    /// A rule skips a URL; anything else fails it.
+    pub fn outcome(self) -> Outcome {
+        match self {
+            Self::Robots | Self::PrivateAddress | Self::NoContact | Self::Blocked | Self::TooLarge => {
+                Outcome::Skipped
+            }
+            _ => Outcome::Failed,
+        }
+    }
+}
+
+impl fmt::Display for Outcome {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+impl fmt::Display for Reason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+/// Where in the store a reply lies: one gzip member of a WARC file.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct WarcLocation {
+    pub file: String,
+    pub offset: u64,
+    pub length: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Record {
+    pub url: String,
+    pub outcome: Outcome,
+    pub status: Option<u16>,
+    pub reason: Option<Reason>,
+    /// The reason in words, for people.
+    pub detail: Option<String>,
+    pub attempts: u32,
+    pub domain: Domain,
+    pub depth: u32,
+    pub referrer: Option<String>,
+    pub location: Option<String>,
+    pub fetched_at: Option<Timestamp>,
+    pub duration_ms: Option<u64>,
+    pub content_type: Option<String>,
+    pub size: Option<u64>,
+    pub digest: Option<String>,
+    pub title: Option<String>,
+    pub warc: Option<WarcLocation>,
+    pub trace_id: Option<String>,
+}
+
+impl Record {
+    /// A fetched URL's record, with nothing yet known of the reply.
+    pub fn of(task: &Task, domain: Domain) -> Self {
+        Self {
+            url: task.url.to_string(),
+            outcome: Outcome::Fetched,
+            status: task.status,
+            reason: None,
+            detail: None,
+            attempts: task.attempts,
+            domain,
+            depth: task.depth,
+            referrer: task.referrer(),
+            location: None,
+            fetched_at: None,
+            duration_ms: None,
+            content_type: None,
+            size: None,
+            digest: None,
+            title: None,
+            warc: None,
+            trace_id: None,
+        }
+    }
+
+    pub fn ended_by(self, reason: Reason, detail: impl Into<String>) -> Self {
+        Self { outcome: reason.outcome(), reason: Some(reason), detail: Some(detail.into()), ..self }
+    }
+}

@@ -1,0 +1,56 @@
+//! The three back ends that the settings choose.
+
+use std::sync::Arc;
+
+use crate::frontier::Frontier;
+use crate::frontier::steps::ReadFleet;
+use crate::queue::{self, WorkQueue};
+use crate::settings::{Settings, StoreAddress};
+use crate::store::Store;
+use crate::{Clock, Fault};
+
+#[derive(Clone)]
+pub struct Services {
+    pub settings: Arc<Settings>,
+    pub frontier: Frontier,
+    pub queue: Arc<dyn WorkQueue>,
+    pub store: Store,
+}
+
+impl Services {
+    /// Reaches no server yet. In embedded mode it creates the store.
+    pub async fn open(settings: Settings) -> Result<Self, Fault> {
+        let store = Store::at(&settings.store)?;
+        let (frontier, queue) = match (&settings.redis, &settings.amqp, &settings.store) {
+            (Some(redis), Some(amqp), _) => (
+                Frontier::redis(redis, &settings.namespace, Clock::Real),
+                queue::rabbitmq(amqp, &settings.namespace),
+            ),
+            (.., StoreAddress::Folder(folder)) => {
+                store.create().await?;
+                (Frontier::sqlite(&folder.join("frontier.sqlite"), Clock::Real)?, queue::in_process())
+            }
+            (.., StoreAddress::S3 { .. }) => {
+                return Err(Fault::Fatal("embedded mode needs a folder as its store".into()));
+            }
+        };
+        Ok(Self { settings: Arc::new(settings), frontier, queue, store })
+    }
+
+    /// Fails if the fleet is bound to a store other than the one in the settings.
+    pub async fn check_store(&self) -> Result<(), Fault> {
+        match self.frontier.run(ReadFleet {}).await?.store {
+            Some(bound) if self.store.id().await?.as_ref() != Some(&bound) => Err(self.wrong_store(&bound)),
+            _ => Ok(()),
+        }
+    }
+
+    pub(crate) fn wrong_store(&self, bound: &str) -> Fault {
+        Fault::Fatal(format!(
+            "{} is not the store of namespace `{}`, whose store.json has the id {bound}: \
+             set `store` to the one that the whole fleet shares, or choose another `namespace`",
+            self.store.address(),
+            self.settings.namespace,
+        ))
+    }
+}

@@ -1,0 +1,206 @@
+//! Reads the settings and says what is wrong with them, without showing a password.
+
+use std::collections::HashMap;
+use std::path::Path;
+use std::time::Duration;
+
+use config::{Config, ConfigError, Environment, Map, Source, Value};
+
+use super::Settings;
+use crate::Domain;
+
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct SettingsError(pub String);
+
+pub struct Loaded {
+    pub settings: Settings,
+    pub warnings: Vec<String>,
+}
+
+/// `file` is `--config`. Without it `mosey.toml` is read if it exists.
+pub fn load(
+    file: Option<&Path>,
+    variables: impl Iterator<Item = (String, String)>,
+) -> Result<Loaded, SettingsError> {
+    let path = file.unwrap_or(Path::new("mosey.toml"));
+    let text = match std::fs::read_to_string(path) {
+        Err(error) if file.is_none() && error.kind() == std::io::ErrorKind::NotFound => String::new(),
+        read => read.map_err(|error| SettingsError(format!("cannot read {}: {error}", path.display())))?,
+    };
+    parse(&path.display().to_string(), &text, variables)
+}
+
+fn parse(
+    name: &str,
+    text: &str,
+    variables: impl Iterator<Item = (String, String)>,
+) -> Result<Loaded, SettingsError> {
+    // The parser's own display quotes the line, which may hold a password.
+    let table: Map<String, Value> = toml::from_str(text).map_err(|error| {
+        let line = text[..error.span().map_or(0, |span| span.start)].matches('\n').count() + 1;
+        SettingsError(format!("{name}, line {line}: {}", error.message()))
+    })?;
+    let (_, unknown) =
+        read(Value::from(table.clone())).map_err(|error| SettingsError(format!("{name}: {error}")))?;
+    if let Some(key) = unknown.first() {
+        return Err(SettingsError(format!(
+            "{name}: unknown setting `{key}`; docs/settings.md lists them all"
+        )));
+    }
+    let variables = variables.filter(|(name, value)| name.starts_with("MOSEY_") && !value.is_empty());
+    let (settings, unknown) = with_variables(table, variables.collect())
+        .map_err(|error| SettingsError(format!("in a MOSEY_* variable: {error}")))?;
+    check(&settings).map_err(SettingsError)?;
+    let warn = |key: &String| {
+        format!("MOSEY_{} is not a setting, and is ignored", key.replace('.', "__").to_uppercase())
+    };
+    Ok(Loaded { settings, warnings: unknown.iter().map(warn).collect() })
+}
+
+/// The settings, and the keys that are none.
+fn read(tree: Value) -> Result<(Settings, Vec<String>), ConfigError> {
+    let mut unknown = Vec::new();
+    let settings = serde_ignored::deserialize(tree, |key| unknown.push(key.to_string()))?;
+    unknown.sort();
+    Ok((settings, unknown))
+}
+
+fn with_variables(
+    table: Map<String, Value>,
+    variables: HashMap<String, String>,
+) -> Result<(Settings, Vec<String>), ConfigError> {
+    let environment =
+        Environment::with_prefix("MOSEY").prefix_separator("_").separator("__").source(Some(variables));
+    let mut builder = Config::builder();
+    for (key, value) in table {
+        builder = builder.set_default(key, value)?;
+    }
+    for (key, value) in environment.collect()? {
+        builder = match key.as_str() {
+            "network.allow" => builder
+                .set_override(key, value.into_string()?.split(',').map(str::trim).collect::<Vec<_>>())?,
+            _ => builder.set_override(key, value)?,
+        };
+    }
+    read(builder.build()?.cache)
+}
+
+fn check(settings: &Settings) -> Result<(), String> {
+    let require = |holds: bool, otherwise: &str| if holds { Ok(()) } else { Err(otherwise.to_owned()) };
+    let is_word = |text: &str, others: &str| {
+        (1..=64).contains(&text.len())
+            && text.chars().all(|c| c.is_ascii_alphanumeric() || others.contains(c))
+    };
+    let Settings { fetch, retry, worker, .. } = settings;
+    require(
+        settings.redis.is_some() == settings.amqp.is_some(),
+        "`redis` and `amqp` go together: set both for a fleet, or neither to crawl in one process",
+    )?;
+    require(is_word(&settings.agent, "_-"), "`agent` must be one word of letters, digits, `_` and `-`")?;
+    require(
+        is_word(&settings.namespace, "_-.")
+            && !settings.namespace.starts_with('.')
+            && !settings.namespace.starts_with("amq."),
+        "`namespace` must be up to 64 letters, digits, `_`, `-` and `.`, and not start with `.` or `amq.`",
+    )?;
+    settings.contact.as_deref().map(check_contact).transpose().map_err(|why| format!("`contact` {why}"))?;
+    require(
+        (Duration::from_millis(1)..=Duration::from_hours(1)).contains(&fetch.timeout),
+        "`fetch.timeout` must be from 1ms to 1h",
+    )?;
+    require(fetch.max_body > 0, "`fetch.max_body` must be above zero")?;
+    require((1..=2000).contains(&worker.capacity), "`worker.capacity` must be from 1 to 2000")?;
+    require(
+        (Duration::from_millis(1)..=Duration::from_millis(900)).contains(&worker.permit_slack),
+        "`worker.permit_slack` must be from 1ms to 900ms",
+    )?;
+    for (name, backoff) in [("refused", retry.refused), ("transient", retry.transient)] {
+        require(
+            backoff.attempts > 0,
+            &format!("`retry.{name}.attempts` must be 1 or more: it counts the first try"),
+        )?;
+        for (key, span) in [("base", backoff.base), ("cap", backoff.cap)] {
+            require(
+                span <= Duration::from_hours(24 * 30),
+                &format!("`retry.{name}.{key}` must be at most 30days"),
+            )?;
+        }
+    }
+    settings.budget.check().map_err(|(key, why)| format!("`budget.{key}` {why}"))?;
+    for (name, limits) in &settings.domains {
+        let domain: Domain = name.parse().map_err(|why| format!("`domains.{name:?}`: {why}"))?;
+        require(
+            url::Host::parse(name).map_or(name.clone(), |host| host.to_string()).trim_matches(['[', ']'])
+                == domain.as_str(),
+            &format!(
+                "`domains.{name:?}`: a budget belongs to a whole domain, so write [domains.\"{domain}\"]"
+            ),
+        )?;
+        limits.check().map_err(|(key, why)| format!("`domains.{name:?}.{key}` {why}"))?;
+    }
+    Ok(())
+}
+
+/// A contact goes into a comment of the User-Agent header.
+pub fn check_contact(contact: &str) -> Result<String, &'static str> {
+    let fits = |c: char| (c == ' ' || c.is_ascii_graphic()) && !"()\\".contains(c);
+    if contact.len() <= 200 && contact.chars().all(fits) && (contact.contains('@') || contact.contains('.')) {
+        Ok(contact.trim().into())
+    } else {
+        Err(
+            "must be an e-mail address or a URL at which a site's owner reaches you, in ASCII and without parentheses",
+        )
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::budget::Budget;
+
+    fn parsed(text: &str, variables: &[(&str, &str)]) -> Result<Loaded, SettingsError> {
+        parse("mosey.toml", text, variables.iter().map(|(name, value)| ((*name).into(), (*value).into())))
+    }
+
+    #[test]
+    fn variables_outrank_the_file_and_a_domain_inherits_the_rest() {
+        let text = "\u{feff}[budget]\r\nrate = 2\r\nburst = 3\r\n[domains.\"Example.org\"]\r\nconcurrency = 1\r\n\
+                    [retry.refused]\nbase = '5s'\n[network]\nhosts = { 'WWW.a.test' = '127.0.0.1' }";
+        let variables =
+            [("MOSEY_BUDGET__RATE", "0.5"), ("MOSEY_NETWORK__ALLOW", "10.0.0.0/8, ::1"), ("MOSEY_PORT", "1")];
+        let Loaded { settings, warnings } = parsed(text, &variables).unwrap();
+        let own = settings.budgets().domains[&"example.org".parse().unwrap()];
+        assert_eq!(own, Budget { rate: 0.5, burst: 3, concurrency: 1 });
+        assert_eq!((settings.retry.refused.base.as_secs(), settings.retry.refused.attempts), (5, 4));
+        assert_eq!(settings.network.allow.len(), 2);
+        assert!(settings.network.hosts.contains_key("www.a.test"));
+        assert_eq!(warnings, ["MOSEY_PORT is not a setting, and is ignored"]);
+    }
+
+    #[test]
+    fn a_wrong_setting_is_named_and_no_password_is_shown() {
+        for (text, named) in [
+            ("[budget]\nrat = 2", "`budget.rat`"),
+            ("[retry.refused]\nbass = '1s'", "`retry.refused.bass`"),
+            ("[budget]\nrate = 0", "`budget.rate`"),
+            ("[budget]\nrate = nan", "`budget.rate`"),
+            ("[budget]\nrate = 'fast'", "budget.rate"),
+            ("[budget]\nburst = -1", "budget.burst"),
+            ("[fetch]\ntimeout = 30", "fetch.timeout"),
+            ("[fetch]\nmax_body = 'big'", "fetch.max_body"),
+            ("[network]\nallow = ['10.0.0.0/33']", "network.allow"),
+            ("[domains.'www.example.org']\nrate = 1", "[domains.\"example.org\"]"),
+            ("contact = \"a@b.c\\r\\nX: y\"", "`contact`"),
+            ("redis = 'redis://:hunter2@127.0.0.1'", "`amqp`"),
+            ("\nredis = \"redis://:hunter2@127.0.0.1", "line 2"),
+            ("redis = 'http://:hunter2@127.0.0.1'", "redis"),
+            ("redis = 'redis://:hunter2/x@127.0.0.1'", "redis"),
+            ("amqp = 'amqp://guest:hunter2@127.0.0.1:port'", "amqp"),
+            ("store = 'gs://bucket'", "store"),
+        ] {
+            let message = parsed(text, &[]).err().unwrap().0;
+            assert!(message.contains(named) && !message.contains("hunter2"), "{text:?} gave {message:?}");
+        }
+    }
+}

@@ -1,0 +1,194 @@
+//! The settings file, with `MOSEY_*` variables over it.
+
+mod load;
+mod servers;
+
+use std::collections::BTreeMap;
+use std::net::IpAddr;
+use std::time::Duration;
+
+use ipnet::IpNet;
+use serde::de::Error as _;
+use serde::{Deserialize, Deserializer};
+
+pub use self::load::{Loaded, SettingsError, check_contact, load};
+pub(crate) use self::servers::RedisTopology;
+pub use self::servers::{AmqpAddress, RedisAddress, StoreAddress};
+use crate::Domain;
+use crate::budget::{Budget, Budgets, Limits};
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default)]
+pub struct Settings {
+    pub contact: Option<String>,
+    pub agent: String,
+    pub store: StoreAddress,
+    pub namespace: String,
+    pub redis: Option<RedisAddress>,
+    pub amqp: Option<AmqpAddress>,
+    pub budget: Limits,
+    pub domains: BTreeMap<String, Limits>,
+    pub retry: Retry,
+    pub fetch: Fetch,
+    pub network: Network,
+    pub worker: Worker,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            contact: None,
+            agent: "mosey".into(),
+            store: StoreAddress::Folder("mosey-data".into()),
+            namespace: "mosey".into(),
+            redis: None,
+            amqp: None,
+            budget: Limits::default(),
+            domains: BTreeMap::new(),
+            retry: Retry::default(),
+            fetch: Fetch::default(),
+            network: Network::default(),
+            worker: Worker::default(),
+        }
+    }
+}
+
+impl Settings {
+    pub fn is_fleet(&self) -> bool {
+        self.redis.is_some()
+    }
+
+    pub fn budgets(&self) -> Budgets {
+        let default = self.budget.over(Budget::default());
+        let own =
+            |(name, limits): (&String, &Limits)| Some((name.parse::<Domain>().ok()?, limits.over(default)));
+        Budgets { default, domains: self.domains.iter().filter_map(own).collect() }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(default)]
+pub struct Retry {
+    #[serde(deserialize_with = "duration")]
+    pub patience: Duration,
+    #[serde(deserialize_with = "refused")]
+    pub refused: Backoff,
+    #[serde(deserialize_with = "transient")]
+    pub transient: Backoff,
+}
+
+impl Default for Retry {
+    fn default() -> Self {
+        Self {
+            patience: Duration::from_hours(24),
+            refused: Backoff { base: Duration::from_secs(60), cap: Duration::from_hours(1), attempts: 4 },
+            transient: Backoff { base: Duration::from_secs(1), cap: Duration::from_secs(60), attempts: 6 },
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Backoff {
+    pub base: Duration,
+    pub cap: Duration,
+    /// The first try counts.
+    pub attempts: u32,
+}
+
+fn refused<'de, D: Deserializer<'de>>(from: D) -> Result<Backoff, D::Error> {
+    backoff(from, Retry::default().refused)
+}
+
+fn transient<'de, D: Deserializer<'de>>(from: D) -> Result<Backoff, D::Error> {
+    backoff(from, Retry::default().transient)
+}
+
+fn backoff<'de, D: Deserializer<'de>>(from: D, default: Backoff) -> Result<Backoff, D::Error> {
+    #[derive(Deserialize)]
+    struct Written {
+        base: Option<Span>,
+        cap: Option<Span>,
+        attempts: Option<u32>,
+    }
+    #[derive(Deserialize)]
+    struct Span(#[serde(deserialize_with = "duration")] Duration);
+
+    let Written { base, cap, attempts } = Written::deserialize(from)?;
+    let (base, cap) = (base.map_or(default.base, |span| span.0), cap.map_or(default.cap, |span| span.0));
+    Ok(Backoff { base, cap, attempts: attempts.unwrap_or(default.attempts) })
+}
+
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(default)]
+pub struct Fetch {
+    #[serde(deserialize_with = "duration")]
+    pub timeout: Duration,
+    #[serde(deserialize_with = "size")]
+    pub max_body: u64,
+}
+
+impl Default for Fetch {
+    fn default() -> Self {
+        Self { timeout: Duration::from_secs(30), max_body: 32 << 20 }
+    }
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Network {
+    #[serde(deserialize_with = "ranges")]
+    pub allow: Vec<IpNet>,
+    #[serde(deserialize_with = "hosts")]
+    pub hosts: BTreeMap<String, IpAddr>,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(default)]
+pub struct Worker {
+    /// URLs that one worker holds at once.
+    pub capacity: u16,
+    /// A permit that is this late is void.
+    #[serde(deserialize_with = "duration")]
+    pub permit_slack: Duration,
+}
+
+impl Default for Worker {
+    fn default() -> Self {
+        Self { capacity: 1000, permit_slack: Duration::from_millis(50) }
+    }
+}
+
+/// For a setting or a flag.
+pub fn parse_duration(text: &str) -> Result<Duration, String> {
+    humantime::parse_duration(text).map_err(|_| {
+        format!("{text:?} is not a duration: write it with a unit, as in \"500ms\", \"30s\" or \"12h\"")
+    })
+}
+
+fn duration<'de, D: Deserializer<'de>>(from: D) -> Result<Duration, D::Error> {
+    parse_duration(&String::deserialize(from)?).map_err(D::Error::custom)
+}
+
+fn size<'de, D: Deserializer<'de>>(from: D) -> Result<u64, D::Error> {
+    let text = String::deserialize(from)?;
+    let size = text.parse::<bytesize::ByteSize>().map(|size| size.0);
+    size.map_err(|_| D::Error::custom(format!("{text:?} is not a size, such as \"32MiB\"")))
+}
+
+fn ranges<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<IpNet>, D::Error> {
+    let range = |text: &String| {
+        let range = text.parse().or_else(|_| text.parse::<IpAddr>().map(IpNet::from));
+        range.map_err(|_| {
+            D::Error::custom(format!("{text:?} is not an address range, such as \"10.1.0.0/16\""))
+        })
+    };
+    Vec::<String>::deserialize(from)?.iter().map(range).collect()
+}
+
+fn hosts<'de, D: Deserializer<'de>>(from: D) -> Result<BTreeMap<String, IpAddr>, D::Error> {
+    let entry = |(name, address): (String, String)| match (url::Host::parse(&name), address.parse()) {
+        (Ok(host), Ok(address)) => Ok((host.to_string(), address)),
+        _ => Err(D::Error::custom(format!("{name:?} = {address:?} is not a host name and an IP address"))),
+    };
+    BTreeMap::<String, String>::deserialize(from)?.into_iter().map(entry).collect()
+}

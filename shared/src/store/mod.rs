@@ -1,0 +1,196 @@
+//! The store: bodies in WARC files, and the records and summaries of jobs.
+//!
+//! ```text
+//! store.json                           the store's id and format version
+//! fleets/<namespace>                   there once a namespace has used this store
+//! warc/<uuid>.warc.gz                  replies, each a gzip member
+//! open/<uuid>                          there while that WARC file is being written
+//! jobs/<id>/records-<number>.jsonl.gz  1,000 records from that number on; the last file has fewer
+//! jobs/<id>/job.json                   the job's options and counts, once it has ended
+//! ```
+
+mod folder;
+mod s3;
+
+use std::io::{Read, Write};
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use flate2::Compression;
+use serde::{Deserialize, Serialize};
+use tempfile::SpooledTempFile;
+
+use crate::fault::read_versioned;
+use crate::job::{Job, JobSpec};
+use crate::record::WarcLocation;
+use crate::settings::StoreAddress;
+use crate::{Fault, JobId};
+
+const FORMAT: u32 = 1;
+
+/// Bytes that move from memory to a temporary file once they are many.
+pub type Spool = SpooledTempFile;
+
+pub fn spool() -> Spool {
+    SpooledTempFile::new(256 << 10)
+}
+
+#[async_trait]
+trait Objects: Send + Sync {
+    /// Durable, and whole or not at all. Without `replace`, an object that exists stays.
+    async fn put(&self, name: &str, bytes: Vec<u8>, replace: bool) -> std::io::Result<()>;
+
+    async fn get(&self, name: &str, range: Option<Range<u64>>) -> std::io::Result<Option<Vec<u8>>>;
+
+    async fn folders_in(&self, name: &str) -> std::io::Result<Vec<String>>;
+
+    fn warc_writer(self: Arc<Self>) -> Box<dyn WarcWriter>;
+}
+
+#[async_trait]
+pub trait WarcWriter: Send {
+    /// Makes the gzip members durable, one after the other. Returns their file and the first one's offset.
+    async fn commit(&mut self, members: &mut Vec<Spool>) -> std::io::Result<(String, u64)>;
+
+    /// The least time from one commit to the next.
+    fn interval(&self) -> Duration;
+}
+
+#[derive(Clone)]
+pub struct Store {
+    objects: Arc<dyn Objects>,
+    address: StoreAddress,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Identity {
+    version: u32,
+    id: String,
+}
+
+/// What is kept of a job that has ended.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Summary {
+    version: u32,
+    pub spec: JobSpec,
+    pub job: Job,
+}
+
+impl Store {
+    /// Touches nothing yet.
+    pub fn at(address: &StoreAddress) -> Result<Self, Fault> {
+        let objects: Arc<dyn Objects> = match address {
+            StoreAddress::Folder(path) => Arc::new(folder::Folder::new(path.clone())),
+            StoreAddress::S3 { bucket, prefix } => Arc::new(
+                s3::S3::new(bucket, prefix)
+                    .map_err(|error| Fault::Fatal(format!("cannot use {address}: {error}")))?,
+            ),
+        };
+        Ok(Self { objects, address: address.clone() })
+    }
+
+    pub fn address(&self) -> &StoreAddress {
+        &self.address
+    }
+
+    pub fn fault(&self, error: std::io::Error) -> Fault {
+        Fault::Unavailable(format!("cannot use the store at {}: {error}", self.address))
+    }
+
+    async fn get(&self, name: &str) -> Result<Option<Vec<u8>>, Fault> {
+        self.objects.get(name, None).await.map_err(|error| self.fault(error))
+    }
+
+    async fn put(&self, name: &str, bytes: Vec<u8>, replace: bool) -> Result<(), Fault> {
+        self.objects.put(name, bytes, replace).await.map_err(|error| self.fault(error))
+    }
+
+    /// `None` if nothing has been stored here yet.
+    pub async fn id(&self) -> Result<Option<String>, Fault> {
+        let read = |json: Vec<u8>| read_versioned(&format!("the store at {}", self.address), &json, FORMAT);
+        Ok(self.get("store.json").await?.map(read).transpose()?.map(|identity: Identity| identity.id))
+    }
+
+    pub async fn create(&self) -> Result<String, Fault> {
+        if let Some(id) = self.id().await? {
+            return Ok(id);
+        }
+        let identity = Identity { version: FORMAT, id: uuid::Uuid::new_v4().to_string() };
+        self.put("store.json", to_json(&identity), false).await?;
+        // Another process may have been first.
+        self.id().await?.ok_or_else(|| self.fault(std::io::ErrorKind::NotFound.into()))
+    }
+
+    pub(crate) async fn has_served(&self, namespace: &str) -> Result<bool, Fault> {
+        Ok(self.get(&format!("fleets/{namespace}")).await?.is_some())
+    }
+
+    pub(crate) async fn mark_served(&self, namespace: &str) -> Result<(), Fault> {
+        self.put(&format!("fleets/{namespace}"), namespace.into(), true).await
+    }
+
+    /// Oldest first.
+    pub async fn jobs(&self) -> Result<Vec<JobId>, Fault> {
+        let names = self.objects.folders_in("jobs").await.map_err(|error| self.fault(error))?;
+        let mut jobs: Vec<JobId> = names.iter().filter_map(|name| name.parse().ok()).collect();
+        jobs.sort();
+        Ok(jobs)
+    }
+
+    pub async fn summary(&self, job: &JobId) -> Result<Option<Summary>, Fault> {
+        let name = format!("jobs/{job}/job.json");
+        self.get(&name).await?.map(|json| read_versioned(&name, &json, FORMAT)).transpose()
+    }
+
+    pub async fn put_summary(&self, spec: JobSpec, job: Job) -> Result<(), Fault> {
+        let name = format!("jobs/{}/job.json", job.id);
+        self.put(&name, to_json(&Summary { version: FORMAT, spec, job }), true).await
+    }
+
+    /// The file that starts at record number `first`, as JSON Lines.
+    pub async fn records(&self, job: &JobId, first: u64) -> Result<Option<String>, Fault> {
+        let name = records_name(job, first);
+        let Some(packed) = self.get(&name).await? else { return Ok(None) };
+        let mut lines = String::new();
+        let read = flate2::read::GzDecoder::new(&packed[..]).read_to_string(&mut lines);
+        read.map(|_| Some(lines))
+            .map_err(|error| Fault::Fatal(format!("{name} in the store is damaged: {error}")))
+    }
+
+    /// A file's content depends only on its name, so two schedulers may write it at once.
+    pub async fn put_records(&self, job: &JobId, first: u64, lines: &[String]) -> Result<(), Fault> {
+        let mut packed = flate2::write::GzEncoder::new(Vec::new(), Compression::new(2));
+        let packed = packed.write_all((lines.join("\n") + "\n").as_bytes()).and_then(|()| packed.finish());
+        self.put(&records_name(job, first), packed.map_err(|error| self.fault(error))?, true).await
+    }
+
+    pub fn warc_writer(&self) -> Box<dyn WarcWriter> {
+        self.objects.clone().warc_writer()
+    }
+
+    /// Mends the WARC files of writers that were killed. On S3 a file is whole or absent.
+    pub async fn mend(&self) -> Result<(), Fault> {
+        let StoreAddress::Folder(root) = self.address.clone() else { return Ok(()) };
+        folder::blocking(move || folder::mend_abandoned_files(&root)).await.map_err(|error| self.fault(error))
+    }
+
+    pub async fn warc_member(&self, at: &WarcLocation) -> Result<Vec<u8>, Fault> {
+        let member = self.objects.get(&at.file, Some(at.offset..at.offset + at.length)).await;
+        let gone = || Fault::Fatal(format!("{} is missing from the store at {}", at.file, self.address));
+        member.map_err(|error| self.fault(error))?.ok_or_else(gone)
+    }
+}
+
+fn records_name(job: &JobId, first: u64) -> String {
+    format!("jobs/{job}/records-{first:012}.jsonl.gz")
+}
+
+fn new_warc_name() -> String {
+    format!("warc/{}.warc.gz", uuid::Uuid::now_v7())
+}
+
+fn to_json(value: &impl Serialize) -> Vec<u8> {
+    serde_json::to_vec_pretty(value).expect("plain data")
+}

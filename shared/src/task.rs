@@ -1,0 +1,103 @@
+//! A URL on its way through the frontier.
+
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+use url::Url;
+
+use crate::Fault;
+
+/// Millions of these wait in Redis, hence the one-letter names and the omitted defaults.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Task {
+    #[serde(rename = "u")]
+    pub url: Url,
+    #[serde(rename = "d", default, skip_serializing_if = "is_default")]
+    pub depth: u32,
+    /// How many bytes the referrer shares with `url`, and the rest of it.
+    #[serde(rename = "r", default, skip_serializing_if = "is_default")]
+    referrer: Option<(usize, String)>,
+    /// Redirects that led here.
+    #[serde(rename = "h", default, skip_serializing_if = "is_default")]
+    pub hops: u32,
+    #[serde(rename = "a", default, skip_serializing_if = "is_default")]
+    pub attempts: u32,
+    /// Of `attempts`, those that count against `retry.refused`.
+    #[serde(rename = "f", default, skip_serializing_if = "is_default")]
+    pub refusals: u32,
+    /// Of `attempts`, those that count against `retry.transient`.
+    #[serde(rename = "t", default, skip_serializing_if = "is_default")]
+    pub transients: u32,
+    /// Of the latest attempt.
+    #[serde(rename = "s", default, skip_serializing_if = "is_default")]
+    pub status: Option<u16>,
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
+impl Task {
+    pub fn seed(url: Url) -> Self {
+        Self { url, depth: 0, referrer: None, hops: 0, attempts: 0, refusals: 0, transients: 0, status: None }
+    }
+
+    pub fn link(&self, url: Url) -> Self {
+        Self { depth: self.depth + 1, ..self.lead_to(url) }
+    }
+
+    pub fn redirect(&self, url: Url) -> Self {
+        Self { depth: self.depth, hops: self.hops + 1, ..self.lead_to(url) }
+    }
+
+    fn lead_to(&self, url: Url) -> Self {
+        // A parsed URL is ASCII, so any offset is a character boundary.
+        let from = self.url.as_str();
+        let shared = from.bytes().zip(url.as_str().bytes()).take_while(|(a, b)| a == b).count();
+        Self { referrer: Some((shared, from[shared..].into())), ..Self::seed(url) }
+    }
+
+    pub fn referrer(&self) -> Option<String> {
+        let (shared, rest) = self.referrer.as_ref()?;
+        Some(format!("{}{rest}", self.url.as_str().get(..*shared)?))
+    }
+
+    pub fn pack(&self) -> PackedTask {
+        PackedTask(serde_json::to_string(self).expect("a task is plain data"))
+    }
+}
+
+/// A task as the frontier holds it, unread.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct PackedTask(pub(crate) String);
+
+impl PackedTask {
+    pub fn unpack(&self) -> Result<Task, Fault> {
+        serde_json::from_str(&self.0)
+            .map_err(|error| Fault::Fatal(format!("unreadable waiting URL: {error}")))
+    }
+}
+
+/// What a job remembers of a URL that it has seen: 96 bits of its SHA-256. Among a billion URLs the
+/// chance that any two share a mark is under 1 in 10^11.
+pub fn seen_mark(url: &Url) -> String {
+    data_encoding::BASE64_NOPAD.encode(&Sha256::digest(url.as_str())[..12])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_referrer_survives_packing() {
+        for (from, to) in [
+            ("http://a.test/docs/one", "http://a.test/docs/two"),
+            ("http://a.test/docs/one", "https://b.test/"),
+            ("http://a.test/é", "http://a.test/éè"),
+            ("http://a.test/longer", "http://a.test/"),
+        ] {
+            let from = Task::seed(from.parse().unwrap());
+            let link = from.link(to.parse().unwrap()).pack().unpack().unwrap();
+            assert_eq!((link.referrer(), link.depth), (Some(from.url.into()), 1));
+        }
+    }
+}

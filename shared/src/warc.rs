@@ -1,0 +1,181 @@
+//! WARC 1.1 records, each a gzip member of its own so that it can be read by its offset.
+
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, ErrorKind, Read, Seek, Write};
+
+use flate2::Compression;
+use flate2::bufread::GzDecoder;
+use flate2::write::GzEncoder;
+use jiff::Timestamp;
+use sha1::{Digest, Sha1};
+use uuid::Uuid;
+
+use crate::store::{Spool, spool};
+
+/// Higher levels cost several times the CPU for a tenth less disk.
+const LEVEL: Compression = Compression::new(2);
+
+/// One HTTP exchange. Each head ends with its blank line.
+pub struct Exchange<'a> {
+    pub url: &'a str,
+    pub date: Timestamp,
+    pub address: Option<std::net::IpAddr>,
+    pub response_head: &'a [u8],
+}
+
+impl Exchange<'_> {
+    /// The `response` record, with `body` as it was sent.
+    pub fn response_member(&self, body: &mut Spool) -> io::Result<Spool> {
+        let (mut block, mut payload) = (Sha1::new_with_prefix(self.response_head), Sha1::new());
+        let mut length = self.response_head.len();
+        body.rewind()?;
+        let mut chunks = BufReader::with_capacity(32 << 10, &mut *body);
+        while let chunk @ [_, ..] = chunks.fill_buf()? {
+            block.update(chunk);
+            payload.update(chunk);
+            let read = chunk.len();
+            length += read;
+            chunks.consume(read);
+        }
+        let mut fields = vec![
+            ("WARC-Target-URI", self.url.into()),
+            ("WARC-Block-Digest", labelled(block)),
+            ("WARC-Payload-Digest", labelled(payload)),
+            ("Content-Type", "application/http;msgtype=response".into()),
+        ];
+        fields.extend(self.address.map(|address| ("WARC-IP-Address", address.to_string())));
+        body.rewind()?;
+        write_member(spool(), "response", self.date, &fields, length, self.response_head.chain(body))
+    }
+}
+
+/// SHA-1 in base 32 is what the tools that read WARC files expect.
+fn labelled(digest: Sha1) -> String {
+    format!("sha1:{}", data_encoding::BASE32.encode(&digest.finalize()))
+}
+
+/// The `warcinfo` record that a file starts with.
+pub(crate) fn info_member(file: &str) -> io::Result<Vec<u8>> {
+    let block = concat!(
+        "software: mosey/",
+        env!("CARGO_PKG_VERSION"),
+        "\r\nformat: WARC File Format 1.1\r\nrobots: obey\r\n"
+    );
+    let fields = [
+        ("WARC-Filename", file.rsplit('/').next().unwrap_or(file).into()),
+        ("WARC-Block-Digest", labelled(Sha1::new_with_prefix(block))),
+        ("Content-Type", "application/warc-fields".into()),
+    ];
+    write_member(Vec::new(), "warcinfo", Timestamp::now(), &fields, block.len(), block.as_bytes())
+}
+
+fn write_member<W: Write>(
+    to: W,
+    kind: &str,
+    date: Timestamp,
+    fields: &[(&str, String)],
+    length: usize,
+    mut block: impl Read,
+) -> io::Result<W> {
+    let id = Uuid::new_v4();
+    let mut head =
+        format!("WARC/1.1\r\nWARC-Type: {kind}\r\nWARC-Record-ID: <urn:uuid:{id}>\r\n").into_bytes();
+    write!(head, "WARC-Date: {}\r\n", date.strftime("%Y-%m-%dT%H:%M:%SZ"))?;
+    for (name, value) in fields {
+        write!(head, "{name}: {value}\r\n")?;
+    }
+    write!(head, "Content-Length: {length}\r\n\r\n")?;
+    let mut member = GzEncoder::new(to, LEVEL);
+    member.write_all(&head)?;
+    io::copy(&mut block, &mut member)?;
+    member.write_all(b"\r\n\r\n")?;
+    member.finish()
+}
+
+/// The body of a `response` record, with its Content-Encoding removed.
+pub fn decoded_body(member: &[u8]) -> io::Result<impl Read + '_> {
+    let mut record = BufReader::new(GzDecoder::new(member));
+    let length = field(&mut record, "Content-Length")?.parse().map_err(io::Error::other)?;
+    let mut block = record.take(length);
+    crate::coding::decode(&field(&mut block, "Content-Encoding")?, block)
+}
+
+/// Reads a head up to its blank line, and joins the values of one field.
+fn field(from: &mut impl BufRead, wanted: &str) -> io::Result<String> {
+    let mut values = Vec::new();
+    for line in from.split(b'\n') {
+        match String::from_utf8_lossy(&line?).trim_end() {
+            "" => return Ok(values.join(",")),
+            line => values.extend(
+                line.split_once(':')
+                    .filter(|(name, _)| name.eq_ignore_ascii_case(wanted))
+                    .map(|(_, value)| value.trim().to_owned()),
+            ),
+        }
+    }
+    Err(ErrorKind::UnexpectedEof.into())
+}
+
+/// Where the last member starts if it was cut short, or 0 for an empty file. Damage of any other
+/// kind is left alone: whole records may follow it.
+pub(crate) fn torn_at(file: &File) -> io::Result<Option<u64>> {
+    let (mut reader, length) = (BufReader::new(file), file.metadata()?.len());
+    loop {
+        let start = reader.stream_position()?;
+        if start == length && length > 0 {
+            return Ok(None);
+        }
+        match io::copy(&mut GzDecoder::new(&mut reader), &mut io::sink()) {
+            Ok(_) => {}
+            Err(error) if error.kind() == ErrorKind::UnexpectedEof => return Ok(Some(start)),
+            Err(error) if matches!(error.kind(), ErrorKind::InvalidInput | ErrorKind::InvalidData) => {
+                return Ok(None);
+            }
+            Err(error) => return Err(error),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn member(head: &str, body: &[u8]) -> Vec<u8> {
+        let mut spooled = spool();
+        spooled.write_all(body).unwrap();
+        let exchange = Exchange {
+            url: "http://a.test/",
+            date: Timestamp::UNIX_EPOCH,
+            address: None,
+            response_head: head.as_bytes(),
+        };
+        let (mut member, mut bytes) = (exchange.response_member(&mut spooled).unwrap(), Vec::new());
+        member.rewind().and_then(|()| member.read_to_end(&mut bytes)).unwrap();
+        bytes
+    }
+
+    #[test]
+    fn a_body_comes_back_byte_for_byte() {
+        let body: Vec<u8> =
+            b"\r\n\r\nWARC/1.1\r\n".iter().copied().chain(0..=255).cycle().take(600_000).collect();
+        let (member, mut read) = (member("HTTP/1.1 200 OK\r\n\r\n", &body), Vec::new());
+        decoded_body(&member).unwrap().read_to_end(&mut read).unwrap();
+        assert_eq!(read, body);
+    }
+
+    #[test]
+    fn a_tear_is_found_wherever_a_file_is_cut() {
+        let first = info_member("a.warc.gz").unwrap();
+        let whole = [first.clone(), member("HTTP/1.1 200 OK\r\n\r\n", b"hello")].concat();
+        for cut in 0..=whole.len() {
+            let mut file = tempfile::tempfile().unwrap();
+            file.write_all(&whole[..cut]).and_then(|()| file.rewind()).unwrap();
+            let expected = match cut {
+                _ if cut < first.len() => Some(0),
+                _ if cut == first.len() || cut == whole.len() => None,
+                _ => Some(first.len() as u64),
+            };
+            assert_eq!(torn_at(&file).unwrap(), expected, "cut at {cut}");
+        }
+    }
+}
