@@ -1,0 +1,70 @@
+//! What an operator could do to a fleet's queues from outside.
+
+use std::time::Duration;
+
+use lapin::{Channel, Connection, ConnectionProperties};
+
+pub(crate) struct Queues {
+    pub(crate) url: String,
+    pub(crate) namespace: String,
+}
+
+impl Queues {
+    /// Returns how many messages were lost.
+    pub(crate) fn purge(&self) -> u32 {
+        self.with(async |channel| channel.queue_purge(self.name("http"), Default::default()).await).unwrap()
+    }
+
+    /// Messages that no consumer holds.
+    pub(crate) fn depth(&self, queue: &str) -> u32 {
+        let options = lapin::options::QueueDeclareOptions { passive: true, ..Default::default() };
+        self.with(async |channel| channel.queue_declare(self.name(queue), options, Default::default()).await)
+            .unwrap()
+            .message_count()
+    }
+
+    pub(crate) fn publish(&self, domain: &str, payload: &[u8]) {
+        self.with(async |channel| {
+            channel.confirm_select(Default::default()).await?;
+            let (exchange, key) = (self.name("urls"), format!("http.{domain}").into());
+            channel.basic_publish(exchange, key, Default::default(), payload, Default::default()).await?.await
+        })
+        .unwrap();
+    }
+
+    /// Removes the next message from the work queue.
+    pub(crate) fn take(&self) -> Option<Vec<u8>> {
+        self.with(async |channel| {
+            let Some(message) = channel.basic_get(self.name("http"), Default::default()).await? else {
+                return Ok(None);
+            };
+            message.ack(Default::default()).await?;
+            Ok(Some(message.delivery.data))
+        })
+        .unwrap()
+    }
+
+    pub(crate) fn delete(&self) -> anyhow::Result<()> {
+        self.with(async |channel| {
+            for queue in ["http", "dead"] {
+                channel.queue_delete(self.name(queue), Default::default()).await?;
+            }
+            channel.exchange_delete(self.name("urls"), Default::default()).await
+        })
+    }
+
+    fn name(&self, suffix: &str) -> lapin::types::ShortString {
+        format!("{}.{suffix}", self.namespace).into()
+    }
+
+    fn with<T>(&self, act: impl AsyncFnOnce(&Channel) -> lapin::Result<T>) -> anyhow::Result<T> {
+        let session = async {
+            let connection = Connection::connect(&self.url, ConnectionProperties::default()).await?;
+            let result = act(&connection.create_channel().await?).await;
+            let _ = connection.close(200, "done".into()).await;
+            result
+        };
+        let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
+        Ok(runtime.block_on(async { tokio::time::timeout(Duration::from_secs(30), session).await })??)
+    }
+}

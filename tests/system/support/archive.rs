@@ -1,0 +1,60 @@
+//! Reads a store's WARC files without mosey's help.
+
+use std::fs;
+use std::io::Read;
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+
+use flate2::bufread::GzDecoder;
+
+use super::process::{self, Output};
+use super::records::Record;
+
+pub(crate) fn files(store: &Path) -> Vec<PathBuf> {
+    let paths = fs::read_dir(store.join("warc")).unwrap().map(|entry| entry.unwrap().path());
+    paths.filter(|path| path.to_string_lossy().ends_with(".warc.gz")).collect()
+}
+
+/// The WARC record that a result points at, which must be one whole gzip member.
+#[track_caller]
+pub(crate) fn stored(store: &Path, record: &Record) -> String {
+    let place = record.warc.as_ref().unwrap_or_else(|| panic!("no body was stored: {record:?}"));
+    let mut compressed = vec![0; place.length];
+    fs::File::open(store.join(&place.file)).unwrap().read_exact_at(&mut compressed, place.offset).unwrap();
+    let mut member = GzDecoder::new(compressed.as_slice());
+    let mut bytes = Vec::new();
+    member.read_to_end(&mut bytes).unwrap();
+    assert!(member.into_inner().is_empty(), "{place:?} spans more than one gzip member");
+    String::from_utf8_lossy(&bytes).into_owned()
+}
+
+#[track_caller]
+pub(crate) fn assert_bodies_are_stored(store: &Path, records: &[Record]) {
+    for record in records {
+        let target = format!("WARC-Target-URI: {}\r\n", record.url);
+        assert!(stored(store, record).contains(&target), "{record:?} points at another URL's reply");
+    }
+}
+
+/// Asks two independent readers, since each misses faults that the other finds.
+#[track_caller]
+pub(crate) fn assert_valid(store: &Path) {
+    let files = files(store);
+    assert!(!files.is_empty(), "the store has no WARC file");
+    let checked = tool(&["warcio.cli", "check", "--verbose"], &files).exits(0).text();
+    assert!(checked.contains("digest pass"), "warcio found no digest to check: {checked}");
+    tool(&["warcat", "verify"], &files).exits(0);
+}
+
+fn tool(words: &[&str], files: &[PathBuf]) -> Output {
+    let own = Path::new(env!("CARGO_MANIFEST_DIR")).join("target/test-tools/bin/python");
+    let mut command = process::command(if own.is_file() { own } else { process::installed("python3") });
+    command.arg("-m").args(words).args(files);
+    let output = process::run(command);
+    assert!(
+        !output.stderr.contains("No module named"),
+        "run scripts/test, which installs it: {}",
+        output.stderr
+    );
+    output
+}

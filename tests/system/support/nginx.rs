@@ -1,0 +1,62 @@
+//! nginx as a second opinion: it stands in front of an origin and enforces a budget by itself.
+
+use std::fs;
+use std::net::TcpStream;
+
+use tempfile::TempDir;
+
+use super::origin::Origin;
+use super::process::{self, Process};
+use super::{ports, scratch};
+
+/// Statuses that a crawler takes as final, so that no retry hides a refusal.
+pub(crate) const TOO_FAST: u16 = 460;
+pub(crate) const TOO_MANY: u16 = 461;
+
+pub(crate) struct Nginx {
+    _process: Process,
+    address: &'static str,
+    port: u16,
+    folder: TempDir,
+}
+
+impl Nginx {
+    pub(crate) fn guard(origin: &Origin, address: &'static str, rate: u32, concurrency: u32) -> Self {
+        let (folder, port, upstream) = (scratch::folder(), ports::free_on(&[address]), origin.port);
+        // The budget is promised to within 0.1 s.
+        let slack = rate.div_ceil(10);
+        let config = format!(
+            "daemon off; master_process off; pid nginx.pid; error_log stderr;
+            events {{}}
+            http {{
+                client_body_temp_path tmp; proxy_temp_path tmp; fastcgi_temp_path tmp;
+                uwsgi_temp_path tmp; scgi_temp_path tmp;
+                log_format statuses $status;
+                access_log access.log statuses;
+                limit_req_zone $server_addr zone=rate:64k rate={rate}r/s;
+                limit_conn_zone $server_addr zone=open:64k;
+                server {{
+                    listen {address}:{port};
+                    limit_req zone=rate burst={slack} nodelay; limit_req_status {TOO_FAST};
+                    limit_conn open {concurrency}; limit_conn_status {TOO_MANY};
+                    location / {{ proxy_pass http://{address}:{upstream}; }}
+                }}
+            }}"
+        );
+        fs::write(folder.path().join("nginx.conf"), config).unwrap();
+        let mut command = process::command(process::installed("nginx"));
+        command.arg("-p").arg(folder.path()).args(["-c", "nginx.conf"]);
+        let mut process = Process::spawn(command);
+        process.await_ready(|| TcpStream::connect((address, port)).is_ok());
+        Self { _process: process, address, port, folder }
+    }
+
+    pub(crate) fn urls(&self, prefix: &str, count: usize) -> Vec<String> {
+        (0..count).map(|n| format!("http://{}:{}{prefix}{n}", self.address, self.port)).collect()
+    }
+
+    pub(crate) fn answered(&self, status: u16) -> usize {
+        let log = fs::read_to_string(self.folder.path().join("access.log")).unwrap();
+        log.lines().filter(|line| line.parse() == Ok(status)).count()
+    }
+}
