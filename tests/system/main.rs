@@ -1,1 +1,25 @@
-//! Whole-system tests.
+//! Whole-system tests: the real binary on real servers, judged by what the crawled site saw.
+//!
+//! `scripts/test` installs what they need. [`support`] has the harness.
+
+#![allow(clippy::unwrap_used, reason = "a panic is how a test fails")]
+
+mod address_guard;
+mod archive;
+mod bad_input;
+mod budget;
+mod commands;
+mod control;
+mod embedded;
+mod fairness;
+mod faults;
+mod invariants;
+mod links;
+mod redirects;
+mod refusals;
+mod retries;
+mod robots;
+mod scope;
+mod second_opinion;
+mod support;
+mod tls;

@@ -1,0 +1,71 @@
+//! Who goes next when there is more to fetch than budget.
+
+use crate::support::prelude::*;
+
+/// Counts the other pages that were asked for after `from` and before the last one under `prefix`.
+fn overtakers(origin: &Origin, prefix: &str, from: f64) -> usize {
+    let last = origin.hits_where(|hit| hit.path.starts_with(prefix)).pop().unwrap();
+    between(&origin.pages(), from, last.start).iter().filter(|hit| !hit.path.starts_with(prefix)).count()
+}
+
+#[test]
+fn a_huge_backlog_delays_no_other_domain_in_its_own_job() {
+    let origin = Origin::plain(&[A, B]);
+    let fleet = Fleet::start(json!({ "budget": { "rate": 10 } }));
+
+    fleet.enqueue(&[origin.urls(A, 20_000), origin.urls_under(B, "/late/", 10)].concat(), &[]);
+    let accepted = now();
+    wait_until("the second domain's pages", PATIENCE, || origin.on(B).len() == 11);
+
+    assert_between("the pages that went ahead", overtakers(&origin, "/late/", accepted) as f64, 0.0..=40.0);
+}
+
+#[test]
+fn a_huge_backlog_delays_no_later_job_on_its_domain() {
+    let origin = Origin::plain(&[A]);
+    let fleet = Fleet::start(json!({ "budget": { "rate": 10 } }));
+    fleet.enqueue(&origin.urls(A, 20_000), &[]);
+    origin.await_hits(5);
+    let late = origin.urls_under(A, "/late/", 10);
+
+    let job = fleet.enqueue(&late, &[]);
+    let accepted = now();
+    assert_all_fetched(&fleet.finish(&job), &late);
+
+    // The jobs take turns, after what was already dispatched.
+    assert_between("the pages that went ahead", overtakers(&origin, "/late/", accepted) as f64, 5.0..=35.0);
+    assert_within_budget(&origin.hits(), 10.0, 1, 10);
+}
+
+#[test]
+fn a_higher_priority_goes_first() {
+    let origin = Origin::plain(&[A]);
+    let fleet = Fleet::start(json!({ "budget": { "rate": 20 } }));
+    fleet.enqueue(&origin.urls(A, 1000), &[]);
+    origin.await_hits(5);
+    let urgent = origin.urls_under(A, "/urgent/", 70);
+
+    let job = fleet.enqueue(&urgent, &["--priority", "5"]);
+    let in_force = now() + 2.0;
+    assert_all_fetched(&fleet.finish(&job), &urgent);
+
+    // Workers race for the last tokens, so the first of the other job's may slip in at the very end.
+    let pages = between(&origin.pages(), in_force, origin.at("/urgent/55")[0].start);
+    assert!(pages.iter().all(|hit| hit.path.starts_with("/urgent/")), "{pages:#?}");
+    assert!(overtakers(&origin, "/urgent/", in_force - 2.0) < 40);
+    origin.await_more(5);
+}
+
+#[test]
+fn a_site_that_hangs_delays_no_other() {
+    let origin =
+        Origin::start(&[A, B], |hit| (hit.host == A && hit.is_page()).then(|| Reply::page().after(FOREVER)));
+    let fleet = Fleet::idle(json!({ "budget": { "rate": 100 }, "fetch": { "timeout": "5m" } })).with(1, 1);
+    fleet.enqueue(&origin.urls(A, 5000), &[]);
+    origin.await_hits(11);
+    let urls = origin.urls(B, 20);
+
+    assert_all_fetched(&fleet.crawl(&urls, &[]), &urls);
+
+    assert_eq!(origin.on(A).len(), 11);
+}
