@@ -1,10 +1,10 @@
 //! `wait`, `pause`, `resume` and `cancel`.
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use mosey_scheduler::archive::archive;
 use mosey_scheduler::results::{find_job, newest_job};
 use mosey_shared::frontier::steps::{Control, JobOrder, Seal};
-use mosey_shared::job::StoppedBy;
+use mosey_shared::job::{JobState, StoppedBy};
 use mosey_shared::{JobId, Services};
 
 use crate::embedded::{self, CrawlLock};
@@ -35,7 +35,9 @@ pub(crate) async fn order(services: &Services, job: Option<JobId>, order: JobOrd
         Some(job) => job,
         None => find_job(services, &id).await?.job,
     };
-    if order == JobOrder::Resume {
+    if job.state == JobState::Cancelled && order != JobOrder::Cancel {
+        bail!("job {id} was cancelled, which is for good: start a new one");
+    } else if order == JobOrder::Resume {
         print(&id)?;
     }
     if is_alone && job.state.has_ended() {

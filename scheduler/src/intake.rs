@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use futures_util::TryFutureExt;
 use mosey_shared::frontier::steps::{AddSeeds, Admission, Candidate, CreateJob, Intake, Seal};
 use mosey_shared::frontier::{BATCH_WEIGHT, Frontier};
 use mosey_shared::job::{Job, JobSpec, StoppedBy};
@@ -52,7 +53,9 @@ pub struct OpenJob {
 impl OpenJob {
     pub async fn create(frontier: &Frontier, spec: &JobSpec) -> Result<Self, IntakeError> {
         let id = JobId::generate();
-        accepted(frontier.run(CreateJob::new(id.clone(), spec)).await?)?;
+        // Not `insist`: a server that cannot be reached at the start is likely a wrong setting.
+        let create = || frontier.run(CreateJob::new(id.clone(), spec));
+        accepted(create().or_else(|_| create()).await?)?;
         Ok(Self { frontier: frontier.clone(), id, batches: 0 })
     }
 

@@ -9,6 +9,7 @@ mod archive;
 mod bad_input;
 mod budget;
 mod commands;
+mod contract;
 mod control;
 mod embedded;
 mod fairness;

@@ -48,14 +48,31 @@ fn parse(
             "{name}: unknown setting `{key}`; docs/settings.md lists them all"
         )));
     }
-    let variables = variables.filter(|(name, value)| name.starts_with("MOSEY_") && !value.is_empty());
-    let (settings, unknown) = with_variables(table, variables.collect())
-        .map_err(|error| SettingsError(format!("in a MOSEY_* variable: {error}")))?;
-    check(&settings).map_err(SettingsError)?;
-    let warn = |key: &String| {
-        format!("MOSEY_{} is not a setting, and is ignored", key.replace('.', "__").to_uppercase())
-    };
-    Ok(Loaded { settings, warnings: unknown.iter().map(warn).collect() })
+    let variables: Vec<_> =
+        variables.filter(|(name, value)| name.starts_with("MOSEY_") && !value.is_empty()).collect();
+    let (mut known, mut warnings) = (HashMap::new(), Vec::new());
+    // Each alone first, so that a fault can be laid at its door.
+    for (name, value) in variables {
+        let is_a_key =
+            name["MOSEY_".len()..].split("__").all(|word| !word.is_empty() && !word.contains(['[', ' ']));
+        match with_variables(Map::new(), [(name.clone(), value.clone())].into()) {
+            Ok((alone, unknown)) if unknown.is_empty() => {
+                check_values(&alone).map_err(|why| SettingsError(format!("{name}: {why}")))?;
+                known.insert(name, value);
+            }
+            Err(error) if is_a_key => return Err(SettingsError(format!("{name}: {error}"))),
+            _ => warnings.push(format!("{name} is not a setting, and is ignored")),
+        }
+    }
+    let (settings, _) = with_variables(table, known).map_err(|error| SettingsError(error.to_string()))?;
+    if settings.redis.is_some() != settings.amqp.is_some() {
+        return Err(SettingsError(
+            "`redis` and `amqp` go together: set both for a fleet, or neither to crawl in one process".into(),
+        ));
+    }
+    check_values(&settings).map_err(SettingsError)?;
+    warnings.sort();
+    Ok(Loaded { settings, warnings })
 }
 
 /// The settings, and the keys that are none.
@@ -86,17 +103,13 @@ fn with_variables(
     read(builder.build()?.cache)
 }
 
-fn check(settings: &Settings) -> Result<(), String> {
+fn check_values(settings: &Settings) -> Result<(), String> {
     let require = |holds: bool, otherwise: &str| if holds { Ok(()) } else { Err(otherwise.to_owned()) };
     let is_word = |text: &str, others: &str| {
         (1..=64).contains(&text.len())
             && text.chars().all(|c| c.is_ascii_alphanumeric() || others.contains(c))
     };
     let Settings { fetch, retry, worker, .. } = settings;
-    require(
-        settings.redis.is_some() == settings.amqp.is_some(),
-        "`redis` and `amqp` go together: set both for a fleet, or neither to crawl in one process",
-    )?;
     require(is_word(&settings.agent, "_-"), "`agent` must be one word of letters, digits, `_` and `-`")?;
     require(
         is_word(&settings.namespace, "_-.")

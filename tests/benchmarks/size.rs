@@ -1,0 +1,164 @@
+//! How a large job weighs on `enqueue` and on Redis: `cargo bench --bench size [-- URLS…]`.
+//!
+//! It starts a private Redis for each case, and fetches nothing.
+
+#![allow(clippy::unwrap_used, reason = "a panic is how a benchmark fails")]
+
+#[expect(dead_code, reason = "the tests use the rest")]
+#[path = "../system/support"]
+mod support {
+    pub(crate) mod clock;
+    pub(crate) mod ports;
+    pub(crate) mod process;
+    pub(crate) mod redis;
+    pub(crate) mod scratch;
+}
+
+use std::fs::{self, File};
+use std::io::{BufWriter, Write};
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use futures_util::future::try_join_all;
+use mosey_shared::budget::{Budget, Budgets};
+use mosey_shared::frontier::steps::*;
+use mosey_shared::record::Record;
+use mosey_shared::settings::Settings;
+use mosey_shared::{Domain, JobId, Origin, Services, Token};
+
+use crate::support::process::{self, Process};
+use crate::support::redis::Redis;
+use crate::support::scratch;
+
+const DISPATCHED: usize = 50_000;
+/// Nothing here connects to it.
+const AMQP: &str = "amqp://127.0.0.1:1";
+
+fn main() {
+    let asked: Vec<usize> = std::env::args().filter_map(|word| word.parse().ok()).collect();
+    println!(
+        "| URLs | domains | enqueue, URLs/s | its peak memory | Redis, bytes/URL | more for each domain | dispatch, µs/URL | cancel | longest script | keys with no expiry |"
+    );
+    println!("|---|---|---|---|---|---|---|---|---|---|");
+    for urls in if asked.is_empty() { vec![1_000_000, 10_000_000] } else { asked } {
+        let few = measure(urls, 10, None);
+        measure(urls, 100_000, Some(few));
+    }
+}
+
+/// 80 characters.
+fn url(number: usize, domains: usize) -> String {
+    format!(
+        "https://www.shop-{:06}.test/catalogue/garden/products/item-{number:010}?colour=03",
+        number % domains
+    )
+}
+
+/// Prints a row, and returns the bytes that Redis took.
+fn measure(urls: usize, domains: usize, with_few_domains: Option<f64>) -> f64 {
+    let (server, folder) = (Redis::start(), scratch::folder());
+    server.ask::<()>(&["CONFIG", "SET", "slowlog-log-slower-than", "2000", "slowlog-max-len", "100000"]);
+    let empty = used_memory(&server);
+    let (job, took, peak) = enqueue(&server, folder.path(), urls, domains);
+    let bytes = used_memory(&server) - empty;
+
+    let runtime = tokio::runtime::Runtime::new().unwrap();
+    let settings = Settings {
+        redis: Some(server.url().parse().unwrap()),
+        amqp: Some(AMQP.parse().unwrap()),
+        store: folder.path().join("store").to_str().unwrap().parse().unwrap(),
+        ..Settings::default()
+    };
+    let services = runtime.block_on(Services::open(settings)).unwrap();
+    let dispatch = runtime.block_on(dispatch(&services, domains));
+    let cancel = runtime.block_on(cancel(&services, job));
+
+    let keyspace: String = server.ask(&["INFO", "keyspace"]);
+    let number_of = |label| number_after(label, &keyspace.replace([':', ','], "\n")).unwrap();
+    let lasting = number_of("keys=") - number_of("expires=");
+    let slow: Vec<Vec<redis::Value>> = server.ask(&["SLOWLOG", "GET", "-1"]);
+    let longest = slow.into_iter().map(|entry| redis::from_redis_value_ref::<u64>(&entry[2]).unwrap()).max();
+    let for_each_domain =
+        with_few_domains.map_or(String::new(), |few| format!("{:.0}", (bytes - few) / domains as f64));
+    println!(
+        "| {urls} | {domains} | {:.0} | {:.0} MB | {:.0} | {for_each_domain} | {:.0} | {cancel:.1?} | {:.1} ms | {lasting} |",
+        urls as f64 / took.as_secs_f64(),
+        peak / 1e6,
+        bytes / urls as f64,
+        dispatch.as_secs_f64() * 1e6,
+        longest.unwrap_or(0) as f64 / 1e3,
+    );
+    bytes
+}
+
+fn number_after(label: &str, text: &str) -> Option<f64> {
+    text.lines().find_map(|line| line.strip_prefix(label))?.split_whitespace().next()?.parse().ok()
+}
+
+fn used_memory(server: &Redis) -> f64 {
+    let info: String = server.ask(&["INFO", "memory"]);
+    number_after("used_memory:", &info).unwrap() - number_after("mem_aof_buffer:", &info).unwrap()
+}
+
+/// The job, how long the command took, and its peak memory in bytes.
+fn enqueue(server: &Redis, folder: &Path, urls: usize, domains: usize) -> (JobId, Duration, f64) {
+    let mut list = BufWriter::new(File::create(folder.join("urls.txt")).unwrap());
+    (0..urls).for_each(|number| writeln!(list, "{}", url(number, domains)).unwrap());
+    list.into_inner().unwrap().sync_all().unwrap();
+    let mut command = process::command(env!("CARGO_BIN_EXE_mosey"));
+    command.current_dir(folder).env("MOSEY_REDIS", server.url()).env("MOSEY_AMQP", AMQP);
+    command.args(["enqueue", "--from", "urls.txt", "--contact", "crawls@example.com"]);
+    let (began, mut enqueue, mut peak) = (Instant::now(), Process::spawn(command), 0.0);
+    while enqueue.is_alive() {
+        let status = fs::read_to_string(format!("/proc/{}/status", enqueue.pid().as_raw_nonzero()))
+            .unwrap_or_default();
+        peak = number_after("VmHWM:", &status).map_or(peak, |kib| kib * 1024.0);
+        std::thread::sleep(Duration::from_millis(20));
+    }
+    let took = began.elapsed();
+    (enqueue.wait(1.0).exits(0).text().parse().unwrap(), took, peak)
+}
+
+/// The time in dispatch for each ticket. The tickets are settled in between, untimed.
+async fn dispatch(Services { frontier, store, .. }: &Services, domains: usize) -> Duration {
+    let default = Budget { rate: 1e6, burst: 1000, concurrency: 1000 };
+    let budgets = Some(Budgets { default, ..Budgets::default() });
+    frontier.run(Join { store: store.create().await.unwrap(), returning: false, budgets }).await.unwrap();
+    let robots = (0..domains).map(|number| {
+        let url = url(number, domains).parse().unwrap();
+        let progress = RobotsProgress::Done { body: String::new(), pace: None };
+        frontier.run(SaveRobots { domain: Domain::of(&url), origin: Origin::of(&url), progress })
+    });
+    try_join_all(robots).await.unwrap();
+    let worker = Token::generate();
+    let beat = |capacity| frontier.run(Beat { member: worker.clone(), role: Role::Worker, capacity });
+    beat(Some(1000)).await.unwrap();
+    let (mut count, mut took) = (0, Duration::ZERO);
+    while count < DISPATCHED {
+        let began = Instant::now();
+        let tickets = frontier
+            .run(Dispatch { seed: Token::generate(), timeout: Duration::ZERO })
+            .await
+            .unwrap()
+            .tickets;
+        (count, took) = (count + tickets.len(), took + began.elapsed());
+        let settled = tickets.into_iter().map(|issued| {
+            frontier.run(Settle::new(
+                issued.ticket,
+                None,
+                &Record::of(&issued.task.unpack().unwrap(), issued.domain),
+            ))
+        });
+        try_join_all(settled).await.unwrap();
+    }
+    beat(None).await.unwrap();
+    took / count as u32
+}
+
+/// Until the job has left Redis.
+async fn cancel(services: &Services, job: JobId) -> Duration {
+    let began = Instant::now();
+    services.frontier.run(Control { job: job.clone(), order: JobOrder::Cancel }).await.unwrap();
+    mosey_scheduler::archive::archive(services, &job).await.unwrap();
+    began.elapsed()
+}

@@ -1,0 +1,257 @@
+//! Feeds both back ends the same random steps, some of them stale or repeated, and compares every reply.
+
+use std::collections::HashSet;
+use std::fmt::Debug;
+use std::time::Duration;
+
+use fastrand::Rng;
+use mosey_shared::budget::{Budget, Budgets, Limits};
+use mosey_shared::frontier::limits::{MEMORY, STRIKES};
+use mosey_shared::frontier::steps::*;
+use mosey_shared::job::{JobSpec, JobState};
+use mosey_shared::task::Task;
+use mosey_shared::{Domain, JobId, Token};
+
+use super::bench::*;
+
+const SITES: [&str; 5] = ["a", "www.a", "shop.a", "b", "c"];
+
+struct Game {
+    benches: [Bench; 2],
+    random: Rng,
+    worker: Token,
+    jobs: Vec<JobId>,
+    tickets: Vec<(Issued, Option<Token>)>,
+    permits: Vec<(Token, Charge)>,
+}
+
+impl Game {
+    #[track_caller]
+    fn both<S: Step<Reply: PartialEq + Debug> + Clone + Debug>(&self, step: S) -> S::Reply {
+        let [redis, sqlite] = self.benches.each_ref().map(|bench| bench.run(step.clone()));
+        assert_eq!(redis, sqlite, "Redis and SQLite differ on {step:?}");
+        redis
+    }
+
+    /// Mostly one of the latest, so that most steps are not stale.
+    fn recent<T: Clone>(random: &mut Rng, among: &[T]) -> Option<T> {
+        among.len().checked_sub(1 + random.usize(..8).min(random.usize(..12))).map(|at| among[at].clone())
+    }
+
+    fn site(&mut self) -> &'static str {
+        SITES[self.random.usize(..SITES.len())]
+    }
+
+    fn tasks(&mut self, most: usize) -> Vec<Task> {
+        let task = |_| {
+            let mut task = Task::seed(url(&format!("{}/{}", self.site(), self.random.u8(..30))));
+            (task.depth, task.hops) = (self.random.u32(..3), self.random.u32(..8) / 7);
+            task
+        };
+        (0..most).map(task).collect()
+    }
+
+    fn limits(&mut self) -> Limits {
+        let (rate, concurrency) = (0.5 + 20.0 * self.random.f64(), self.random.u32(1..5));
+        Limits {
+            rate: self.random.bool().then_some(rate),
+            burst: None,
+            concurrency: self.random.bool().then_some(concurrency),
+        }
+    }
+
+    fn verdict(&mut self) -> Verdict {
+        let (now, random) = (self.benches[0].now(), &mut self.random);
+        let (drop_unanswered, drop_all) =
+            ((random.u8(..5) == 0).then_some(now), (random.u8(..15) == 0).then_some(now));
+        let trouble = Trouble { pauses: random.u32(1..5), drop_unanswered, drop_all, ..trouble() };
+        match random.u8(..10) {
+            0 => failed(STRIKES, ms(random.u64(..2000)), trouble),
+            1 | 2 => failed(2, ms(random.u64(..2000)), trouble),
+            3 => Verdict::Neutral,
+            _ => Verdict::Healthy,
+        }
+    }
+
+    fn start_job(&mut self) {
+        let job = JobId::generate();
+        let limits = if self.random.u8(..3) == 0 { self.limits() } else { Limits::default() };
+        let (depth, max_pages) = (self.random.bool().then_some(0), self.random.bool().then_some(25));
+        let spec =
+            JobSpec { depth, max_pages, priority: self.random.i32(-1..=1), limits, ..JobSpec::default() };
+        self.both(CreateJob::new(job.clone(), &spec));
+        let seeds = admission(self.tasks(20));
+        self.both(AddSeeds { job: job.clone(), batch: 1, seeds });
+        if self.random.u8(..5) > 0 {
+            self.both(Seal { job: job.clone(), stopped_by: None });
+        }
+        self.jobs.push(job);
+    }
+
+    fn dispatch(&mut self) -> Vec<Issued> {
+        self.both(Beat { member: self.worker.clone(), role: Role::Worker, capacity: Some(40) });
+        self.both(Dispatch { seed: Token::generate(), timeout: TIMEOUT }).tickets
+    }
+
+    fn work(&mut self) {
+        let Some((issued, claimant)) = Self::recent(&mut self.random, &self.tickets) else { return };
+        let (ticket, charge) = (issued.ticket.clone(), charge(&issued));
+        match self.random.u8(..12) {
+            0 | 1 => {
+                let claimant = Token::generate();
+                if self.both(Claim { ticket, claimant: claimant.clone() }).is_some() {
+                    self.tickets.push((issued, Some(claimant)));
+                }
+            }
+            2..=5 => {
+                let permit = Token::generate();
+                if let Acquired::Granted(_) =
+                    self.both(Acquire { permit: permit.clone(), charge: charge.clone(), timeout: TIMEOUT })
+                {
+                    self.permits.push((permit, charge));
+                }
+            }
+            6..=8 => {
+                let links = admission(self.tasks(2));
+                self.both(Settle { links, ..settlement(&issued, claimant) });
+            }
+            9 => {
+                let (delay, rank) = (
+                    Duration::from_micros(self.random.u64(..3_000_000)),
+                    [0, Retry::LAST][self.random.usize(..2)],
+                );
+                let retry = Retry {
+                    task: issued.task,
+                    rank,
+                    delay,
+                    cause: ["403", "timeout"][self.random.usize(..2)].into(),
+                };
+                let retry = self.random.bool().then_some(retry);
+                self.both(Requeue { ticket, claimant, retry });
+            }
+            10 => self.both(Renew { tickets: vec![ticket] }),
+            _ => {
+                self.both(ReadRobots { origin: charge.origin.clone(), ticket });
+                let pace = (self.random.u8(..4) == 0)
+                    .then(|| Pace { host: charge.origin.to_string().replace("http://", ""), rate: 0.4 });
+                let progress = match self.random.u8(..5) {
+                    0 => RobotsProgress::Redirected { next: "next".into(), rest: ms(700) },
+                    _ => RobotsProgress::Done { body: "rules".into(), pace },
+                };
+                self.both(SaveRobots { domain: charge.domain, origin: charge.origin, progress });
+            }
+        }
+    }
+
+    fn command(&mut self) {
+        let order = match self.random.u8(..12) {
+            0 | 1 => DomainOrder::Set(self.limits()),
+            2 => DomainOrder::Reset,
+            3 => DomainOrder::Pause(ms(self.random.u64(..3000))),
+            4 => DomainOrder::Block("asked to".into()),
+            5 | 6 => DomainOrder::Resume,
+            _ => DomainOrder::Unblock,
+        };
+        let domain = Domain::of(&url(self.site()));
+        self.both(Command { domain, order });
+    }
+
+    fn step(&mut self) {
+        let job = Self::recent(&mut self.random, &self.jobs);
+        match (self.random.u8(..100), job) {
+            (0, _) => self.start_job(),
+            (1, _) => self.command(),
+            (2..=3, Some(job)) => {
+                let order =
+                    [JobOrder::Pause, JobOrder::Resume, JobOrder::Resume, JobOrder::Resume, JobOrder::Cancel];
+                let order = order[self.random.usize(..order.len())];
+                self.both(Control { job, order });
+            }
+            (4..=5, Some(job)) => {
+                self.both(ReadJob { job });
+                self.both(ListDomains { which: Listing::Busy, from: 0 });
+                self.both(ReadFleet {});
+            }
+            (6..=9, _) => drop(self.both(Sweep {})),
+            (10..=29, _) => {
+                let tickets = self.dispatch();
+                self.tickets.extend(tickets.into_iter().map(|issued| (issued, None)));
+            }
+            (30..=44, _) if !self.permits.is_empty() => {
+                let (permit, charge) = self.permits[self.permits.len() - 1].clone();
+                self.permits.truncate(self.permits.len() - usize::from(self.random.u8(..10) > 0));
+                let report = Report {
+                    domain: self.verdict(),
+                    origin: self.verdict(),
+                    answered: self.random.u8(..4) == 0,
+                };
+                self.both(Release { permit, charge, report });
+            }
+            _ => self.work(),
+        }
+        let span = Duration::from_micros(if self.random.u8(..50) == 0 {
+            self.random.u64(..6_000_000)
+        } else {
+            self.random.u64(1..60_000)
+        });
+        self.benches.iter().for_each(|bench| bench.pass(span));
+    }
+
+    /// Whatever has happened, every job can still be brought to its end, with one record for each URL.
+    fn finish(&mut self) {
+        for job in &self.jobs {
+            self.both(Seal { job: job.clone(), stopped_by: None });
+            self.both(Control { job: job.clone(), order: JobOrder::Resume });
+        }
+        let has_ended =
+            |game: &Self, job: &JobId| game.both(ReadJob { job: job.clone() }).unwrap().job.state.has_ended();
+        for _ in 0..5000 {
+            if self.jobs.iter().all(|job| has_ended(self, job)) {
+                break;
+            }
+            self.benches.iter().for_each(|bench| bench.pass(MEMORY / 400));
+            self.both(Sweep {});
+            while let tickets @ [_, ..] = &self.dispatch()[..] {
+                tickets.iter().for_each(|issued| drop(self.both(settlement(issued, None))));
+            }
+        }
+        for job in &self.jobs {
+            let Records { job, lines } = self.both(ReadRecords { job: job.clone(), from: None }).unwrap();
+            let urls: HashSet<_> = lines.iter().map(|line| line.split(',').next()).collect();
+            assert_eq!((urls.len(), lines.len() as u64), (lines.len(), job.counts.settled));
+            assert!(
+                job.state == JobState::Cancelled || (job.state, job.counts.waiting()) == (JobState::Done, 0),
+                "{job:?}"
+            );
+        }
+    }
+}
+
+#[test]
+fn both_back_ends_answer_random_steps_alike_and_lose_no_url() {
+    for seed in 0..6 {
+        println!("seed {seed}");
+        let (benches, random) = ([Bench::redis(), Bench::sqlite()], Rng::with_seed(seed));
+        let mut game = Game {
+            benches,
+            random,
+            worker: Token::generate(),
+            jobs: Vec::new(),
+            tickets: Vec::new(),
+            permits: Vec::new(),
+        };
+        let default = Budget {
+            rate: 2.0 + 30.0 * game.random.f64(),
+            burst: game.random.u32(1..4),
+            concurrency: game.random.u32(1..6),
+        };
+        game.both(Join {
+            store: "store".into(),
+            returning: false,
+            budgets: Some(Budgets { default, ..Budgets::default() }),
+        });
+        game.start_job();
+        (0..1200).for_each(|_| game.step());
+        game.finish();
+    }
+}

@@ -1,0 +1,175 @@
+//! Which URL gets a ticket, and what becomes of the ticket.
+
+use mosey_shared::Token;
+use mosey_shared::budget::Budget;
+use mosey_shared::frontier::limits::{LAPSE, LOST_CLAIMS, PENDING, ROBOTS_LIFE};
+use mosey_shared::frontier::steps::*;
+use mosey_shared::job::JobSpec;
+use mosey_shared::record::Reason;
+
+use super::bench::*;
+
+on_both_back_ends!(
+    a_domain_gets_what_it_can_take_within_a_second,
+    tickets_with_no_permit_stop_counting_after_a_while,
+    nothing_is_dispatched_beyond_the_workers_room,
+    priority_goes_first_and_equal_jobs_take_turns,
+    shallow_urls_go_first_across_a_domains_hosts,
+    an_origin_gets_one_ticket_until_its_robots_txt_is_known,
+    a_retry_comes_back_when_it_is_due_and_not_before,
+    only_the_first_claimant_may_settle_and_only_once,
+    a_renewed_claim_lives_and_the_others_lapse,
+    lost_claims_fail_a_url_and_lost_messages_do_not,
+    a_dispatch_that_runs_twice_loses_no_url,
+);
+
+fn a_domain_gets_what_it_can_take_within_a_second(bench: Bench) {
+    let bench = bench.staffed(Budget { rate: 5.0, burst: 1, concurrency: 10 });
+    bench.job(&[numbered("a", 100), numbered("b", 2)].concat());
+    assert_eq!(bench.dispatched(), ["a/0", "a/1", "a/2", "a/3", "a/4", "b/0", "b/1"]);
+    assert_eq!(bench.dispatched(), [""; 0]);
+}
+
+fn tickets_with_no_permit_stop_counting_after_a_while(bench: Bench) {
+    let bench = bench.staffed(Budget { concurrency: 2, ..FAST });
+    bench.job(&numbered("a", 10));
+    assert_eq!(bench.dispatched(), ["a/0", "a/1"]);
+    bench.pass(PENDING);
+    assert_eq!(bench.dispatched(), ["a/2", "a/3"]);
+}
+
+fn nothing_is_dispatched_beyond_the_workers_room(bench: Bench) {
+    let bench = bench.staffed(FAST);
+    bench.job(&numbered("a", 10));
+    bench.set_capacity(None);
+    assert_eq!(bench.dispatch().len(), 0);
+    bench.set_capacity(Some(3));
+    let tickets = bench.dispatch();
+    assert_eq!(tickets.len(), 3);
+    bench.settle(&tickets[0]);
+    bench.pass(ms(1));
+    assert_eq!(bench.dispatched(), ["a/3"]);
+}
+
+fn priority_goes_first_and_equal_jobs_take_turns(bench: Bench) {
+    let bench = bench.staffed(FAST);
+    let with_priority = |priority| JobSpec { depth: Some(0), priority, ..JobSpec::default() };
+    bench.job_with(with_priority(-1000), &["a/low"]);
+    bench.job(&["a/x1", "a/x2", "a/x3"]);
+    bench.job(&["a/y1", "www.a/y2"]);
+    bench.job_with(with_priority(1000), &["a/high1", "a/high2"]);
+    assert_eq!(
+        bench.dispatched(),
+        ["a/high1", "a/high2", "a/x1", "a/y1", "a/x2", "www.a/y2", "a/x3", "a/low"]
+    );
+}
+
+fn shallow_urls_go_first_across_a_domains_hosts(bench: Bench) {
+    let bench = bench.staffed(FAST);
+    bench.job_with(JobSpec::default(), &["a/seed"]);
+    bench.save_robots("www.a", None);
+    let seed = bench.dispatch().remove(0);
+    let page = seed.task.unpack().unwrap();
+    let deep = page.link(url("a/one")).link(url("a/two"));
+    let links = admission([deep, page.link(url("www.a/one")), page.redirect(url("www.a/zero"))]);
+    bench.run(Settle { links, ..settlement(&seed, None) });
+    assert_eq!(bench.dispatched(), ["www.a/zero", "www.a/one", "a/two"]);
+}
+
+fn an_origin_gets_one_ticket_until_its_robots_txt_is_known(bench: Bench) {
+    let bench = bench.staffed(FAST);
+    bench.job_on_new_sites(JobSpec::default(), &["a/1", "a/2", "a/3", "www.a/1", "www.a/2"]);
+    let scouts = bench.dispatch();
+    assert_eq!(scouts.iter().map(short).collect::<Vec<_>>(), ["a/1", "www.a/1"]);
+    let read = |issued: &Issued| {
+        bench.run(ReadRobots { origin: charge(&scouts[0]).origin, ticket: issued.ticket.clone() })
+    };
+    assert_eq!(read(&scouts[0]), RobotsState::Fetch(String::new()));
+    assert_eq!(read(&scouts[1]), RobotsState::BeingFetched);
+
+    bench.save_robots("a", None);
+    let expires = bench.now() + ROBOTS_LIFE;
+    assert_eq!(bench.dispatched(), ["a/2", "a/3"]);
+    assert_eq!(read(&scouts[1]), RobotsState::Known { body: "rules".into(), expires });
+
+    bench.settle(&scouts[0]);
+    bench.pass(ROBOTS_LIFE);
+    assert_eq!(read(&scouts[1]), RobotsState::Fetch(String::new()));
+}
+
+fn a_retry_comes_back_when_it_is_due_and_not_before(bench: Bench) {
+    let bench = bench.staffed(FAST);
+    let job = bench.job(&["a/1"]);
+    let issued = bench.dispatch().remove(0);
+    let retry = Retry { task: issued.task.clone(), rank: 0, delay: ms(60_000), cause: "403".into() };
+    bench.run(Requeue { ticket: issued.ticket, claimant: None, retry: Some(retry) });
+    assert_eq!(
+        bench.report(&job).retries,
+        [Retries { cause: "403".into(), count: 1, next: bench.now() + ms(60_000) }]
+    );
+    bench.pass(ms(59_990));
+    let early = bench.run(Dispatch { seed: Token::generate(), timeout: TIMEOUT });
+    assert_eq!((early.tickets.len(), early.rest), (0, ms(10)));
+    bench.pass(ms(10));
+    assert_eq!(bench.dispatched(), ["a/1"]);
+}
+
+fn only_the_first_claimant_may_settle_and_only_once(bench: Bench) {
+    let bench = bench.staffed(FAST);
+    let job = bench.job(&["a/1", "a/2"]);
+    let issued = bench.dispatch().remove(0);
+    let (first, second) = (Token::generate(), Token::generate());
+    let claim = |claimant: &Token| {
+        bench.run(Claim { ticket: issued.ticket.clone(), claimant: claimant.clone() }).is_some()
+    };
+    assert_eq!([claim(&first), claim(&first), claim(&second)], [true, true, false]);
+    let settle = |claimant: Option<&Token>| bench.run(settlement(&issued, claimant.cloned())).is_some();
+    assert_eq!(
+        [settle(Some(&second)), settle(None), settle(Some(&first)), settle(Some(&first))],
+        [false, false, true, false]
+    );
+    assert_eq!((bench.read(&job).counts.fetched, claim(&first)), (1, false));
+}
+
+fn a_renewed_claim_lives_and_the_others_lapse(bench: Bench) {
+    let bench = bench.staffed(FAST);
+    bench.job(&numbered("a", 3));
+    let tickets = bench.dispatch();
+    bench.pass(LAPSE / 2);
+    bench.run(Renew { tickets: vec![tickets[1].ticket.clone()] });
+    bench.pass(LAPSE / 2);
+    assert_eq!(bench.sweep().lapsed, 2);
+    assert_eq!(bench.dispatched(), ["a/0", "a/2"]);
+    assert_eq!(bench.acquire(&tickets[0]).1, Acquired::Withdrawn);
+    assert_eq!([bench.settle(&tickets[0]), bench.settle(&tickets[1])], [false, true]);
+}
+
+fn lost_claims_fail_a_url_and_lost_messages_do_not(bench: Bench) {
+    let bench = bench.staffed(FAST);
+    bench.job(&["a/claimed", "a/unclaimed"]);
+    for _ in 0..LOST_CLAIMS {
+        let issued = bench.dispatch().into_iter().find(|issued| short(issued) == "a/claimed").unwrap();
+        assert_eq!(issued.fate, None);
+        bench.run(Claim { ticket: issued.ticket, claimant: Token::generate() }).unwrap();
+        bench.pass(LAPSE);
+        bench.sweep();
+    }
+    let mut fates: Vec<_> = bench
+        .dispatch()
+        .iter()
+        .map(|issued| (short(issued), issued.fate.as_ref().map(|fate| fate.reason)))
+        .collect();
+    fates.sort_by_key(|(url, _)| url.clone());
+    assert_eq!(fates, [("a/claimed".into(), Some(Reason::WorkerLost)), ("a/unclaimed".into(), None)]);
+}
+
+fn a_dispatch_that_runs_twice_loses_no_url(bench: Bench) {
+    let bench = bench.staffed(FAST);
+    let job = bench.job(&numbered("a", 50));
+    let dispatch = Dispatch { seed: Token::generate(), timeout: TIMEOUT };
+    let lost = bench.run(dispatch.clone()).tickets;
+    bench.pass(ms(1));
+    let again = bench.run(dispatch).tickets;
+    assert!(lost.iter().chain(&again).all(|issued| bench.settle(issued)));
+    assert_eq!(bench.read(&job).counts.fetched, 50);
+}

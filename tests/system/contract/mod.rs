@@ -1,0 +1,27 @@
+//! What a frontier promises, in virtual time. Every test runs on Redis and on SQLite, and
+//! `comparison` feeds both the same random steps.
+
+/// Makes a test for each back end out of each `fn(Bench)`.
+macro_rules! on_both_back_ends {
+    ($($test:ident),* $(,)?) => {$(
+        mod $test {
+            #[test]
+            fn on_redis() {
+                super::$test(super::Bench::redis());
+            }
+
+            #[test]
+            fn on_sqlite() {
+                super::$test(super::Bench::sqlite());
+            }
+        }
+    )*};
+}
+
+pub(crate) mod bench;
+mod comparison;
+mod dispatch;
+mod health;
+mod jobs;
+mod permits;
+mod queue;
