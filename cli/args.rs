@@ -80,6 +80,26 @@ pub(crate) enum Command {
     /// See and change what domains are sent, for all jobs and at once
     #[command(subcommand)]
     Domain(DomainCommand),
+    /// Say what became of a URL, or what it waits for and until when
+    Why {
+        url: String,
+        /// Look in this job only [default: the newest job that has the URL]
+        #[arg(long)]
+        job: Option<JobId>,
+        /// Print one JSON object
+        #[arg(long)]
+        json: bool,
+    },
+    /// Show what was sent to a domain, and for which jobs, against its budget
+    Audit {
+        domain: Domain,
+        /// How far back to look
+        #[arg(long, value_name = "DURATION", default_value = "24h", value_parser = parse_duration)]
+        since: Duration,
+        /// Print one JSON object
+        #[arg(long)]
+        json: bool,
+    },
     /// Run a fleet's scheduler, which hands out the URLs that are due
     Scheduler,
     /// Run one of a fleet's workers, which fetch them

@@ -93,7 +93,7 @@ pub(crate) async fn run(services: &Services, command: DomainCommand) -> Result<E
 }
 
 /// In embedded mode the next crawl takes its budgets from the settings as they are now.
-fn in_force(services: &Services, report: DomainReport) -> DomainReport {
+pub(crate) fn in_force(services: &Services, report: DomainReport) -> DomainReport {
     if services.settings.is_fleet() || crate::embedded::is_crawling(services).unwrap_or(false) {
         return report;
     }
@@ -166,17 +166,17 @@ fn describe(report: &DomainReport, now: Time) -> String {
     lines.join("\n  ")
 }
 
-fn notes(DomainReport { domain, orders, refusing, .. }: &DomainReport, now: Time) -> Vec<String> {
-    let paused = orders.paused_until.map(|ends| Hold {
-        subject: domain.to_string(),
-        cause: Hold::BY_OPERATOR.into(),
-        ends,
-    });
-    let set = (orders.limits != Limits::default()).then(|| "`mosey domain set` outranks the settings".into());
-    let blocked = orders.blocked.as_ref().map(|reason| format!("blocked: {reason}"));
-    blocked
-        .into_iter()
-        .chain(paused.iter().chain(refusing).map(|hold| words::hold(hold, now)))
-        .chain(set)
-        .collect()
+/// An operator's pause, and the site's own.
+pub(crate) fn holds(
+    DomainReport { domain, orders, refusing, .. }: &DomainReport,
+) -> impl Iterator<Item = Hold> {
+    let by_operator = |ends| Hold { subject: domain.to_string(), cause: Hold::BY_OPERATOR.into(), ends };
+    orders.paused_until.map(by_operator).into_iter().chain(refusing.clone())
+}
+
+fn notes(report: &DomainReport, now: Time) -> Vec<String> {
+    let set = (report.orders.limits != Limits::default())
+        .then(|| "`mosey domain set` outranks the settings".into());
+    let blocked = report.orders.blocked.as_ref().map(|reason| format!("blocked: {reason}"));
+    blocked.into_iter().chain(holds(report).map(|hold| words::hold(&hold, now))).chain(set).collect()
 }

@@ -43,7 +43,7 @@ pub(crate) fn usage(message: impl Display) -> anyhow::Error {
     Usage(message.to_string()).into()
 }
 
-pub(crate) fn conclude(ran: anyhow::Result<Exit>) -> ExitCode {
+pub(crate) fn conclude(ran: anyhow::Result<Exit>, is_service: bool) -> ExitCode {
     let exit = ran.unwrap_or_else(|error| {
         // As in `mosey export | head`.
         if error
@@ -52,7 +52,11 @@ pub(crate) fn conclude(ran: anyhow::Result<Exit>) -> ExitCode {
         {
             return Exit::Done;
         }
-        say(format!("error: {error:#}"));
+        if is_service {
+            tracing::error!("{error:#}");
+        } else {
+            say(format!("error: {error:#}"));
+        }
         if error.is::<Usage>() { Exit::BadUsage } else { Exit::CouldNotRun }
     });
     ExitCode::from(exit as u8)

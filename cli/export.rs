@@ -6,11 +6,11 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail};
 use mosey_scheduler::results::RecordReader;
-use mosey_shared::record::Record;
+
 use mosey_shared::{JobId, Services, warc};
 
 use crate::control::named_or_newest;
-use crate::exit::{Exit, usage};
+use crate::exit::Exit;
 use crate::list;
 
 pub(crate) async fn export(services: &Services, job: Option<JobId>, output: Option<PathBuf>) -> Result<Exit> {
@@ -30,9 +30,8 @@ pub(crate) async fn export(services: &Services, job: Option<JobId>, output: Opti
 }
 
 pub(crate) async fn cat(services: &Services, job: JobId, url: &str) -> Result<Exit> {
-    let url =
-        list::parse_url(url).map_err(|why| usage(format!("cannot look for {}: {why}", list::shown(url))))?;
-    let Some(record) = find_record(services, job.clone(), url.as_str()).await? else {
+    let url = list::url_to_look_for(url)?;
+    let Some(record) = RecordReader::open(services, job.clone()).await?.find(&url).await? else {
         bail!("job {job} has no record of {url}: `mosey export {job}` lists those that it has");
     };
     let Some(location) = &record.warc else {
@@ -49,17 +48,4 @@ pub(crate) async fn cat(services: &Services, job: JobId, url: &str) -> Result<Ex
         .and_then(|_| io::stdout().flush())
         .with_context(|| format!("cannot print the body in {}", location.file))?;
     Ok(Exit::Done)
-}
-
-async fn find_record(services: &Services, job: JobId, url: &str) -> Result<Option<Record>> {
-    let (mut records, quoted) = (RecordReader::open(services, job).await?, serde_json::to_string(url)?);
-    while let lines @ [_, ..] = &records.next().await?[..] {
-        for line in lines.iter().filter(|line| line.contains(&quoted)) {
-            let record: Record = serde_json::from_str(line).context("a record is unreadable")?;
-            if record.url == url {
-                return Ok(Some(record));
-            }
-        }
-    }
-    Ok(None)
 }

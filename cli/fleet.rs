@@ -2,14 +2,15 @@
 
 use anyhow::Result;
 use mosey_scheduler::Scheduler;
-use mosey_shared::Services;
 use mosey_shared::settings::Settings;
+use mosey_shared::{Services, telemetry};
 
 use crate::exit::{Exit, usage};
 use crate::signals::stop_on_signal;
 
 pub(crate) async fn scheduler(settings: Settings) -> Result<Exit> {
-    let (services, stop) = (open(settings, "scheduler").await?, stop_on_signal()?);
+    let (services, stop) = (open(settings, "mosey-scheduler").await?, stop_on_signal()?);
+    mosey_scheduler::listen(&services).await?;
     if let Some(scheduler) = stop.run_until_cancelled(Scheduler::join(&services)).await {
         scheduler?.run(&stop).await?;
     }
@@ -17,12 +18,14 @@ pub(crate) async fn scheduler(settings: Settings) -> Result<Exit> {
 }
 
 pub(crate) async fn worker(settings: Settings) -> Result<Exit> {
-    let (services, stop) = (open(settings, "worker").await?, stop_on_signal()?);
+    let (services, stop) = (open(settings, "mosey-worker").await?, stop_on_signal()?);
+    mosey_worker::listen(&services).await?;
     mosey_worker::run(&services, &stop).await?;
     Ok(Exit::Done)
 }
 
-async fn open(settings: Settings, role: &str) -> Result<Services> {
+async fn open(settings: Settings, service: &'static str) -> Result<Services> {
+    let role = service.trim_start_matches("mosey-");
     let (Some(redis), Some(amqp)) = (&settings.redis, &settings.amqp) else {
         return Err(usage(format!(
             "a {role} is part of a fleet: set `redis` and `amqp` (or MOSEY_REDIS and MOSEY_AMQP). \
@@ -33,5 +36,6 @@ async fn open(settings: Settings, role: &str) -> Result<Services> {
     tracing::info!(
         "{role} starting in namespace {namespace}: Redis at {redis}, RabbitMQ at {amqp}, store at {store}"
     );
+    telemetry::start(service).map_err(usage)?;
     Ok(Services::open(settings).await?)
 }

@@ -29,6 +29,10 @@ pub(crate) fn parse_url(text: &str) -> Result<Url, String> {
     }
 }
 
+pub(crate) fn url_to_look_for(text: &str) -> anyhow::Result<Url> {
+    parse_url(text).map_err(|why| crate::exit::usage(format!("cannot look for {}: {why}", shown(text))))
+}
+
 /// The text of a bad URL, safe to show: no login, no control characters, and short.
 pub(crate) fn shown(text: &str) -> String {
     let text = text.rsplit_once('@').map_or(text.into(), |(_, after)| format!("…@{after}"));

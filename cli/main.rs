@@ -1,6 +1,7 @@
 //! The `mosey` binary. Results go to stdout; progress, summaries and logs to stderr.
 
 mod args;
+mod audit;
 mod control;
 mod domain;
 mod embedded;
@@ -13,6 +14,7 @@ mod start;
 mod status;
 mod terminal;
 mod watch;
+mod why;
 mod words;
 
 use std::process::ExitCode;
@@ -21,21 +23,24 @@ use anyhow::Result;
 use clap::Parser;
 use mosey_shared::frontier::steps::JobOrder;
 use mosey_shared::settings::{self, Loaded, Settings, StoreAddress};
-use mosey_shared::{Services, store::Store};
+use mosey_shared::store::Store;
+use mosey_shared::{Services, telemetry};
 
 use crate::args::{Cli, Command};
 use crate::exit::{Exit, usage};
 
 fn main() -> ExitCode {
     let cli = Cli::parse();
-    terminal::start_logging(matches!(cli.command, Command::Scheduler | Command::Worker));
+    let is_service = matches!(cli.command, Command::Scheduler | Command::Worker);
+    terminal::start_logging(is_service);
     let ran = tokio::runtime::Runtime::new().map_err(Into::into).and_then(|runtime| {
         let ran = runtime.block_on(run(cli));
+        telemetry::stop();
         // A thread that is reading stdin would hold up a normal shutdown.
         runtime.shutdown_background();
         ran
     });
-    exit::conclude(ran)
+    exit::conclude(ran, is_service)
 }
 
 async fn run(cli: Cli) -> Result<Exit> {
@@ -50,6 +55,9 @@ async fn run(cli: Cli) -> Result<Exit> {
         return Err(usage(
             "`store` must be a folder unless `redis` and `amqp` are set: embedded mode keeps its database there",
         ));
+    }
+    if !settings.is_fleet() && matches!(cli.command, Command::Crawl(_) | Command::Resume { .. }) {
+        telemetry::start("mosey").map_err(usage)?;
     }
     match cli.command {
         Command::Crawl(job) => start::crawl(settings, job).await,
@@ -66,6 +74,10 @@ async fn run(cli: Cli) -> Result<Exit> {
             export::export(&existing(settings).await?, job, output).await
         }
         Command::Cat { job, url } => export::cat(&existing(settings).await?, job, &url).await,
+        Command::Why { url, job, json } => why::run(&existing(settings).await?, &url, job, json).await,
+        Command::Audit { domain, since, json } => {
+            audit::run(&existing(settings).await?, domain, since, json).await
+        }
         Command::Domain(command) => domain::run(&Services::open(settings).await?, command).await,
     }
 }

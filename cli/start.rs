@@ -8,7 +8,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, anyhow};
 use mosey_scheduler::intake::{IntakeError, KEEP_ALIVE, OpenJob, Seed};
 use mosey_shared::budget::Limits;
-use mosey_shared::frontier::steps::{Control, JobOrder, ReadFleet};
+use mosey_shared::frontier::steps::{Control, JobOrder};
 use mosey_shared::job::{JobSpec, StoppedBy};
 use mosey_shared::scope::LinkFilter;
 use mosey_shared::settings::Settings;
@@ -41,7 +41,8 @@ pub(crate) async fn enqueue(settings: Settings, args: NewJob) -> Result<Exit> {
     let services = Services::open(settings).await?;
     let job = take_in(&services, &spec, seeds).await?;
     if services.settings.is_fleet() {
-        words::fleet_obstacles(&services.frontier.run(ReadFleet {}).await?).iter().for_each(say);
+        // Only advice: the job is in, and an error now would have its list enqueued twice.
+        watch::waits_of_fleet(&services).await.unwrap_or_default().iter().for_each(say);
     } else if !embedded::is_crawling(&services)? {
         say(format!(
             "No fleet is set up, so nothing is fetching yet. To run the job: {}",

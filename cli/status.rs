@@ -69,7 +69,7 @@ struct FleetView<'a> {
 }
 
 /// What keeps every job from going on.
-async fn obstacles(services: &Services) -> Result<Vec<String>> {
+pub(crate) async fn obstacles(services: &Services) -> Result<Vec<String>> {
     if services.settings.is_fleet() || embedded::is_crawling(services)? {
         return Ok(watch::waits_of_fleet(services).await?);
     }

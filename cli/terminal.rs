@@ -1,13 +1,12 @@
 //! Stdout and stderr. Messages and logs go above the progress bar, if one is showing.
 
 use std::fmt::Display;
-use std::io::{self, Write};
+use std::io::{self, IsTerminal, Write};
 use std::sync::LazyLock;
 use std::time::Duration;
 
 use indicatif::{MultiProgress, ProgressBar, ProgressFinish, ProgressStyle};
-use tracing::Level;
-use tracing_subscriber::filter::Targets;
+use tracing_subscriber::filter::{LevelFilter, Targets};
 use tracing_subscriber::prelude::*;
 
 static BARS: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
@@ -48,6 +47,17 @@ pub(crate) fn start_logging(is_service: bool) {
         .with_writer(|| AboveBars)
         .with_target(false)
         .log_internal_errors(false);
-    let lines = if is_service { lines.boxed() } else { lines.without_time().with_level(false).boxed() };
-    tracing_subscriber::registry().with(lines).with(Targets::new().with_target("mosey", Level::INFO)).init();
+    let (lines, of_each_url) = match is_service {
+        true if io::stderr().is_terminal() => (lines.boxed(), LevelFilter::INFO),
+        true => (
+            lines.json().flatten_event(true).with_current_span(false).with_span_list(false).boxed(),
+            LevelFilter::INFO,
+        ),
+        // A command sums up what happens to its URLs by itself.
+        false => (lines.without_time().with_level(false).boxed(), LevelFilter::OFF),
+    };
+    let ours = Targets::new()
+        .with_target("mosey", LevelFilter::INFO)
+        .with_target("mosey_worker::observe", of_each_url);
+    tracing_subscriber::registry().with(lines).with(ours).init();
 }

@@ -35,7 +35,7 @@ pub(crate) fn clock(time: Time, now: Time) -> String {
     time.timestamp().to_zoned(TimeZone::system()).strftime(format).to_string()
 }
 
-fn span(span: Duration) -> String {
+pub(crate) fn span(span: Duration) -> String {
     match span.as_secs() {
         0..10 => format!("{:.1} s", span.as_secs_f64()),
         seconds @ 10..120 => format!("{seconds} s"),
@@ -104,7 +104,7 @@ pub(crate) fn summary(job: &Job) -> Vec<String> {
 }
 
 /// `cause` is a status or a reason.
-fn what_happened(cause: &str) -> String {
+pub(crate) fn what_happened(cause: &str) -> String {
     match cause {
         "403" | "429" => format!("refused with {cause}"),
         "timeout" => "timed out".into(),
@@ -130,17 +130,21 @@ pub(crate) fn hold(Hold { subject, cause, ends }: &Hold, now: Time) -> String {
     }
 }
 
+pub(crate) fn job_obstacles(job: &Job) -> impl Iterator<Item = String> + use<> {
+    let paused =
+        (job.state == JobState::Paused).then(|| format!("the job is paused until `mosey resume {}`", job.id));
+    paused.into_iter().chain((!job.sealed).then(|| "the job's list of URLs is still being read".into()))
+}
+
 /// What a job waits for. Each sentence comes with a topic that stays the same while its figures change.
 pub(crate) fn waits(JobReport { job, now, retries, holds }: &JobReport) -> Vec<(String, String)> {
-    let paused = (job.state == JobState::Paused)
-        .then(|| ("paused".into(), format!("the job is paused until `mosey resume {}`", job.id)));
-    let unsealed = (!job.sealed).then(|| ("unsealed".into(), "its list of URLs is still being read".into()));
+    let own = job_obstacles(job).map(|sentence| (sentence.clone(), sentence));
     let holds = holds.iter().map(|held| (format!("{} {}", held.subject, held.cause), hold(held, *now)));
     let retries = retries.iter().map(|retries| {
         let (urls, next) = (count(retries.count, "URL"), clock(retries.next, *now));
         (retries.cause.clone(), format!("{urls} {}, next try {next}", what_happened(&retries.cause)))
     });
-    paused.into_iter().chain(unsealed).chain(retries).chain(holds).collect()
+    own.chain(retries).chain(holds).collect()
 }
 
 /// What keeps a whole fleet from working.

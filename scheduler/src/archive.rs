@@ -3,6 +3,7 @@
 use futures_util::{StreamExt, TryStreamExt, stream};
 use mosey_shared::frontier::limits::RECORDS_IN_A_FILE;
 use mosey_shared::frontier::steps::{MarkArchived, ReadRecords, Records, Retire};
+use mosey_shared::health::Part;
 use mosey_shared::{Fault, JobId, Outage, Services};
 use tokio::sync::watch;
 
@@ -13,7 +14,8 @@ pub(crate) async fn run(services: &Services, mut jobs: watch::Receiver<Vec<JobId
     while jobs.changed().await.is_ok() {
         let due = jobs.borrow_and_update().clone();
         let archiving = stream::iter(due).map(|job| async move { archive(services, &job).await });
-        outage.sift(archiving.buffer_unordered(JOBS_AT_ONCE).try_collect::<()>().await)?;
+        let archived = outage.sift(archiving.buffer_unordered(JOBS_AT_ONCE).try_collect::<()>().await)?;
+        services.health.set(Part::Store, archived.is_some());
     }
     Ok(())
 }
@@ -27,10 +29,9 @@ pub async fn archive(Services { frontier, store, .. }: &Services, id: &JobId) ->
         if lines.is_empty() || (lines.len() < RECORDS_IN_A_FILE as usize && !job.state.has_ended()) {
             break job;
         }
-        store.put_records(id, job.counts.archived, &lines).await?;
-        frontier
-            .run(MarkArchived { job: id.clone(), upto: job.counts.archived + lines.len() as u64 })
-            .await?;
+        let upto = job.counts.archived + lines.len() as u64;
+        store.put_records(id, job.counts.archived, lines).await?;
+        frontier.run(MarkArchived { job: id.clone(), upto }).await?;
     };
     if job.state.has_ended() {
         // The options go with the first `Retire`, by when the summary is stored.

@@ -6,11 +6,16 @@ use futures_util::future::try_join_all;
 use mosey_shared::frontier::Frontier;
 use mosey_shared::frontier::limits::LOST_CLAIMS;
 use mosey_shared::frontier::steps::{Dispatch, Dispatched, Fate, Issued, Requeue, Settle};
+use mosey_shared::health::Part;
 use mosey_shared::queue::{Message, Publisher};
 use mosey_shared::record::{Reason, Record};
+use mosey_shared::task::Task;
+use mosey_shared::telemetry::{self, Span, SpanKind, Subject};
 use mosey_shared::{Fault, Outage, Services, Token};
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
+
+use crate::metrics::METRICS;
 
 /// Changes that come this close together share a dispatch.
 const LEAST_REST: Duration = Duration::from_millis(1);
@@ -41,7 +46,9 @@ async fn reconnect_until_stopped(
         stop.run_until_cancelled(connecting.outlast(|| services.queue.publisher())).await
     {
         let mut publisher = publisher?;
+        services.health.set(Part::Queue, true);
         publish_until_failure(services, &mut *publisher, &publishing, changed, stop).await?;
+        services.health.set(Part::Queue, false);
         stop.run_until_cancelled(publisher.close()).await;
         stop.run_until_cancelled(tokio::time::sleep(Duration::from_millis(100))).await;
     }
@@ -49,13 +56,14 @@ async fn reconnect_until_stopped(
 }
 
 async fn publish_until_failure(
-    Services { frontier, settings, .. }: &Services,
+    services: &Services,
     publisher: &mut dyn Publisher,
     outage: &Outage,
     changed: &Notify,
     stop: &CancellationToken,
 ) -> Result<(), Fault> {
-    while !stop.is_cancelled() {
+    let Services { frontier, settings, .. } = services;
+    while !stop.is_cancelled() && publisher.is_connected() {
         let dispatch = Dispatch { seed: Token::generate(), timeout: settings.fetch.timeout };
         let Some(Dispatched { tickets, rest }) = frontier.try_once(dispatch).await? else {
             tokio::time::sleep(Duration::from_millis(250)).await;
@@ -64,8 +72,7 @@ async fn publish_until_failure(
         let look_again = tokio::time::Instant::now() + rest;
         let (doomed, due): (Vec<_>, Vec<_>) = tickets.into_iter().partition(|issued| issued.fate.is_some());
         try_join_all(doomed.into_iter().map(|issued| settle_unrequested(frontier, issued))).await?;
-        let messages = due.iter().map(message).collect::<Result<Vec<_>, _>>()?;
-        if !messages.is_empty() && outage.sift(publisher.publish(messages).await)?.is_none() {
+        if !due.is_empty() && outage.sift(publish(services, publisher, &due).await)?.is_none() {
             // Only those that no worker has claimed go back.
             let recall = |issued: Issued| {
                 frontier.try_once(Requeue { ticket: issued.ticket, claimant: None, retry: None })
@@ -79,20 +86,47 @@ async fn publish_until_failure(
     Ok(())
 }
 
-fn message(Issued { ticket, job, domain, task, .. }: &Issued) -> Result<Message, Fault> {
-    Ok(Message {
-        ticket: ticket.clone(),
-        job: job.clone(),
-        domain: domain.clone(),
-        url: task.unpack()?.url.into(),
-    })
+async fn publish(services: &Services, publisher: &mut dyn Publisher, due: &[Issued]) -> Result<(), Fault> {
+    let (mut messages, mut spans) = (Vec::new(), Vec::new());
+    for issued @ Issued { ticket, job, domain, .. } in due {
+        let task = issued.task.unpack()?;
+        let message = Message {
+            ticket: ticket.clone(),
+            job: job.clone(),
+            domain: domain.clone(),
+            url: task.url.to_string(),
+            trace: None,
+        };
+        let span = Span::of_url(&subject(issued, &task), None, || {
+            let (name, attributes) = services.queue.describe("send", &message);
+            telemetry::span(name, SpanKind::Producer, attributes)
+        });
+        messages.push(Message { trace: span.carried(), ..message });
+        spans.push(span);
+    }
+    let published = publisher.publish(messages).await;
+    match &published {
+        Ok(()) => drop(METRICS.dispatched.inc_by(due.len() as u64)),
+        Err(fault) => spans.iter().for_each(|span| span.fail("unconfirmed", &fault.to_string())),
+    }
+    published
+}
+
+fn subject<'a>(issued: &'a Issued, task: &'a Task) -> Subject<'a> {
+    Subject { job: &issued.job, domain: &issued.domain, task, again: issued.again }
 }
 
 async fn settle_unrequested(frontier: &Frontier, issued: Issued) -> Result<(), Fault> {
-    let Some(Fate { reason, mut detail }) = issued.fate else { return Ok(()) };
+    let Some(Fate { reason, mut detail }) = issued.fate.clone() else { return Ok(()) };
     if reason == Reason::WorkerLost {
         detail = format!("{LOST_CLAIMS} workers were lost while they had this URL");
     }
-    let record = Record::of(&issued.task.unpack()?, issued.domain).ended_by(reason, detail);
+    let task = issued.task.unpack()?;
+    let span = Span::of_url(&subject(&issued, &task), None, || {
+        telemetry::span("end unrequested", SpanKind::Internal, [])
+    });
+    let record =
+        Record { trace_id: span.trace_id(), ..Record::of(&task, issued.domain) }.ended_by(reason, detail);
+    span.settled(&record);
     frontier.try_once(Settle::new(issued.ticket, None, &record)).await.map(drop)
 }

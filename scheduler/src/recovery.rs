@@ -9,10 +9,13 @@ use mosey_shared::store::Store;
 use mosey_shared::{Fault, JobId};
 use tokio::sync::watch;
 
+use crate::metrics::METRICS;
+
 pub(crate) async fn run(frontier: &Frontier, for_archive: watch::Sender<Vec<JobId>>) -> Result<(), Fault> {
     loop {
         let Swept { lapsed, to_archive } = frontier.insist(Sweep {}).await?;
         if lapsed > 0 {
+            METRICS.lapsed.inc_by(lapsed.into());
             tracing::warn!("{lapsed} URLs wait again: their messages or their workers were lost");
         }
         if !to_archive.is_empty() {

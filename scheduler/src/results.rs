@@ -2,7 +2,9 @@
 
 use mosey_shared::frontier::limits::RECORDS_IN_A_FILE;
 use mosey_shared::frontier::steps::{JobReport, ListJobs, ReadFleet, ReadJob, ReadRecords, Records};
+use mosey_shared::record::Record;
 use mosey_shared::{Fault, JobId, Services};
+use url::Url;
 
 pub async fn newest_job(Services { frontier, store, .. }: &Services) -> Result<JobId, Fault> {
     let active = frontier.run(ListJobs { before: None }).await?.into_iter().next().map(|job| job.id);
@@ -72,6 +74,22 @@ impl<'a> RecordReader<'a> {
             return Err(missing(services, &job).await?);
         };
         Ok(Self { services, job, position: 0, total, live })
+    }
+
+    /// Reads on until it finds this URL's.
+    pub async fn find(mut self, url: &Url) -> Result<Option<Record>, Fault> {
+        let quoted = serde_json::Value::from(url.as_str()).to_string();
+        while let lines @ [_, ..] = &self.next().await?[..] {
+            for line in lines.iter().filter(|line| line.contains(&quoted)) {
+                let record: Record = serde_json::from_str(line).map_err(|error| {
+                    Fault::Fatal(format!("a record of job {} is unreadable: {error}", self.job))
+                })?;
+                if record.url == url.as_str() {
+                    return Ok(Some(record));
+                }
+            }
+        }
+        Ok(None)
     }
 
     /// Lines of JSON. None are left when there are none.

@@ -24,6 +24,7 @@ impl Fault {
 }
 
 /// Logs the start and the end of an outage once, however many calls fail in between.
+#[derive(Debug)]
 pub struct Outage {
     subject: &'static str,
     ongoing: AtomicBool,

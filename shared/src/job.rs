@@ -114,6 +114,8 @@ pub struct Counts {
     pub pages: u64,
     /// Body bytes, as they were sent.
     pub bytes: u64,
+    /// The greatest depth among the accepted URLs.
+    pub deepest: u32,
     /// Records that have moved to the store.
     pub archived: u64,
 }

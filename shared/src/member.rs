@@ -5,6 +5,7 @@ use std::time::Duration;
 use tokio::sync::watch;
 
 use crate::frontier::steps::{Beat, Join, Role};
+use crate::health::Part;
 use crate::{Fault, Outage, Services, Token};
 
 const BEAT_EVERY: Duration = Duration::from_secs(2);
@@ -20,6 +21,7 @@ impl Member {
     pub async fn join(services: &Services, role: Role) -> Result<Self, Fault> {
         let member = Self { services: services.clone(), id: Token::generate(), role };
         member.bind().await?;
+        services.health.set(Part::Store, true);
         for warning in services.frontier.warnings().await {
             tracing::warn!("{warning}");
         }
@@ -55,13 +57,20 @@ impl Member {
     /// Says that it lives, with the capacity that it has now, until that has no sender. Then it leaves.
     pub async fn stay(&self, mut capacity: watch::Receiver<Option<u32>>) -> Result<(), Fault> {
         let beat = |capacity| Beat { member: self.id.clone(), role: self.role, capacity };
+        let Services { frontier, health, .. } = &self.services;
         let mut ending = capacity.clone();
         let stay = async {
             loop {
                 let current = *capacity.borrow_and_update();
-                if !self.services.frontier.insist(beat(current)).await? {
+                let mut joined = frontier.try_once(beat(current)).await?;
+                if joined != Some(true) {
+                    health.set(Part::Frontier, false);
+                    joined = Some(frontier.insist(beat(current)).await?);
+                }
+                if joined == Some(false) {
                     self.bind().await?;
                 }
+                health.set(Part::Frontier, true);
                 let _ = tokio::time::timeout(BEAT_EVERY, capacity.changed()).await;
             }
         };
@@ -70,7 +79,7 @@ impl Member {
             () = async { while ending.changed().await.is_ok() {} } => {}
         }
         // If this is lost, the member lapses.
-        let _ = self.services.frontier.run(beat(None)).await;
+        let _ = frontier.run(beat(None)).await;
         Ok(())
     }
 }

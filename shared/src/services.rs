@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use crate::frontier::Frontier;
 use crate::frontier::steps::ReadFleet;
+use crate::health::Health;
 use crate::queue::{self, WorkQueue};
 use crate::settings::{Settings, StoreAddress};
 use crate::store::Store;
@@ -15,6 +16,7 @@ pub struct Services {
     pub frontier: Frontier,
     pub queue: Arc<dyn WorkQueue>,
     pub store: Store,
+    pub health: Arc<Health>,
 }
 
 impl Services {
@@ -34,7 +36,7 @@ impl Services {
                 return Err(Fault::Fatal("embedded mode needs a folder as its store".into()));
             }
         };
-        Ok(Self { settings: Arc::new(settings), frontier, queue, store })
+        Ok(Self { settings: Arc::new(settings), frontier, queue, store, health: Arc::default() })
     }
 
     /// Fails if the fleet is bound to a store other than the one in the settings.

@@ -71,6 +71,13 @@ impl Task {
 pub struct PackedTask(pub(crate) String);
 
 impl PackedTask {
+    /// What every task for this URL starts with.
+    pub fn start_for(url: &Url) -> String {
+        let mut packed = Task::seed(url.clone()).pack().0;
+        packed.pop();
+        packed
+    }
+
     pub fn unpack(&self) -> Result<Task, Fault> {
         serde_json::from_str(&self.0)
             .map_err(|error| Fault::Fatal(format!("unreadable waiting URL: {error}")))

@@ -46,6 +46,8 @@ limits! {
         IDLE = Duration::from_secs(60);
         /// Trouble that nobody has probed for this long is forgotten, and so is an ended job.
         MEMORY = Duration::from_secs(3600);
+        /// With no scheduler to move it to the store, the journal is kept this long after its last entry.
+        JOURNAL_LIFE = Duration::from_secs(24 * 3600);
         /// How long a robots.txt is good for.
         ROBOTS_LIFE = Duration::from_secs(24 * 3600);
     }
@@ -58,6 +60,10 @@ limits! {
         VISIT = 32;
         /// Items that one step handles in one loop, so that no step holds the back end for long.
         CHUNK = 200;
+        /// Waiting URLs that one `Search` looks at.
+        SEARCHED = 2000;
+        /// Failed URLs that one batch writes to the journal.
+        FAILURES_NOTED = 5;
         /// Records in each of a job's files but the last.
         RECORDS_IN_A_FILE = 1000;
     }

@@ -7,6 +7,7 @@ use tokio::sync::{Mutex, mpsc};
 
 use super::{Delivery, Message, Publisher, Subscription, WorkQueue};
 use crate::Fault;
+use crate::telemetry::KeyValue;
 
 /// Above any `worker.capacity`, which bounds the tickets that are out.
 const LENGTH: usize = 4096;
@@ -26,6 +27,10 @@ impl Channel {
 
 #[async_trait]
 impl WorkQueue for Channel {
+    fn describe(&self, operation: &'static str, message: &Message) -> (String, Vec<KeyValue>) {
+        super::describe("in_process", "urls", operation, message)
+    }
+
     async fn publisher(&self) -> Result<Box<dyn Publisher>, Fault> {
         Ok(Box::new(self.clone()))
     }

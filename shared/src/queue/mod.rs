@@ -10,6 +10,7 @@ use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 
 use crate::settings::AmqpAddress;
+use crate::telemetry::{Carried, KeyValue};
 use crate::{Domain, Fault, JobId, Ticket};
 
 const FORMAT: u32 = 1;
@@ -21,6 +22,9 @@ pub struct Message {
     pub job: JobId,
     pub domain: Domain,
     pub url: String,
+    /// It travels in the headers.
+    #[serde(skip)]
+    pub trace: Option<Carried>,
 }
 
 #[derive(Serialize)]
@@ -42,6 +46,9 @@ impl Message {
 
 #[async_trait]
 pub trait WorkQueue: Send + Sync {
+    /// For the span of an operation, `send` or `process`: its name and its `messaging.*` attributes.
+    fn describe(&self, operation: &'static str, message: &Message) -> (String, Vec<KeyValue>);
+
     async fn publisher(&self) -> Result<Box<dyn Publisher>, Fault>;
 
     /// At most `prefetch` deliveries are unacknowledged at once.
@@ -52,6 +59,11 @@ pub trait WorkQueue: Send + Sync {
 pub trait Publisher: Send {
     /// Returns once the queue has them all. After a failure the publisher is of no more use.
     async fn publish(&mut self, messages: Vec<Message>) -> Result<(), Fault>;
+
+    /// As far as is known without asking.
+    fn is_connected(&self) -> bool {
+        true
+    }
 
     /// Returns when a new publisher is worth trying.
     async fn close(self: Box<Self>) {}
@@ -78,6 +90,22 @@ impl Delivery {
             let _ = tokio::time::timeout(rabbitmq::TIMEOUT, acker.ack(Default::default())).await;
         }
     }
+}
+
+fn describe(
+    system: &'static str,
+    destination: &str,
+    operation: &'static str,
+    message: &Message,
+) -> (String, Vec<KeyValue>) {
+    let attributes = vec![
+        KeyValue::new("messaging.system", system),
+        KeyValue::new("messaging.destination.name", destination.to_owned()),
+        KeyValue::new("messaging.operation.name", operation),
+        KeyValue::new("messaging.operation.type", operation),
+        KeyValue::new("messaging.message.id", message.ticket.to_string()),
+    ];
+    (format!("{operation} {destination}"), attributes)
 }
 
 pub fn rabbitmq(address: &AmqpAddress, namespace: &str) -> Arc<dyn WorkQueue> {

@@ -1,6 +1,6 @@
 //! The work queue of a fleet: a topic exchange into a quorum queue, with a dead-letter queue.
 
-use std::time::Duration;
+use std::time::{Duration, UNIX_EPOCH};
 
 use async_trait::async_trait;
 use futures_util::StreamExt;
@@ -15,10 +15,13 @@ use lapin::{
 use super::{Delivery, Message, Publisher, Subscription, WorkQueue};
 use crate::Fault;
 use crate::settings::AmqpAddress;
+use crate::telemetry::{Carried, KeyValue};
 
 /// A broker that an alarm blocks, or a black-holed connection, says nothing at all.
 pub(super) const TIMEOUT: Duration = Duration::from_secs(5);
 const HEARTBEAT_SECONDS: u16 = 5;
+/// Microseconds since the Unix epoch: AMQP's own timestamp has only seconds.
+const SENT_HEADER: &str = "sent-at";
 const LANE: &str = "http";
 const DEAD_LETTERS_KEPT: i64 = 10_000;
 
@@ -124,6 +127,17 @@ impl RabbitMq {
 
 #[async_trait]
 impl WorkQueue for RabbitMq {
+    fn describe(&self, operation: &'static str, message: &Message) -> (String, Vec<KeyValue>) {
+        let (name, mut attributes) =
+            super::describe("rabbitmq", self.name("urls").as_str(), operation, message);
+        attributes.extend([
+            KeyValue::new("messaging.rabbitmq.destination.routing_key", routing_key(message).to_string()),
+            KeyValue::new("server.address", self.address.uri.authority.host.clone()),
+            KeyValue::new("server.port", i64::from(self.address.uri.authority.port)),
+        ]);
+        (name, attributes)
+    }
+
     async fn publisher(&self) -> Result<Box<dyn Publisher>, Fault> {
         self.within_timeout(async {
             let session = self.open().await?;
@@ -154,16 +168,33 @@ fn routing_key(message: &Message) -> ShortString {
     key.into()
 }
 
+fn properties(message: &Message) -> BasicProperties {
+    let persistent =
+        BasicProperties::default().with_content_type("application/json".into()).with_delivery_mode(2);
+    let Some(Carried { traceparent, sent }) = &message.trace else { return persistent };
+    let micros = sent.duration_since(UNIX_EPOCH).unwrap_or_default().as_micros();
+    let mut headers = FieldTable::default();
+    headers.insert("traceparent".into(), AMQPValue::LongString(traceparent.as_str().into()));
+    headers.insert(SENT_HEADER.into(), AMQPValue::LongLongInt(micros as i64));
+    persistent.with_headers(headers)
+}
+
+fn carried_trace(properties: &BasicProperties) -> Option<Carried> {
+    let headers = properties.headers().as_ref()?.inner();
+    let micros = headers.get(SENT_HEADER)?.as_long_long_int()?;
+    let sent = UNIX_EPOCH.checked_add(Duration::from_micros(micros.unsigned_abs()))?;
+    Some(Carried { traceparent: headers.get("traceparent")?.as_long_string()?.to_string(), sent })
+}
+
 #[async_trait]
 impl Publisher for Session {
     async fn publish(&mut self, messages: Vec<Message>) -> Result<(), Fault> {
         let options = BasicPublishOptions { mandatory: true, immediate: false };
-        let properties =
-            BasicProperties::default().with_content_type("application/json".into()).with_delivery_mode(2);
+
         let publish = async |message: &Message| {
             let (exchange, key) = (self.broker.name("urls"), routing_key(message));
             self.channel
-                .basic_publish(exchange, key, options, &message.encode(), properties.clone())
+                .basic_publish(exchange, key, options, &message.encode(), properties(message))
                 .await?
                 .await
         };
@@ -180,6 +211,10 @@ impl Publisher for Session {
         } else {
             Err(self.broker.unavailable("the queue did not take a message"))
         }
+    }
+
+    fn is_connected(&self) -> bool {
+        self.channel.status().connected() && self.connection.status().connected()
     }
 
     async fn close(self: Box<Self>) {
@@ -201,7 +236,10 @@ impl Subscription for Consuming {
             // Whatever ended a subscription that once worked, a new one may work.
             let delivery = delivery.map_err(|error| broker.unavailable(error))?;
             match Message::decode(&delivery.data) {
-                Ok(message) => return Ok(Delivery { message, acker: Some(delivery.acker) }),
+                Ok(message) => {
+                    let message = Message { trace: carried_trace(&delivery.properties), ..message };
+                    return Ok(Delivery { message, acker: Some(delivery.acker) });
+                }
                 Err(why) => {
                     tracing::warn!("set a message aside in {}: {why}", broker.name("dead"));
                     tokio::spawn(async move {

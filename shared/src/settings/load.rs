@@ -109,7 +109,19 @@ fn check_values(settings: &Settings) -> Result<(), String> {
         (1..=64).contains(&text.len())
             && text.chars().all(|c| c.is_ascii_alphanumeric() || others.contains(c))
     };
-    let Settings { fetch, retry, worker, .. } = settings;
+    let Settings { api, fetch, retry, worker, .. } = settings;
+    require(
+        api.operator_key
+            .as_ref()
+            .is_none_or(|key| key.reveal().len() >= 16 && key.reveal().chars().all(|c| c.is_ascii_graphic())),
+        "`api.operator_key` must be at least 16 ASCII characters, with no space: `openssl rand -hex 16` makes one",
+    )?;
+    require(
+        api.trace_url.as_ref().is_none_or(|url| {
+            url.contains("{trace_id}") && (url.starts_with("http://") || url.starts_with("https://"))
+        }),
+        "`api.trace_url` must be an http:// or https:// URL with {trace_id} in it",
+    )?;
     require(is_word(&settings.agent, "_-"), "`agent` must be one word of letters, digits, `_` and `-`")?;
     require(
         is_word(&settings.namespace, "_-.")

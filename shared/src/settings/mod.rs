@@ -4,7 +4,7 @@ mod load;
 mod servers;
 
 use std::collections::BTreeMap;
-use std::net::IpAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::time::Duration;
 
 use ipnet::IpNet;
@@ -32,6 +32,7 @@ pub struct Settings {
     pub fetch: Fetch,
     pub network: Network,
     pub worker: Worker,
+    pub api: Api,
 }
 
 impl Default for Settings {
@@ -49,6 +50,7 @@ impl Default for Settings {
             fetch: Fetch::default(),
             network: Network::default(),
             worker: Worker::default(),
+            api: Api::default(),
         }
     }
 }
@@ -150,11 +152,37 @@ pub struct Worker {
     /// A permit that is this late is void.
     #[serde(deserialize_with = "duration")]
     pub permit_slack: Duration,
+    /// For its health probes and metrics.
+    pub listen: Option<SocketAddr>,
 }
 
 impl Default for Worker {
     fn default() -> Self {
-        Self { capacity: 1000, permit_slack: Duration::from_millis(50) }
+        Self { capacity: 1000, permit_slack: Duration::from_millis(50), listen: None }
+    }
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Api {
+    pub listen: Option<SocketAddr>,
+    pub operator_key: Option<Secret>,
+    /// With `{trace_id}` in it.
+    pub trace_url: Option<String>,
+}
+
+#[derive(Clone, Deserialize)]
+pub struct Secret(String);
+
+impl Secret {
+    pub fn reveal(&self) -> &str {
+        &self.0
+    }
+}
+
+impl std::fmt::Debug for Secret {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("(secret)")
     }
 }
 

@@ -84,7 +84,7 @@ impl Objects for Folder {
         .await
     }
 
-    async fn folders_in(&self, name: &str) -> io::Result<Vec<String>> {
+    async fn list(&self, name: &str) -> io::Result<Vec<String>> {
         let path = self.root.join(name);
         blocking(move || {
             let entries = unless_missing(fs::read_dir(path))?.into_iter().flatten();

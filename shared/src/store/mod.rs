@@ -7,21 +7,26 @@
 //! open/<uuid>                          there while that WARC file is being written
 //! jobs/<id>/records-<number>.jsonl.gz  1,000 records from that number on; the last file has fewer
 //! jobs/<id>/job.json                   the job's options and counts, once it has ended
+//! journal/<hour>/<time>-<n>.jsonl.gz   the permits granted and released, for `audit`
 //! ```
 
 mod folder;
+mod journal;
 mod s3;
 
-use std::io::{Read, Write};
+use std::io::Write;
 use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
 use flate2::Compression;
+use flate2::read::GzDecoder;
+use flate2::write::GzEncoder;
 use serde::{Deserialize, Serialize};
 use tempfile::SpooledTempFile;
 
+pub use self::journal::hour_of;
 use crate::fault::read_versioned;
 use crate::job::{Job, JobSpec};
 use crate::record::WarcLocation;
@@ -44,7 +49,8 @@ trait Objects: Send + Sync {
 
     async fn get(&self, name: &str, range: Option<Range<u64>>) -> std::io::Result<Option<Vec<u8>>>;
 
-    async fn folders_in(&self, name: &str) -> std::io::Result<Vec<String>>;
+    /// The names of the objects and folders in a folder.
+    async fn list(&self, name: &str) -> std::io::Result<Vec<String>>;
 
     fn warc_writer(self: Arc<Self>) -> Box<dyn WarcWriter>;
 }
@@ -107,6 +113,32 @@ impl Store {
         self.objects.put(name, bytes, replace).await.map_err(|error| self.fault(error))
     }
 
+    /// Sorted.
+    async fn list(&self, folder: &str) -> Result<Vec<String>, Fault> {
+        let mut names = self.objects.list(folder).await.map_err(|error| self.fault(error))?;
+        names.sort();
+        Ok(names)
+    }
+
+    async fn get_lines(&self, name: &str) -> Result<Option<String>, Fault> {
+        let Some(packed) = self.get(name).await? else { return Ok(None) };
+        let lines = std::io::read_to_string(GzDecoder::new(&packed[..]));
+        lines.map(Some).map_err(|error| Fault::Fatal(format!("{name} in the store is damaged: {error}")))
+    }
+
+    async fn put_lines(
+        &self,
+        name: &str,
+        lines: impl Iterator<Item = String> + Send + 'static,
+    ) -> Result<(), Fault> {
+        let pack = move || {
+            let mut packed = GzEncoder::new(Vec::new(), Compression::new(2));
+            packed.write_all(lines.map(|line| line + "\n").collect::<String>().as_bytes())?;
+            packed.finish()
+        };
+        self.put(name, folder::blocking(pack).await.map_err(|error| self.fault(error))?, true).await
+    }
+
     /// `None` if nothing has been stored here yet.
     pub async fn id(&self) -> Result<Option<String>, Fault> {
         let read = |json: Vec<u8>| read_versioned(&format!("the store at {}", self.address), &json, FORMAT);
@@ -133,10 +165,7 @@ impl Store {
 
     /// Oldest first.
     pub async fn jobs(&self) -> Result<Vec<JobId>, Fault> {
-        let names = self.objects.folders_in("jobs").await.map_err(|error| self.fault(error))?;
-        let mut jobs: Vec<JobId> = names.iter().filter_map(|name| name.parse().ok()).collect();
-        jobs.sort();
-        Ok(jobs)
+        Ok(self.list("jobs").await?.iter().filter_map(|name| name.parse().ok()).collect())
     }
 
     pub async fn summary(&self, job: &JobId) -> Result<Option<Summary>, Fault> {
@@ -151,19 +180,12 @@ impl Store {
 
     /// The file that starts at record number `first`, as JSON Lines.
     pub async fn records(&self, job: &JobId, first: u64) -> Result<Option<String>, Fault> {
-        let name = records_name(job, first);
-        let Some(packed) = self.get(&name).await? else { return Ok(None) };
-        let mut lines = String::new();
-        let read = flate2::read::GzDecoder::new(&packed[..]).read_to_string(&mut lines);
-        read.map(|_| Some(lines))
-            .map_err(|error| Fault::Fatal(format!("{name} in the store is damaged: {error}")))
+        self.get_lines(&records_name(job, first)).await
     }
 
     /// A file's content depends only on its name, so two schedulers may write it at once.
-    pub async fn put_records(&self, job: &JobId, first: u64, lines: &[String]) -> Result<(), Fault> {
-        let mut packed = flate2::write::GzEncoder::new(Vec::new(), Compression::new(2));
-        let packed = packed.write_all((lines.join("\n") + "\n").as_bytes()).and_then(|()| packed.finish());
-        self.put(&records_name(job, first), packed.map_err(|error| self.fault(error))?, true).await
+    pub async fn put_records(&self, job: &JobId, first: u64, lines: Vec<String>) -> Result<(), Fault> {
+        self.put_lines(&records_name(job, first), lines.into_iter()).await
     }
 
     pub fn warc_writer(&self) -> Box<dyn WarcWriter> {

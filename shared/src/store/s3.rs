@@ -49,9 +49,10 @@ impl Objects for S3 {
         }
     }
 
-    async fn folders_in(&self, name: &str) -> io::Result<Vec<String>> {
-        let folders = self.0.list_with_delimiter(Some(&name.into())).await?.common_prefixes;
-        Ok(folders.iter().filter_map(|folder| folder.filename().map(String::from)).collect())
+    async fn list(&self, name: &str) -> io::Result<Vec<String>> {
+        let listed = self.0.list_with_delimiter(Some(&name.into())).await?;
+        let paths = listed.common_prefixes.iter().chain(listed.objects.iter().map(|object| &object.location));
+        Ok(paths.filter_map(|path| path.filename().map(String::from)).collect())
     }
 
     fn warc_writer(self: Arc<Self>) -> Box<dyn WarcWriter> {

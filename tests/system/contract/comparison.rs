@@ -9,7 +9,7 @@ use mosey_shared::budget::{Budget, Budgets, Limits};
 use mosey_shared::frontier::limits::{MEMORY, STRIKES};
 use mosey_shared::frontier::steps::*;
 use mosey_shared::job::{JobSpec, JobState};
-use mosey_shared::task::Task;
+use mosey_shared::task::{PackedTask, Task, seen_mark};
 use mosey_shared::{Domain, JobId, Token};
 
 use super::bench::*;
@@ -156,6 +156,21 @@ impl Game {
         self.both(Command { domain, order });
     }
 
+    fn search(&mut self, job: &JobId) {
+        let Some((issued, _)) = Self::recent(&mut self.random, &self.tickets) else { return };
+        let (task, origin) = (issued.task.unpack().unwrap(), charge(&issued).origin);
+        self.both(ReadOrigin { origin: origin.clone() });
+        self.both(HasSeen { job: job.clone(), mark: seen_mark(&task.url) });
+        for pile in [Pile::Line { origin, rank: task.depth }, Pile::Retries("403".into()), Pile::Tickets] {
+            self.both(Search {
+                job: issued.job.clone(),
+                pile,
+                needle: PackedTask::start_for(&task.url),
+                cursor: None,
+            });
+        }
+    }
+
     fn step(&mut self) {
         let job = Self::recent(&mut self.random, &self.jobs);
         match (self.random.u8(..100), job) {
@@ -168,7 +183,11 @@ impl Game {
                 self.both(Control { job, order });
             }
             (4..=5, Some(job)) => {
+                self.search(&job);
                 self.both(ReadJob { job });
+                self.both(ReadLoad {});
+                let journal = self.both(ReadJournal { from: 0, count: 1000 });
+                self.both(TrimJournal { upto: journal.first + journal.entries.len() as u64 / 2 });
                 self.both(ListDomains { which: Listing::Busy, from: 0 });
                 self.both(ReadFleet {});
             }
@@ -184,6 +203,11 @@ impl Game {
                     domain: self.verdict(),
                     origin: self.verdict(),
                     answered: self.random.u8(..4) == 0,
+                    answer: self.random.bool().then(|| Answer {
+                        result: "200".into(),
+                        refused: false,
+                        took: ms(5),
+                    }),
                 };
                 self.both(Release { permit, charge, report });
             }

@@ -1,7 +1,10 @@
 //! What a work queue promises, on RabbitMQ and on the channel.
 
+use std::time::{Duration, UNIX_EPOCH};
+
 use mosey_shared::JobId;
 use mosey_shared::queue::{self, Message, WorkQueue};
+use mosey_shared::telemetry::Carried;
 
 use crate::support::amqp::Queues;
 use crate::support::servers;
@@ -14,6 +17,10 @@ fn messages_arrive_once_and_in_order(queue: &dyn WorkQueue) {
         job: JobId::generate(),
         domain: domains[n % 3].parse().unwrap(),
         url: format!("http://a.test/{n}"),
+        trace: n.is_multiple_of(2).then(|| Carried {
+            traceparent: format!("00-{n}"),
+            sent: UNIX_EPOCH + Duration::from_micros(n as u64),
+        }),
     };
     let sent: Vec<_> = (0..30).map(message).collect();
     tokio::runtime::Runtime::new().unwrap().block_on(async {

@@ -29,7 +29,8 @@ const LUA: &str = concat!(
     include_str!("lua/07_tickets.lua"),
     include_str!("lua/08_permits.lua"),
     include_str!("lua/09_fleet.lua"),
-    include_str!("lua/10_batch.lua"),
+    include_str!("lua/10_insight.lua"),
+    include_str!("lua/11_batch.lua"),
 );
 
 pub(super) struct RedisBackend {

@@ -104,13 +104,20 @@ impl Tx<'_> {
                 (lost >= LOST_CLAIMS).then(|| Fate { reason: Reason::WorkerLost, detail: String::new() });
             let (job, domain, fate) =
                 (line.job.id.clone(), line.domain.clone(), plan.fate.clone().or(lost_too_often));
-            round.tickets.push(Issued { ticket, job, domain, task: PackedTask(task), fate });
+            round.tickets.push(Issued {
+                ticket,
+                job,
+                domain,
+                task: PackedTask(task),
+                again: place < 0,
+                fate,
+            });
             round.room -= 1;
         }
         Ok(())
     }
 
-    fn room_at_domain(&mut self, domain: &Domain) -> Result<Room> {
+    pub(super) fn room_at_domain(&mut self, domain: &Domain) -> Result<Room> {
         let held_until =
             self.orders_for(domain)?.paused_until.max(self.gates.get(domain.as_str())?.health.paused_until);
         if let Some(held_until) = held_until.filter(|time| *time > self.now) {

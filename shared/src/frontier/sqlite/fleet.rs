@@ -7,7 +7,7 @@ use super::state::{Sql, Tx};
 use crate::budget::Limits;
 use crate::frontier::limits::{CHUNK, LAPSE};
 use crate::frontier::steps::{
-    Beat, Command, DomainOrder, DomainReport, Fleet, Hold, Join, Joined, ListDomains, Listing, Orders,
+    Beat, Command, DomainOrder, DomainReport, Event, Fleet, Hold, Join, Joined, ListDomains, Listing, Orders,
     ReadDomain, ReadFleet, Role, Sweep, Swept,
 };
 use crate::job::StoppedBy;
@@ -20,9 +20,7 @@ impl Tx<'_> {
     }
 
     fn report_on(&mut self, domain: &Domain) -> Result<DomainReport> {
-        let health = &self.gates.get(domain.as_str())?.health;
-        let ends = health.paused_until.filter(|_| health.probe.is_none()).unwrap_or(self.now);
-        let refusing = health.trouble.as_ref().map(|trouble| trouble.cause.clone());
+        let refusing = self.gates.get(domain.as_str())?.health.as_hold(domain.as_str(), self.now);
         let sql = "SELECT sum(count) FROM jobs CROSS JOIN unsettled ON job = id WHERE domain = ?";
         Ok(DomainReport {
             domain: domain.clone(),
@@ -30,7 +28,7 @@ impl Tx<'_> {
             orders: self.orders_for(domain)?,
             waiting: self.db.count(sql, [domain])?,
             open: self.leases.slots.live(domain.as_str(), self.now),
-            refusing: refusing.map(|cause| Hold { subject: domain.to_string(), cause, ends }),
+            refusing,
         })
     }
 
@@ -143,6 +141,7 @@ impl Apply for ListDomains {
 impl Apply for Command {
     fn apply(&self, tx: &mut Tx<'_>) -> Result<DomainReport> {
         let (domain, mut orders) = (&self.domain, tx.orders_for(&self.domain)?);
+        let paused_until = orders.paused_until;
         match &self.order {
             DomainOrder::Set(limits) => orders.limits = limits.or(orders.limits),
             DomainOrder::Reset => orders.limits = Limits::default(),
@@ -151,7 +150,14 @@ impl Apply for Command {
             DomainOrder::Block(reason) => orders.blocked = Some(reason.clone()),
             DomainOrder::Unblock => orders.blocked = None,
         }
-        tx.note_hold(domain, domain.as_str(), Hold::BY_OPERATOR, orders.paused_until.unwrap_or(tx.now))?;
+        if orders.paused_until != paused_until {
+            let ends = orders.paused_until.unwrap_or(tx.now);
+            tx.note_hold(domain, domain.as_str(), Hold::BY_OPERATOR, ends)?;
+            tx.journal(
+                domain,
+                Event::Paused { subject: domain.to_string(), cause: Hold::BY_OPERATOR.into(), ends },
+            )?;
+        }
         if orders == Orders::default() {
             tx.db.run("DELETE FROM ordered WHERE domain = ?", [domain])?;
         } else {

@@ -179,6 +179,7 @@ impl Tx<'_> {
         }
         let is_new = self.mark(&job.id, Mark::Seen, &candidate.mark)?;
         job.counts.accepted += u64::from(is_new);
+        job.counts.deepest = job.counts.deepest.max(if is_new { candidate.rank } else { 0 });
         job.counts.redirected += u64::from(is_new && candidate.is_redirect);
         Ok(is_new)
     }

@@ -3,6 +3,7 @@
 mod dispatch;
 mod fleet;
 mod gates;
+mod insight;
 mod jobs;
 mod lines;
 mod permits;

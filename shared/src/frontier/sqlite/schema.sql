@@ -10,6 +10,7 @@ CREATE TABLE members (id TEXT PRIMARY KEY, is_worker INTEGER, capacity INTEGER, 
 CREATE TABLE holds (
     domain TEXT, subject TEXT, cause TEXT, ends INTEGER, PRIMARY KEY (domain, subject, cause)
 ) WITHOUT ROWID;
+CREATE TABLE journal (number INTEGER PRIMARY KEY, entry BLOB NOT NULL);
 
 -- Jobs that have not been retired.
 CREATE TABLE jobs (id TEXT PRIMARY KEY, spec TEXT NOT NULL, intake_lapses INTEGER, to_archive INTEGER NOT NULL);
@@ -26,6 +27,7 @@ CREATE TABLE lines (
 );
 CREATE INDEX open_lines ON lines (job, domain, rank, origin) WHERE parked IS NULL;
 CREATE INDEX parked_lines ON lines (origin, parked) WHERE parked IS NOT NULL;
+-- A URL that has had a ticket returns with a place below zero.
 CREATE TABLE waiting (line INTEGER, place INTEGER, lost INTEGER, task TEXT, PRIMARY KEY (line, place)) WITHOUT ROWID;
 CREATE TABLE retries (
     due INTEGER, cause TEXT, job TEXT, domain TEXT, origin TEXT, rank INTEGER, lost INTEGER, task TEXT

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::gates::Leases;
 use crate::budget::Budget;
 use crate::frontier::limits::IDLE;
-use crate::frontier::steps::{Orders, Pace, Trouble};
+use crate::frontier::steps::{Hold, Orders, Pace, Trouble};
 use crate::job::{Job, JobState};
 use crate::{Domain, JobId, Ticket, Time, Token};
 
@@ -23,6 +23,8 @@ pub(super) struct Meta {
     pub counter: i64,
     /// Tickets so far.
     pub issued: u64,
+    /// The numbers of its oldest entry and of its next.
+    pub journal: (u64, u64),
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -33,6 +35,13 @@ pub(super) struct Health {
     pub paused_until: Option<Time>,
     pub probe: Option<Token>,
     pub recovered: Option<Time>,
+}
+
+impl Health {
+    pub(super) fn as_hold(&self, subject: &str, now: Time) -> Option<Hold> {
+        let ends = self.paused_until.filter(|_| self.probe.is_none()).unwrap_or(now);
+        Some(Hold { subject: subject.into(), cause: self.trouble.as_ref()?.cause.clone(), ends })
+    }
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -126,6 +135,7 @@ pub(in crate::frontier) struct Tx<'a> {
     pub(super) orders: Cells<'a, Orders>,
     pub(super) budgets: HashMap<Domain, Budget>,
     pub(super) stirred: bool,
+    pub(super) failures_noted: u32,
 }
 
 impl<'a> Tx<'a> {
@@ -141,6 +151,7 @@ impl<'a> Tx<'a> {
             orders: Cells::new(db, now, "domain:"),
             budgets: HashMap::new(),
             stirred: false,
+            failures_noted: 0,
         }
     }
 
@@ -241,7 +252,7 @@ impl Sql for Connection {
     }
 }
 
-struct Packed<T>(T);
+pub(super) struct Packed<T>(pub T);
 
 impl<T: Serialize> ToSql for Packed<T> {
     fn to_sql(&self, to: Assign) -> Result<()> {

@@ -5,8 +5,8 @@ use rusqlite::{Result, params};
 use super::Apply;
 use super::lines::Url;
 use super::state::{Sql, Tx};
-use crate::frontier::limits::{CHUNK, LAPSE, RECORDS_IN_A_FILE};
-use crate::frontier::steps::{AddLinks, Claim, Claimed, OutOfScope, Renew, Requeue, Settle};
+use crate::frontier::limits::{CHUNK, FAILURES_NOTED, LAPSE, RECORDS_IN_A_FILE};
+use crate::frontier::steps::{AddLinks, Claim, Claimed, Event, OutOfScope, Renew, Requeue, Settle};
 use crate::job::{Job, Problem};
 use crate::record::Outcome;
 use crate::task::PackedTask;
@@ -119,6 +119,13 @@ impl Apply for Settle {
         let number = job.counts.settled.cast_signed();
         tx.db.run("INSERT INTO records VALUES (?, ?, ?)", params![job.id, number, self.line])?;
         self.tally(&mut job);
+        if let (Outcome::Failed, Some(reason), ..FAILURES_NOTED) =
+            (self.outcome, self.reason, tx.failures_noted)
+        {
+            tx.failures_noted += 1;
+            let (job, example, trace_id) = (job.id.clone(), self.example.clone(), self.trace_id.clone());
+            tx.journal(&url.domain, Event::Failed { job, reason, example, trace_id })?;
+        }
         tx.count_unsettled(&job.id, &url.domain, -1)?;
         if job.counts.settled - job.counts.archived == u64::from(RECORDS_IN_A_FILE) {
             tx.db.run("UPDATE jobs SET to_archive = 1 WHERE id = ?", [&job.id])?;

@@ -4,15 +4,17 @@
 //! - `tickets`: dispatch, claim and settle.
 //! - `permits`: the budget, a site's health and its robots.txt.
 //! - `fleet`: live processes, and the operator's orders for domains.
+//! - `insight`: the journal of requests, the load, and where a URL is.
 
 mod fleet;
+mod insight;
 mod jobs;
 mod permits;
 mod tickets;
 
 use serde::Serialize;
 
-pub use self::{fleet::*, jobs::*, permits::*, tickets::*};
+pub use self::{fleet::*, insight::*, jobs::*, permits::*, tickets::*};
 use crate::job::Job;
 
 pub trait Step: Into<Request> {
@@ -97,6 +99,12 @@ steps! {
     Command -> DomainReport,
     ReadDomain -> DomainReport,
     ListDomains -> Vec<DomainReport>,
+    ReadJournal -> Journal,
+    TrimJournal -> (),
+    ReadLoad -> Load,
+    ReadOrigin -> OriginReport,
+    HasSeen -> bool,
+    Search -> Searched,
 }
 
 impl Request {
@@ -107,7 +115,11 @@ impl Request {
             | Self::AddLinks(AddLinks { links: admission, .. })
             | Self::Settle(Settle { links: admission, .. }) => 8 + admission.weight(),
             Self::Renew(renew) => renew.tickets.len(),
-            Self::Dispatch(_) | Self::Retire(_) | Self::ListDomains(_) => 500,
+            Self::Dispatch(_)
+            | Self::Retire(_)
+            | Self::ListDomains(_)
+            | Self::ReadJournal(_)
+            | Self::Search(_) => 500,
             _ => 4,
         }
     }

@@ -32,6 +32,8 @@ pub struct Issued {
     pub job: JobId,
     pub domain: Domain,
     pub task: PackedTask,
+    /// It has had a ticket before.
+    pub again: bool,
     /// Set if the URL is to end without a request.
     pub fate: Option<Fate>,
 }
@@ -86,6 +88,7 @@ pub struct Settle {
     pub outcome: Outcome,
     pub reason: Option<Reason>,
     pub example: String,
+    pub trace_id: Option<String>,
     pub is_page: bool,
     pub bytes: u64,
 }
@@ -100,6 +103,7 @@ impl Settle {
             outcome: record.outcome,
             reason: record.reason,
             example: record.detail.as_ref().map(|why| format!("{}: {why}", record.url)).unwrap_or_default(),
+            trace_id: record.trace_id.clone(),
             is_page: record.outcome == Outcome::Fetched && matches!(record.status, Some(200..300)),
             bytes: 0,
         }

@@ -108,3 +108,18 @@ end
 
 -- Whether a scheduler should look for work when the batch is over.
 local stirred = false
+
+-- `journal` is a list of packed entries, and `meta.journal` the number of its first.
+local new_entries = {}
+
+local function journal(domain, event)
+  new_entries[#new_entries + 1] = pack({ at = now, domain = domain, event = event })
+end
+
+local function write_journal()
+  if new_entries[1] then
+    call('RPUSH', key('journal'), unpack(new_entries))
+    call('PEXPIRE', key('journal'), milliseconds_until(now + LIMIT.JOURNAL_LIFE))
+    new_entries = {}
+  end
+end

@@ -1,5 +1,6 @@
 -- Where URLs wait. A line is a list of one job's URLs with the same origin and rank; each item is
--- one digit (its lost claims) and the task.
+-- one character and the task. The character is `0` for a URL that has never had a ticket, and
+-- otherwise counts its lost claims from `a`.
 --
 --   ready                  domains, by when they may have work
 --   turns:<domain>         jobs, by priority and then in turn
@@ -11,6 +12,7 @@
 
 -- Scores within one priority. They start again whenever a domain runs out of such jobs.
 local BAND = 2 ^ 40
+local NONE_LOST = ('a'):byte()
 
 local function line_key(job_id, line)
   return prefix .. 'job:' .. job_id .. ':line:' .. line
@@ -42,7 +44,7 @@ end
 
 local function return_to_line(job, url)
   local line = url.rank .. ' ' .. url.origin
-  if call('LPUSH', line_key(job.id, line), url.lost .. url.task) == 1 then
+  if call('LPUSH', line_key(job.id, line), string.char(NONE_LOST + url.lost) .. url.task) == 1 then
     open_line(job, url.domain, line)
   end
 end
@@ -171,6 +173,7 @@ local function take_if_new(job, seen, candidate)
     return false
   end
   counts.accepted = counts.accepted + 1
+  counts.deepest = max(counts.deepest, candidate[4])
   counts.redirected = counts.redirected + (candidate[6] and 1 or 0)
   return true
 end

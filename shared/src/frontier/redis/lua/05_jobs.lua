@@ -36,7 +36,9 @@ function steps.CreateJob(step)
     return 'Full'
   end
   set_meta('format', FORMAT)
-  local counts = { batches = 0, accepted = 0, redirected = 0, settled = 0, archived = 0, pages = 0, bytes = 0 }
+  local counts = {
+    batches = 0, accepted = 0, redirected = 0, settled = 0, archived = 0, pages = 0, bytes = 0, deepest = 0,
+  }
   local job = {
     id = step.job, state = 'running', sealed = false, created = now, pace_from = { now, 0 },
     rules = step.rules, counts = counts, problems = {},

@@ -35,7 +35,7 @@ local function issue(round, job, domain, line, plan)
   end
   local ticket
   for _, item in ipairs(items) do
-    local lost, task = tonumber(item:sub(1, 1)), item:sub(2)
+    local again, lost, task = item:byte() >= NONE_LOST, max(0, item:byte() - NONE_LOST), item:sub(2)
     local fate = plan.fate or (lost >= LIMIT.LOST_CLAIMS and { reason = 'worker_lost', detail = '' } or nil)
     ticket = round.seed .. '.' .. (round.issued_before + #round.tickets + 1)
     local url = { job = job.id, domain = domain, origin = origin, rank = tonumber(rank), lost = lost, task = task }
@@ -44,7 +44,9 @@ local function issue(round, job, domain, line, plan)
     for _, gate in ipairs(plan.gates or {}) do
       lease('pending:' .. gate.id, ticket, now + LIMIT.PENDING)
     end
-    round.tickets[#round.tickets + 1] = { ticket = ticket, job = job.id, domain = domain, task = task, fate = fate }
+    round.tickets[#round.tickets + 1] = {
+      ticket = ticket, job = job.id, domain = domain, task = task, again = again, fate = fate,
+    }
   end
   round.room = round.room - #items
   return ticket

@@ -65,6 +65,8 @@ local function count_problem(job, step)
   job.problems[#job.problems + 1] = { outcome = step.outcome, reason = step.reason, count = 1, example = step.example }
 end
 
+local failures_noted = 0
+
 function steps.Settle(step)
   local url = find_ticket(step.ticket)
   local job = url and url.claimant == step.claimant and close_ticket(step.ticket, url)
@@ -77,6 +79,11 @@ function steps.Settle(step)
   counts.pages = counts.pages + (step.is_page and 1 or 0)
   if step.reason then
     count_problem(job, step)
+  end
+  if step.outcome == 'failed' and failures_noted < LIMIT.FAILURES_NOTED then
+    failures_noted = failures_noted + 1
+    local failure = { job = job.id, reason = step.reason, example = step.example, trace_id = step.trace_id }
+    journal(url.domain, { Failed = failure })
   end
   count_unsettled(job.id, url.domain, -1)
   if call('RPUSH', job_key(job.id, 'records'), step.line) == LIMIT.RECORDS_IN_A_FILE then

@@ -60,6 +60,8 @@ function steps.Acquire(step)
     end
     call('ZREM', key('pending:' .. gate.id), charge.ticket)
   end
+  local budget = budget_for(charge.domain)
+  journal(charge.domain, { Granted = { permit = step.permit, job = job.id, starts = at, budget = budget } })
   return { Granted = {
     at = at, wait = wait,
     domain_trouble = start_probe(domain_cell, step.permit, lease_ends),
@@ -67,14 +69,15 @@ function steps.Acquire(step)
   } }
 end
 
+-- Returns whether the verdict began a pause.
 local function judge(name, permit, verdict, domain, subject)
   local health, failed = cell(name), type(verdict) == 'table' and verdict.Failed
   local was_probe = health.probe == permit
   if health.trouble and not was_probe then
     -- Permitted before the pause, which has already answered it.
-    return
+    return false
   elseif not was_probe and not failed and (verdict == 'Neutral' or not health.strikes) then
-    return
+    return false
   end
   health.probe, health.paused_until = nil, nil
   if verdict == 'Healthy' then
@@ -85,9 +88,11 @@ local function judge(name, permit, verdict, domain, subject)
     if was_probe or health.strikes >= LIMIT.STRIKES then
       health.trouble, health.paused_until = failed.trouble, now + failed.pause
       note_hold(domain, subject, failed.trouble.cause, health.paused_until)
+      journal(domain, { Paused = { subject = subject, cause = failed.trouble.cause, ends = health.paused_until } })
     end
   end
   keep(name, health.paused_until and health.paused_until + LIMIT.MEMORY or now)
+  return health.paused_until ~= nil
 end
 
 function steps.Release(step)
@@ -95,6 +100,8 @@ function steps.Release(step)
   local job = find_job(charge.job)
   local domain_cell, site_cell = 'gate:' .. charge.domain, 'site:' .. charge.origin
   local lease_ends = tonumber(call('ZSCORE', key('slots:' .. charge.domain), step.permit))
+  local paused = false
+  journal(charge.domain, { Released = { permit = step.permit, answer = report.answer } })
   if lease_ends and lease_ends > now then
     for _, gate in ipairs(gates_for(job, charge.domain, charge.origin)) do
       if gate.concurrency then
@@ -102,14 +109,14 @@ function steps.Release(step)
         count_completion(gate)
       end
     end
-    judge(domain_cell, step.permit, report.domain, charge.domain, charge.domain)
-    judge(site_cell, step.permit, report.origin, charge.domain, charge.origin)
+    paused = judge(domain_cell, step.permit, report.domain, charge.domain, charge.domain)
+    paused = judge(site_cell, step.permit, report.origin, charge.domain, charge.origin) or paused
     if report.answered and not has_ended(job) then
       call('SADD', job_key(job.id, 'answered'), charge.domain, charge.origin)
     end
     nudge(charge.domain, charge.job, charge.origin)
   end
-  return { troubled = cell(domain_cell).trouble ~= nil or cell(site_cell).trouble ~= nil }
+  return { troubled = cell(domain_cell).trouble ~= nil or cell(site_cell).trouble ~= nil, paused = paused }
 end
 
 function steps.ReadRobots(step)

@@ -74,17 +74,18 @@ function steps.Sweep()
   return { lapsed = lapse_tickets(), to_archive = call('ZRANGE', key('to_archive'), 0, LIMIT.CHUNK - 1) }
 end
 
+local function trouble_as_hold(health, subject)
+  local ends = not health.probe and health.paused_until or now
+  return health.trouble and { subject = subject, cause = health.trouble.cause, ends = ends }
+end
+
 function steps.ReadDomain(step)
   write_unsettled()
   local domain = step.domain
-  local health = cell('gate:' .. domain)
   return {
     domain = domain, budget = budget_for(domain), orders = orders_for(domain),
     waiting = tonumber(call('ZSCORE', key('backlog'), domain)) or 0, open = live('slots:' .. domain),
-    refusing = health.trouble and {
-      subject = domain, cause = health.trouble.cause,
-      ends = not health.probe and health.paused_until or now,
-    },
+    refusing = trouble_as_hold(cell('gate:' .. domain), domain),
   }
 end
 
@@ -120,7 +121,11 @@ end
 function steps.Command(step)
   local domain = step.domain
   local orders = orders_for(domain)
+  local paused_until = orders.paused_until
   apply_order(orders, step.order)
+  if orders.paused_until ~= paused_until then
+    journal(domain, { Paused = { subject = domain, cause = 'operator', ends = orders.paused_until or now } })
+  end
   call('ZREM', key('holds'), domain .. ' ' .. domain .. ' operator')
   if orders.paused_until then
     note_hold(domain, domain, 'operator', orders.paused_until)

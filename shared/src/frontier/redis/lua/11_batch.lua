@@ -3,10 +3,12 @@
 local replies = {}
 for i, request in ipairs(unpack_value(ARGV[1])) do
   local name, step = next(request)
-  replies[i] = pack((steps[name](step)))
+  local reply = steps[name](step)
+  replies[i] = type(reply) == 'table' and reply.packed or pack(reply)
 end
 
 write_unsettled()
+write_journal()
 write_cells()
 expire_leases()
 if stirred and call('LLEN', key('wake')) == 0 then

@@ -1,0 +1,168 @@
+//! `audit DOMAIN`. Times are in UTC, as a site's own log usually is.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use indicatif::HumanCount;
+use mosey_scheduler::audit::{Audit, Pause, Peak, Refusal, UNREPORTED, audit};
+use mosey_shared::frontier::steps::Hold;
+use mosey_shared::{Domain, Services, Time};
+use serde_json::{Value, json};
+
+use crate::exit::Exit;
+use crate::terminal::print;
+use crate::words;
+
+/// Of refusals, pauses and jobs each. `--json` has them all.
+const SHOWN: usize = 20;
+const BAR_WIDTH: f64 = 40.0;
+
+pub(crate) async fn run(services: &Services, domain: Domain, window: Duration, json: bool) -> Result<Exit> {
+    if services.settings.is_fleet() {
+        // Another store would give a calm and wrong answer.
+        services.check_store().await?;
+    }
+    let audit = audit(services, &domain, window).await?;
+    print(if json { as_json(&domain, &audit).to_string() } else { in_words(&domain, &audit).join("\n") })?;
+    Ok(Exit::Done)
+}
+
+fn as_json(domain: &Domain, audit: &Audit) -> Value {
+    let peak = |Peak { at, requests, budget }| json!({ "at": at.timestamp(), "requests": requests, "budget": budget });
+    let periods = audit.periods.iter().map(|period| json!({ "start": period.start.timestamp(), "requests": period.requests, "rate": period.rate }));
+    let jobs = audit.jobs.iter().map(|(id, share)| {
+        json!({
+            "id": id, "requests": share.requests, "refusals": share.refusals,
+            "first": share.first.timestamp(), "last": share.last.timestamp(),
+        })
+    });
+    let refusals = audit.refusals.iter().map(|Refusal { at, job, status, paused_until, next_request }| {
+        json!({
+            "at": at.timestamp(), "job": job, "status": status.parse::<u16>().ok(),
+            "paused_until": paused_until.map(Time::timestamp), "next_request": next_request.map(Time::timestamp),
+        })
+    });
+    let pauses = audit.pauses.iter().map(|Pause { at, subject, cause, ends }| {
+        json!({ "at": at.timestamp(), "subject": subject, "cause": cause, "until": (*ends < Time::NEVER).then(|| ends.timestamp()) })
+    });
+    json!({
+        "domain": domain,
+        "since": audit.since.timestamp(),
+        "until": audit.until.timestamp(),
+        "requests": audit.requests,
+        "over_budget": audit.over_budget,
+        "busiest_second": audit.busiest_second.map(peak),
+        "peak_concurrency": audit.peak_concurrency.map(peak),
+        "results": audit.results,
+        "period_seconds": audit.period_length.as_secs(),
+        "periods": Value::from_iter(periods),
+        "jobs": Value::from_iter(jobs),
+        "refusals": Value::from_iter(refusals),
+        "pauses": Value::from_iter(pauses),
+    })
+}
+
+fn utc(time: Time) -> String {
+    time.timestamp().strftime("%Y-%m-%d %H:%M:%S").to_string()
+}
+
+fn in_words(domain: &Domain, audit: &Audit) -> Vec<String> {
+    let requests = words::count(audit.requests, "request");
+    let mut lines =
+        vec![format!("{domain}: {requests} from {} to {} UTC", utc(audit.since), utc(audit.until))];
+    if let (Some(second), Some(open)) = (audit.busiest_second, audit.peak_concurrency) {
+        let results: Vec<_> = audit
+            .results
+            .iter()
+            .map(|(result, count)| format!("{} × {result}", HumanCount(*count)))
+            .collect();
+        lines.extend([
+            format!("Over budget:       {}", HumanCount(audit.over_budget)),
+            format!(
+                "Busiest second:    {} at {}, when the budget was {} a second with a burst of {}",
+                second.requests,
+                utc(second.at),
+                second.budget.rate,
+                second.budget.burst
+            ),
+            format!(
+                "Peak concurrency:  {} at {}, when the budget was {}",
+                open.requests,
+                utc(open.at),
+                open.budget.concurrency
+            ),
+            format!("Answers:           {}", results.join(", ")),
+        ]);
+        if audit.results.contains_key(UNREPORTED) {
+            lines.push(format!(
+                "({UNREPORTED}: still in flight, or its worker was lost, perhaps before sending it)"
+            ));
+        }
+        lines.push(format!("\nRequests in each {}", words::span(audit.period_length).replace(".0", "")));
+        lines.extend(chart(audit));
+    }
+    section(
+        &mut lines,
+        "Jobs",
+        audit.jobs.iter().map(|(id, share)| {
+            let (requests, refused) = (words::count(share.requests, "request"), HumanCount(share.refusals));
+            format!("{id}  {requests}, {refused} refused, {} to {}", utc(share.first), utc(share.last))
+        }),
+    );
+    section(&mut lines, "Refusals", audit.refusals.iter().map(refusal));
+    section(&mut lines, "Pauses", audit.pauses.iter().map(pause));
+    lines
+}
+
+fn chart(audit: &Audit) -> impl Iterator<Item = String> {
+    let (most, seconds) = (
+        audit.periods.iter().map(|period| period.requests).max().unwrap_or(1),
+        audit.period_length.as_secs_f64(),
+    );
+    audit.periods.iter().map(move |period| {
+        let bar = "█".repeat((BAR_WIDTH * period.requests as f64 / most as f64).ceil() as usize);
+        let against = period
+            .rate
+            .map(|rate| format!("{:.2} of {rate} a second", period.requests as f64 / seconds))
+            .unwrap_or_default();
+        format!(
+            "  {}  {:>9}  {bar:40}  {against}",
+            utc(period.start),
+            HumanCount(period.requests).to_string()
+        )
+        .trim_end()
+        .to_owned()
+    })
+}
+
+/// The latest lines.
+fn section(lines: &mut Vec<String>, title: &str, items: impl ExactSizeIterator<Item = String>) {
+    match items.len() {
+        0 => return,
+        count if count > SHOWN => {
+            lines.push(format!("\n{title} (the last {SHOWN} of {count}; --json has them all)"))
+        }
+        _ => lines.push(format!("\n{title}")),
+    }
+    let earlier = items.len().saturating_sub(SHOWN);
+    lines.extend(items.skip(earlier).map(|item| format!("  {item}")));
+}
+
+fn refusal(Refusal { at, job, status, paused_until, next_request }: &Refusal) -> String {
+    let response = paused_until.map_or("only that URL was held back".into(), |ends| {
+        format!("the domain was paused until {}", utc(ends))
+    });
+    let next = next_request
+        .map_or("no request since".into(), |next| format!("next request {} later", words::span(next - *at)));
+    format!("{}  {status} for job {job}: {response}; {next}", utc(*at))
+}
+
+fn pause(Pause { at, subject, cause, ends }: &Pause) -> String {
+    let what = match cause.as_str() {
+        Hold::BY_OPERATOR if ends <= at => "was resumed by an operator".into(),
+        Hold::BY_OPERATOR if *ends == Time::NEVER => "was paused by an operator".into(),
+        Hold::BY_OPERATOR => format!("was paused by an operator until {}", utc(*ends)),
+        cause => format!("{}, and was paused for {}", words::what_happened(cause), words::span(*ends - *at)),
+    };
+    format!("{}  {subject} {what}", utc(*at))
+}

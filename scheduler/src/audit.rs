@@ -1,0 +1,333 @@
+//! What was sent to a domain, from the journal of permits and their releases.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::time::Duration;
+
+use mosey_shared::budget::Budget;
+use mosey_shared::frontier::steps::{Answer, Entry, Event, Journal, ReadJournal};
+use mosey_shared::{Domain, Fault, JobId, Services, Time, Token};
+
+use crate::journal::READ_AT_ONCE;
+
+/// The result of a request whose worker has not reported: it is in flight, or the worker was lost.
+pub const UNREPORTED: &str = "unreported";
+
+const SECOND: Duration = Duration::from_secs(1);
+const MOST_PERIODS: i64 = 30;
+/// In seconds.
+const PERIOD_LENGTHS: [i64; 10] = [1, 5, 15, 60, 300, 900, 3600, 6 * 3600, 86_400, 30 * 86_400];
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Audit {
+    pub since: Time,
+    pub until: Time,
+    pub requests: u64,
+    /// The most requests that started within any one second.
+    pub busiest_second: Option<Peak>,
+    pub peak_concurrency: Option<Peak>,
+    /// Requests that the budget then in force did not allow.
+    pub over_budget: u64,
+    pub period_length: Duration,
+    /// From the first request to the last.
+    pub periods: Vec<Period>,
+    pub results: BTreeMap<String, u64>,
+    pub jobs: BTreeMap<JobId, Share>,
+    pub refusals: Vec<Refusal>,
+    pub pauses: Vec<Pause>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Peak {
+    pub at: Time,
+    pub requests: u64,
+    pub budget: Budget,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Period {
+    pub start: Time,
+    pub requests: u64,
+    /// The highest in force for any of them.
+    pub rate: Option<f64>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Share {
+    pub requests: u64,
+    pub refusals: u64,
+    pub first: Time,
+    pub last: Time,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Refusal {
+    /// When the worker reported it.
+    pub at: Time,
+    pub job: JobId,
+    pub status: String,
+    /// The end of the pause that it began or fell into.
+    pub paused_until: Option<Time>,
+    /// The start of the first request that was permitted after it.
+    pub next_request: Option<Time>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Pause {
+    pub at: Time,
+    pub subject: String,
+    pub cause: String,
+    pub ends: Time,
+}
+
+pub async fn audit(
+    Services { frontier, store, .. }: &Services,
+    domain: &Domain,
+    window: Duration,
+) -> Result<Audit, Fault> {
+    let Journal { now, end, .. } = frontier.run(ReadJournal { from: 0, count: 0 }).await?;
+    let (since, mut log, mut from) = (Time((now.0 - (Time(0) + window).0).max(0)), Log::default(), 0);
+    // The frontier first: whatever leaves it meanwhile is in the store by then.
+    while from < end {
+        let Journal { first, entries, .. } = frontier.run(ReadJournal { from, count: READ_AT_ONCE }).await?;
+        from = if entries.is_empty() { end } else { first + entries.len() as u64 };
+        log.extend(entries, domain, since);
+    }
+    for file in store.journal_files(since).await? {
+        log.extend(store.journal_entries(&file, &format!("\"{domain}\"")).await?, domain, since);
+    }
+    Ok(log.sum_up(domain, since, now))
+}
+
+struct Request {
+    permitted: Time,
+    starts: Time,
+    job: JobId,
+    budget: Budget,
+    answer: Option<(Time, Answer)>,
+}
+
+/// Keyed by permit, so entries may come twice and in any order.
+#[derive(Default)]
+struct Log {
+    granted: HashMap<Token, Request>,
+    released: HashMap<Token, (Time, Option<Answer>)>,
+    pauses: BTreeSet<Pause>,
+}
+
+impl Log {
+    fn extend(&mut self, entries: Vec<Entry>, domain: &Domain, since: Time) {
+        for Entry { at, event, .. } in
+            entries.into_iter().filter(|entry| entry.domain == *domain && entry.at >= since)
+        {
+            match event {
+                Event::Granted { permit, job, starts, budget } => {
+                    // A permit that was granted twice, after a lost reply, was used the second time.
+                    if self.granted.get(&permit).is_none_or(|known| known.permitted < at) {
+                        self.granted
+                            .insert(permit, Request { permitted: at, starts, job, budget, answer: None });
+                    }
+                }
+                Event::Released { permit, answer } => {
+                    let known = self.released.entry(permit).or_insert((at, answer));
+                    known.0 = known.0.min(at);
+                }
+                Event::Paused { subject, cause, ends } => {
+                    self.pauses.insert(Pause { at, subject, cause, ends });
+                }
+                Event::Failed { .. } => {}
+            }
+        }
+    }
+
+    fn sum_up(mut self, domain: &Domain, since: Time, until: Time) -> Audit {
+        let sent =
+            self.granted.into_iter().filter_map(|(permit, request)| match self.released.remove(&permit) {
+                Some((at, answer)) => Some(Request { answer: Some((at, answer?)), ..request }),
+                None => Some(request),
+            });
+        let mut sent: Vec<Request> = sent.collect();
+        sent.sort_by_key(|request| request.starts);
+        let (mut results, mut jobs) = (BTreeMap::<String, u64>::new(), BTreeMap::new());
+        for Request { starts, job, answer, .. } in &sent {
+            *results
+                .entry(answer.as_ref().map_or(UNREPORTED, |(_, answer)| &answer.result).into())
+                .or_default() += 1;
+            let share = jobs.entry(job.clone()).or_insert(Share {
+                requests: 0,
+                refusals: 0,
+                first: *starts,
+                last: *starts,
+            });
+            (share.requests, share.last) = (share.requests + 1, *starts);
+            share.refusals += u64::from(answer.as_ref().is_some_and(|(_, answer)| answer.refused));
+        }
+        let (pauses, (period_length, periods)) = (Vec::from_iter(self.pauses), periods(&sent));
+        Audit {
+            since,
+            until,
+            requests: sent.len() as u64,
+            busiest_second: busiest_second(&sent),
+            peak_concurrency: first_highest(concurrency(&sent)),
+            over_budget: over_budget(&sent),
+            period_length,
+            periods,
+            results,
+            jobs,
+            refusals: refusals(&sent, &pauses, domain),
+            pauses,
+        }
+    }
+}
+
+fn first_highest(peaks: impl Iterator<Item = Peak>) -> Option<Peak> {
+    peaks.reduce(|highest, peak| if peak.requests > highest.requests { peak } else { highest })
+}
+
+fn busiest_second(sent: &[Request]) -> Option<Peak> {
+    first_highest(sent.iter().enumerate().map(|(position, Request { starts, budget, .. })| {
+        let requests = sent[position..].partition_point(|later| later.starts < *starts + SECOND);
+        Peak { at: *starts, requests: requests as u64, budget: *budget }
+    }))
+}
+
+/// How many were open as each one started. An unreported request counts only at its own start.
+fn concurrency(sent: &[Request]) -> impl Iterator<Item = Peak> {
+    let end = |request: &Request| {
+        request.answer.as_ref().map_or(request.starts, |(_, answer)| request.starts + answer.took)
+    };
+    let mut open: Vec<Time> = Vec::new();
+    sent.iter().map(move |request| {
+        open.retain(|ends| *ends > request.starts);
+        open.push(end(request));
+        Peak { at: request.starts, requests: open.len() as u64, budget: request.budget }
+    })
+}
+
+/// Replays the requests against a bucket of its own, with the 0.1 s that a budget is promised to.
+fn over_budget(sent: &[Request]) -> u64 {
+    let (mut tokens, mut last) = (f64::INFINITY, None::<(Time, Budget)>);
+    let is_over = |(Request { starts, budget, .. }, open): (&Request, Peak)| {
+        let (then, before) = last.replace((*starts, *budget)).unwrap_or((*starts, *budget));
+        // Across a change of budget, the more generous of the two was in force for some of the time.
+        let (rate, burst) = (budget.rate.max(before.rate), budget.burst.max(before.burst));
+        tokens = (tokens + (*starts - then).as_secs_f64() * rate).min(burst.into());
+        let has_token = tokens + 0.1 * rate >= 1.0;
+        tokens -= f64::from(has_token);
+        !has_token || open.requests > budget.concurrency.into()
+    };
+    sent.iter().zip(concurrency(sent)).map(is_over).map(u64::from).sum()
+}
+
+fn periods(sent: &[Request]) -> (Duration, Vec<Period>) {
+    let (Some(first), Some(last)) = (sent.first(), sent.last()) else { return (SECOND, Vec::new()) };
+    let lengths = PERIOD_LENGTHS.map(|seconds| seconds * 1_000_000);
+    let numbers = |length: i64| first.starts.0 / length..=last.starts.0 / length;
+    let is_few = |length: &i64| numbers(*length).end() - numbers(*length).start() < MOST_PERIODS;
+    let length = lengths.into_iter().find(is_few).unwrap_or(lengths[lengths.len() - 1]);
+    let period = |number: i64| {
+        let [from, to] =
+            [number, number + 1].map(|edge| sent.partition_point(|request| request.starts.0 < edge * length));
+        let rate = sent[from..to].iter().map(|request| request.budget.rate).reduce(f64::max);
+        Period { start: Time(number * length), requests: (to - from) as u64, rate }
+    };
+    (Time(length) - Time(0), numbers(length).map(period).collect())
+}
+
+fn refusals(sent: &[Request], pauses: &[Pause], domain: &Domain) -> Vec<Refusal> {
+    let pauses: Vec<_> = pauses.iter().filter(|pause| pause.subject == domain.as_str()).collect();
+    let refusal = |request: &Request| {
+        let (at, answer) = request.answer.as_ref().filter(|(_, answer)| answer.refused)?;
+        let latest_pause = pauses[..pauses.partition_point(|pause| pause.at <= *at)].last();
+        let mut later = sent[sent.partition_point(|request| request.starts < *at)..].iter();
+        Some(Refusal {
+            at: *at,
+            job: request.job.clone(),
+            status: answer.result.clone(),
+            paused_until: latest_pause.map(|pause| pause.ends).filter(|ends| ends > at),
+            next_request: later.find(|request| request.permitted > *at).map(|request| request.starts),
+        })
+    };
+    sent.iter().filter_map(refusal).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const BUDGET: Budget = Budget { rate: 2.0, burst: 2, concurrency: 2 };
+
+    fn at(ms: i64) -> Time {
+        Time(ms * 1000)
+    }
+
+    /// Each request is its start, its length and its result: `void` for one that was not sent.
+    fn audit_of(requests: &[(i64, i64, &str)], more: Vec<Entry>) -> Audit {
+        let (domain, job): (Domain, _) = ("a.test".parse().unwrap(), JobId::generate());
+        let mut entries = more;
+        for &(start, took, result) in requests {
+            let (permit, domain) = (Token::generate(), domain.clone());
+            let granted = Event::Granted {
+                permit: permit.clone(),
+                job: job.clone(),
+                starts: at(start),
+                budget: BUDGET,
+            };
+            entries.push(Entry { at: at(start), domain: domain.clone(), event: granted });
+            let answer = (result != "void").then(|| Answer {
+                result: result.into(),
+                refused: result == "429",
+                took: at(took) - at(0),
+            });
+            entries.extend((result != UNREPORTED).then(|| Entry {
+                at: at(start + took),
+                domain,
+                event: Event::Released { permit, answer },
+            }));
+        }
+        let mut log = Log::default();
+        // As when two schedulers have stored the same entries.
+        log.extend(entries.iter().rev().chain(&entries).cloned().collect(), &domain, at(0));
+        log.sum_up(&domain, at(0), at(100_000))
+    }
+
+    #[test]
+    fn requests_are_counted_once_and_unused_permits_not_at_all() {
+        let audit = audit_of(
+            &[
+                (900, 700, "200"),
+                (1000, 10, "void"),
+                (1100, 10, "404"),
+                (1500, 0, UNREPORTED),
+                (3200, 10, "200"),
+            ],
+            vec![],
+        );
+        assert_eq!(audit.results, [("200".into(), 2), ("404".into(), 1), (UNREPORTED.into(), 1)].into());
+        assert_eq!(audit.busiest_second, Some(Peak { at: at(900), requests: 3, budget: BUDGET }));
+        assert_eq!(audit.peak_concurrency, Some(Peak { at: at(1100), requests: 2, budget: BUDGET }));
+        assert_eq!(audit.periods.iter().map(|period| period.requests).collect::<Vec<_>>(), [1, 2, 0, 1]);
+        assert_eq!((audit.requests, audit.over_budget), (4, 0));
+    }
+
+    #[test]
+    fn too_many_at_once_or_too_fast_is_over_budget() {
+        assert_eq!(
+            audit_of(&[(0, 1, "200"), (10, 1, "200"), (20, 1, "200"), (600, 1, "200")], vec![]).over_budget,
+            1
+        );
+        assert_eq!(
+            audit_of(&[(0, 5000, "200"), (1000, 5000, "200"), (2000, 1, "200")], vec![]).over_budget,
+            1
+        );
+    }
+
+    #[test]
+    fn a_refusal_has_its_pause_and_the_next_request() {
+        let event = Event::Paused { subject: "a.test".into(), cause: "429".into(), ends: at(5000) };
+        let paused = Entry { at: at(100), domain: "a.test".parse().unwrap(), event };
+        let audit = audit_of(&[(0, 100, "429"), (5200, 10, "429")], vec![paused]);
+        let sequels: Vec<_> =
+            audit.refusals.iter().map(|refusal| (refusal.paused_until, refusal.next_request)).collect();
+        assert_eq!(sequels, [(Some(at(5000)), Some(at(5200))), (None, None)]);
+    }
+}

@@ -1,0 +1,53 @@
+//! Moves the journal from the frontier to the store.
+
+use std::time::Duration;
+
+use mosey_shared::frontier::steps::{Entry, Event, Journal, ReadJournal, TrimJournal};
+use mosey_shared::health::Part;
+use mosey_shared::store::hour_of;
+use mosey_shared::{Fault, Outage, Services};
+
+/// Entries for one `ReadJournal`.
+pub(crate) const READ_AT_ONCE: u32 = 2000;
+/// An entry stays at least this long, so that every scheduler's dashboard has seen it.
+const LOOK_EVERY: Duration = Duration::from_secs(5);
+/// A file is written when its oldest entry is this old, or when there is a file's worth.
+const OLDEST: Duration = Duration::from_secs(30);
+const IN_A_FILE: u64 = 50_000;
+
+pub(crate) async fn run(services: &Services) -> Result<(), Fault> {
+    let (outage, mut ripe) = (Outage::of("the store to take the journal"), 0);
+    loop {
+        let Journal { now, first, end, entries } =
+            services.frontier.insist(ReadJournal { from: 0, count: 1 }).await?;
+        if entries.first().is_some_and(|oldest| now - oldest.at >= OLDEST || ripe >= first + IN_A_FILE) {
+            let stored = outage.sift(store_below(services, ripe.min(end)).await)?;
+            services.health.set(Part::Store, stored.is_some());
+        }
+        ripe = end;
+        tokio::time::sleep(LOOK_EVERY).await;
+    }
+}
+
+async fn store_below(Services { frontier, store, .. }: &Services, end: u64) -> Result<(), Fault> {
+    let (mut next, mut file) = (0, Vec::<Entry>::new());
+    loop {
+        let Journal { first, mut entries, .. } =
+            frontier.run(ReadJournal { from: next, count: READ_AT_ONCE }).await?;
+        entries.truncate(end.saturating_sub(first) as usize);
+        next = first + entries.len() as u64;
+        let is_last = entries.is_empty();
+        // The records have the failures in full.
+        file.extend(entries.into_iter().filter(|entry| !matches!(entry.event, Event::Failed { .. })));
+        if is_last || file.len() as u64 >= IN_A_FILE {
+            while let Some(hour) = file.first().map(|entry| hour_of(entry.at)) {
+                let later = file.split_off(file.partition_point(|entry| hour_of(entry.at) <= hour).max(1));
+                store.put_journal(std::mem::replace(&mut file, later)).await?;
+            }
+            frontier.run(TrimJournal { upto: next }).await?;
+        }
+        if is_last {
+            return Ok(());
+        }
+    }
+}
