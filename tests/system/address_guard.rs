@@ -61,7 +61,7 @@ fn embedded_mode_allows_the_seeds_hosts_and_no_others() {
     let elsewhere = forbidden.url(B, "/elsewhere");
     let origin =
         Origin::start(&[A], move |hit| (hit.path == "/").then(|| Reply::links(["/near", &elsewhere])));
-    let lab = Lab::quick(json!({ "network": null }));
+    let lab = Lab::bare();
 
     let records = lab.crawl(&[origin.url(A, "/")], &["--scope", "any"]);
 

@@ -98,3 +98,14 @@ fn a_record_describes_the_decoded_body() {
     assert!(plain.digest.is_some() && plain.digest == compressed.digest && plain.digest != latin.digest);
     assert_eq!(latin.title.as_deref(), Some("Café"));
 }
+
+#[test]
+fn no_bodies_keeps_the_records_and_still_follows_links() {
+    let origin = Origin::start(&[A], |hit| Some(Reply::tree(hit.number()?, 7)));
+    let lab = Lab::quick(json!({}));
+
+    let records = lab.crawl(&origin.urls(A, 1), &["--no-bodies"]);
+
+    assert_all_fetched(&records, &origin.urls(A, 7));
+    assert!(records.iter().all(|record| record.warc.is_none() && record.digest.is_some()), "{records:?}");
+}

@@ -110,6 +110,11 @@ fn a_bad_line_is_reported_by_its_number_and_the_rest_of_the_list_is_fetched() {
 }
 
 #[test]
+fn a_site_that_is_not_on_loopback_needs_a_contact() {
+    Lab::bare().run(&["crawl", "http://gone.invalid./"]).exits(2).says("--contact");
+}
+
+#[test]
 fn the_fleets_processes_ask_for_servers() {
     let lab = Lab::new(json!({}));
     for process in ["scheduler", "worker"] {

@@ -70,6 +70,19 @@ fn a_store_that_is_being_crawled_can_be_read_but_not_crawled_from() {
 }
 
 #[test]
+fn a_crawl_can_be_cancelled_from_another_process() {
+    let origin = Origin::plain(&[A]);
+    let lab = Lab::new(json!({ "budget": { "rate": 10 } }));
+    let mut crawl = lab.spawn(&["crawl", "--from", &lab.list(&origin.urls(A, 1000))]);
+    origin.await_hits(3);
+
+    lab.ok(&["cancel"]);
+
+    let job = crawl.wait(PATIENCE).says("cancelled").text();
+    assert_eq!(lab.status(&job)["state"], "cancelled");
+}
+
+#[test]
 fn a_terminal_shows_progress_and_then_a_summary() {
     let origin = Origin::plain(&[A]);
     let lab = Lab::new(json!({ "budget": { "rate": 20 } }));

@@ -53,8 +53,10 @@ fn open_ended(fleet: &Fleet, urls: &[String]) -> (Process, impl Write + use<>, S
     for url in urls.iter().cycle().take(20_000) {
         writeln!(list, "{url}").unwrap();
     }
-    wait_until("the job's id", PATIENCE, || enqueue.stdout().ends_with('\n'));
-    let job = enqueue.stdout().trim().to_owned();
+    // `enqueue` prints the id only when the list ends.
+    let listed = || fleet.json(&["status"])["jobs"][0]["id"].as_str().map(String::from);
+    wait_until("the job in `status`", PATIENCE, || listed().is_some());
+    let job = listed().unwrap();
     wait_until("the first URLs' records", PATIENCE, || fleet.status(&job)["fetched"] == urls.len());
     (enqueue, list, job)
 }

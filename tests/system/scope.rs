@@ -4,25 +4,27 @@ use crate::support::prelude::*;
 
 const HOSTS: [&str; 4] = ["example.com", "www.example.com", "shop.example.com", "example.org"];
 
-/// Crawls from `example.com/docs/start`, and returns the paths of the other pages that were fetched.
+/// Crawls from `example.com/docs/start.html`, and returns the paths of the other pages that were fetched.
 fn followed(options: &[&str]) -> Vec<String> {
     let origin = Origin::start(&[A], |hit| {
         let near = ["/docs/guide", "/docs/manual.pdf", "/news"].map(String::from);
         let far = [(HOSTS[1], "/www"), (HOSTS[2], "/shop"), (HOSTS[3], "/org")];
         let far = far.map(|(host, path)| hit.url_on(host, path));
-        (hit.path == "/docs/start").then(|| Reply::links([near, far].concat()))
+        (hit.path == "/docs/start.html").then(|| Reply::links([near, far].concat()))
     });
     let hosts: Value = HOSTS.into_iter().map(|host| (host, A)).collect();
     let lab = Lab::quick(json!({ "network": { "hosts": hosts } }));
 
-    let records = lab.crawl(&[origin.url(HOSTS[0], "/docs/start")], options);
+    let records = lab.crawl(&[origin.url(HOSTS[0], "/docs/start.html")], options);
 
     let mut paths = origin.paths();
     assert_eq!(records.len(), paths.len(), "a link that is not followed has no record");
     for robots in origin.at("/robots.txt") {
         assert!(origin.on(&robots.host).len() > 1, "{} was contacted for nothing", robots.host);
     }
-    paths.remove(paths.iter().position(|path| path == "/docs/start").expect("the seed is always fetched"));
+    paths.remove(
+        paths.iter().position(|path| path == "/docs/start.html").expect("the seed is always fetched"),
+    );
     paths
 }
 

@@ -46,6 +46,20 @@ fn silent_connections_to_rabbitmq_are_replaced() {
     assert_survives("amqp", &servers::amqp_url(), Break::BlackHole);
 }
 
+#[test]
+fn a_permit_that_arrives_late_is_not_used() {
+    let proxy = Proxy::to(&servers::redis_url());
+    let mut crawl = by_way_of(&proxy, "redis", PAGES);
+
+    // More than the 50 ms of slack and the 100 ms for which a token may be reserved.
+    proxy.delay_replies(0.2);
+    crawl.assert_silent_for(3.0);
+    proxy.delay_replies(0.0);
+
+    crawl.assert_recovers();
+    assert_eq!(crawl.repeats(), 0);
+}
+
 fn assert_survives_lost_replies(how: Break, times: usize) {
     let proxy = Proxy::to(&servers::redis_url());
     let mut crawl = by_way_of(&proxy, "redis", PAGES);
@@ -70,21 +84,32 @@ fn a_script_whose_reply_never_comes_takes_effect_once() {
 }
 
 #[test]
-fn enqueue_accepts_each_url_once_whichever_reply_it_loses() {
+fn enqueue_accepts_its_whole_list_once_or_none_of_it_whichever_reply_it_loses() {
     let (origin, proxy) = (Origin::plain(&[A]), Proxy::to(&servers::redis_url()));
     let fleet = fleet(json!({ "budget": { "rate": 200 } })).with(1, 1);
     let config = fleet.variant(json!({ "redis": proxy.url() }));
+    let (mut accepted, mut rounds_survived) = (0, 0);
 
-    for spared in 0.. {
+    for spared in 0..50 {
         let urls = origin.urls_under(A, &format!("/{spared}/"), 5);
         proxy.lose_a_reply(spared, Break::Cut);
-        let job = fleet.ok(&["--config", &config, "enqueue", "--from", &fleet.list(&urls)]);
+        let enqueue = fleet.run(&["--config", &config, "enqueue", "--from", &fleet.list(&urls)]);
 
+        // A job's id is the promise, and comes with success. Otherwise the user runs it again.
+        if enqueue.text().is_empty() {
+            enqueue.exits(1).says("Redis");
+            continue;
+        }
+        let job = enqueue.exits(0).text();
         assert_all_fetched(&fleet.finish(&job), &urls);
-        assert_eq!(fleet.status(&job)["accepted"], 5);
+        assert_eq!(fleet.status(&job)["accepted"], urls.len());
+        accepted += urls.len();
         if !proxy.has_lost_the_reply() {
-            assert!(spared > 0, "no reply was lost");
             break;
         }
+        rounds_survived += 1;
     }
+
+    assert!(rounds_survived > 0, "no lost reply was survived");
+    assert_eq!(origin.pages().len(), accepted);
 }

@@ -18,6 +18,22 @@ fn the_other_workers_finish_what_a_killed_one_held() {
 }
 
 #[test]
+fn a_url_that_five_workers_died_on_fails_and_its_job_ends() {
+    let origin = Origin::start(&[A], |hit| (hit.path == "/p/0").then(|| Reply::page().after(FOREVER)));
+    let mut fleet = fleet(json!({ "fetch": { "timeout": "5s" } })).with(1, 1);
+    let job = fleet.enqueue(&origin.urls(A, 1), &[]);
+
+    for deaths in 0..5 {
+        wait_until("another worker to take the URL", RECOVERY, || origin.pages().len() > deaths);
+        fleet.workers[0].kill();
+        fleet.workers[0].start();
+    }
+
+    assert_eq!(record_of(&fleet.finish(&job), "/p/0").verdict(), "failed: worker_lost");
+    assert_eq!(origin.pages().len(), 5);
+}
+
+#[test]
 fn a_job_survives_the_death_of_every_process_at_once() {
     let mut crawl = Crawl::under_way(json!({}));
 

@@ -2,6 +2,7 @@
 
 use std::io;
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
@@ -26,6 +27,8 @@ struct State {
     outage: Option<Break>,
     /// Scripts to let through, and what happens to the connection that carries the next.
     trap: Option<(usize, Break)>,
+    /// How long replies are held back.
+    lag: Duration,
 }
 
 pub(crate) struct Proxy {
@@ -69,6 +72,10 @@ impl Proxy {
     /// New connections work again. Broken ones stay broken.
     pub(crate) fn heal(&self) {
         self.state.lock().unwrap().outage = None;
+    }
+
+    pub(crate) fn delay_replies(&self, seconds: f64) {
+        self.state.lock().unwrap().lag = Duration::from_secs_f64(seconds);
     }
 
     /// Sends new connections to another server.
@@ -136,7 +143,13 @@ async fn relay(client: &mut TcpStream, server: &mut TcpStream, state: &Mutex<Sta
             length = server.read(&mut reply) => match (length?, doomed) {
                 (0, _) => return Ok(Break::Cut),
                 (_, Some(how)) => return Ok(how),
-                (length, None) => client.write_all(&reply[..length]).await?,
+                (length, None) => {
+                    let lag = state.lock().unwrap().lag;
+                    if !lag.is_zero() {
+                        tokio::time::sleep(lag).await;
+                    }
+                    client.write_all(&reply[..length]).await?;
+                }
             },
         }
     }
