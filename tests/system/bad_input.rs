@@ -161,7 +161,7 @@ fn a_wrong_redis_password_ends_any_command() {
     let fleet = Fleet::idle(json!({ "redis": with_password(&redis.url()) }));
 
     for command in ["scheduler", "worker", "status"] {
-        assert_discreet(&fleet.run(&[command]).exits(1).says("Redis").says("password").stderr);
+        assert_discreet(&fleet.run(&[command]).exits(1).says("password in `redis`").stderr);
     }
 }
 
@@ -170,6 +170,6 @@ fn a_wrong_rabbitmq_password_ends_the_fleets_processes() {
     let fleet = Fleet::idle(json!({ "amqp": with_password(&servers::amqp_url()) }));
 
     for command in ["scheduler", "worker"] {
-        assert_discreet(&fleet.run(&[command]).exits(1).says("RabbitMQ").says("password").stderr);
+        assert_discreet(&fleet.run(&[command]).exits(1).says("password in `amqp`").stderr);
     }
 }

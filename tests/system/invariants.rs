@@ -136,7 +136,10 @@ fn a_process_with_another_store_than_its_fleets_refuses_to_start() {
     for store in [other.store(), fleet.path("empty")] {
         let config = fleet.variant(json!({ "store": store }));
         for process in ["scheduler", "worker"] {
-            fleet.run(&["--config", &config, process]).exits(1).says(store.to_str().unwrap());
+            fleet
+                .run(&["--config", &config, process])
+                .exits(1)
+                .says(&format!("{} is not the store", store.display()));
         }
     }
 

@@ -64,9 +64,9 @@ fn processes_started_before_their_servers_wait_and_say_what_for() {
     let (scheduler, worker) = (fleet.spawn(&["scheduler"]), fleet.spawn(&["worker"]));
     let both_mention = |server| [&scheduler, &worker].iter().all(|process| process.stderr().contains(server));
 
-    wait_until("word of Redis", RECOVERY, || both_mention("Redis"));
+    wait_until("word of Redis", RECOVERY, || both_mention("cannot use Redis"));
     redis.revive();
-    wait_until("word of RabbitMQ", RECOVERY, || both_mention("RabbitMQ"));
+    wait_until("word of RabbitMQ", RECOVERY, || both_mention("cannot use RabbitMQ"));
     rabbitmq.heal();
 
     fleet.schedulers.push(scheduler);
@@ -86,7 +86,7 @@ fn a_process_that_is_waiting_for_its_servers_can_be_stopped() {
     let fleet = fleet(json!({ "redis": redis.url() }));
 
     for mut process in [fleet.spawn(&["scheduler"]), fleet.spawn(&["worker"])] {
-        wait_until("word of Redis", RECOVERY, || process.stderr().contains("Redis"));
+        wait_until("word of Redis", RECOVERY, || process.stderr().contains("cannot use Redis"));
         process.signal(Signal::TERM);
         process.wait(10.0).exits(0);
     }

@@ -1,9 +1,12 @@
 //! A Redis that dies, stalls or forgets.
 
-use super::{Crawl, PAGES, RECOVERY, TIMEOUT, fleet};
+use super::{CONCURRENCY, Crawl, PAGES, RATE, RECOVERY, TIMEOUT, fleet};
 use crate::support::prelude::*;
 use crate::support::proxy::Proxy;
+use crate::support::records::assert_one_each;
 use crate::support::redis::Redis;
+
+const LOST: &str = "Redis has lost its data";
 
 #[test]
 fn nothing_is_fetched_while_redis_is_down_nor_for_one_timeout_after() {
@@ -57,51 +60,112 @@ fn flushed_scripts_are_loaded_again() {
     assert_eq!(crawl.repeats(), 0);
 }
 
+/// A primary and its replica behind one address.
+struct Pair {
+    primary: Redis,
+    replica: Redis,
+    address: Proxy,
+}
+
+impl Pair {
+    fn start() -> Self {
+        let (primary, replica) = (Redis::start(), Redis::start());
+        replica.ask::<()>(&["REPLICAOF", "127.0.0.1", &primary.port.to_string()]);
+        let in_step = || replica.ask::<String>(&["INFO", "replication"]).contains("master_link_status:up");
+        wait_until("the replica to catch up", PATIENCE, in_step);
+        Self { address: Proxy::to(&primary.url()), primary, replica }
+    }
+
+    /// The failover will lose every write from here on, and none from before.
+    fn stop_replicating(&self) {
+        let offset = |redis: &Redis| {
+            let info: redis::InfoDict = redis.ask(&["INFO", "replication"]);
+            info.get::<u64>("master_repl_offset").unwrap()
+        };
+        let written = offset(&self.primary);
+        wait_until("the replica to catch up", PATIENCE, || offset(&self.replica) >= written);
+        self.replica.ask::<()>(&["REPLICAOF", "NO", "ONE"]);
+    }
+
+    fn fail_over(&mut self) {
+        self.primary.kill();
+        self.address.switch_to(&self.replica.url());
+    }
+}
+
+/// Records reach the store by the thousand, and URLs that robots.txt forbids are the quickest to get.
+fn site_with_a_closed_part() -> (Origin, Vec<String>) {
+    let origin =
+        Origin::start(&[A, B], |hit| (hit.host == B).then(|| Reply::text("User-agent: *\nDisallow: /")));
+    let closed = origin.urls(B, 1100);
+    (origin, closed)
+}
+
+fn unlimited() -> Value {
+    json!({ "rate": 10_000, "concurrency": 50 })
+}
+
+fn await_stored_records(fleet: &Fleet, job: &str) {
+    let folder = fleet.store().join("jobs").join(job);
+    wait_until("records in the store", PATIENCE, || {
+        let mut files = std::fs::read_dir(&folder).into_iter().flatten().flatten();
+        files.any(|file| file.file_name().to_string_lossy().ends_with(".jsonl.gz"))
+    });
+}
+
 #[test]
-fn a_failover_that_loses_the_last_writes_still_leaves_one_record_for_each_url() {
-    let (mut primary, replica) = (Redis::start(), Redis::start());
-    replica.ask::<()>(&["REPLICAOF", "127.0.0.1", &primary.port.to_string()]);
-    let in_step = || replica.ask::<String>(&["INFO", "replication"]).contains("master_link_status:up");
-    wait_until("the replica to catch up", PATIENCE, in_step);
-    let address = Proxy::to(&primary.url());
-    let mut crawl = Crawl::on(fleet(json!({ "redis": address.url() })).with(1, 3), PAGES + 50);
+fn links_admitted_just_before_a_failover_are_not_lost_with_its_last_writes() {
+    let mut redis = Pair::start();
+    let mut crawl = Crawl::under_way(json!({ "redis": redis.address.url() }));
 
-    // From here on the primary's writes are lost: links admitted, and records already in the store.
-    replica.ask::<()>(&["REPLICAOF", "NO", "ONE"]);
-    let stored = crawl.origin.count();
-    wait_until("more records", PATIENCE, || crawl.fleet.export(&crawl.job).len() > stored + 60);
-    primary.kill();
-    let failed_over = now();
-    address.switch_to(&replica.url());
+    redis.stop_replicating();
+    crawl.origin.await_more(40);
+    redis.fail_over();
 
+    crawl.assert_silent_for(TIMEOUT - 0.1);
     crawl.assert_recovers();
-    assert_eq!(between(&crawl.origin.hits(), failed_over + 0.5, failed_over + TIMEOUT).len(), 0);
+}
+
+#[test]
+fn records_stored_just_before_a_failover_are_not_doubled_when_redis_forgets_them() {
+    let ((origin, closed), mut redis) = (site_with_a_closed_part(), Pair::start());
+    let mut fleet = fleet(json!({ "redis": redis.address.url(), "domains": { B: unlimited() } })).with(1, 0);
+    let urls = [origin.urls(A, PAGES), closed].concat();
+    let job = fleet.enqueue(&urls, &[]);
+
+    redis.stop_replicating();
+    fleet.add(0, 2);
+    await_stored_records(&fleet, &job);
+    redis.fail_over();
+
+    assert_one_each(&fleet.finish(&job), &urls);
+    assert_within_budget(&origin.on(A), RATE, 1, CONCURRENCY);
 }
 
 #[test]
 fn when_redis_has_lost_everything_mosey_says_so_and_the_store_stays_readable() {
-    let (origin, mut redis) = (Origin::plain(&[A]), Redis::start());
-    let mut fleet = fleet(json!({ "redis": redis.url() })).with(1, 2);
+    let ((origin, closed), mut redis) = (site_with_a_closed_part(), Redis::start());
+    let mut fleet = fleet(json!({ "redis": redis.url(), "domains": { B: unlimited() } })).with(1, 2);
     let urls = origin.urls(A, 10);
     let finished = fleet.enqueue(&urls, &[]);
     let records = fleet.finish(&finished);
-    let unfinished = fleet.enqueue(&origin.urls_under(A, "/more/", 2000), &[]);
-    let folder = fleet.store().join("jobs").join(&unfinished);
-    origin.await_more(60);
-    wait_until("records in the store", PATIENCE, || folder.is_dir());
+    let unfinished = fleet.enqueue(&[origin.urls_under(A, "/more/", 2000), closed].concat(), &[]);
+    await_stored_records(&fleet, &unfinished);
 
     redis.kill();
     redis.wipe();
     redis.revive();
 
-    fleet.run(&["wait", &unfinished]).exits(1).says("Redis").says("lost");
-    wait_until("the scheduler to say so", RECOVERY, || fleet.schedulers[0].stderr().contains("lost"));
+    fleet.run(&["wait", &unfinished]).exits(1).says(LOST);
+    wait_until("a process to log the loss", RECOVERY, || {
+        fleet.schedulers.iter().chain(&fleet.workers).any(|process| process.stderr().contains(LOST))
+    });
     assert_eq!(fleet.export(&finished), records);
     assert_eq!(fleet.ok(&["cat", &finished, &urls[0]]), Reply::PAGE);
-    assert!(!fleet.export(&unfinished).is_empty());
+    assert!(fleet.export(&unfinished).len() >= 1000);
 
     fleet.await_everyone();
     let afresh = origin.urls_under(A, "/afresh/", 30);
     assert_all_fetched(&fleet.crawl(&afresh, &[]), &afresh);
-    assert_within_budget(&origin.hits(), super::RATE, 1, super::CONCURRENCY);
+    assert_within_budget(&origin.on(A), RATE, 1, CONCURRENCY);
 }

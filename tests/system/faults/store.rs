@@ -10,6 +10,8 @@ use crate::support::lab::MOSEY;
 use crate::support::prelude::*;
 use crate::support::process::Process;
 
+const COMPLAINT: &str = "cannot use the store";
+
 /// A fleet whose writes fail with an error, and not a signal, at the limit on file size.
 fn limitable_fleet() -> Fleet {
     let mut fleet = fleet(json!({}));
@@ -44,7 +46,7 @@ fn fetching_stops_while_the_store_is_full_and_goes_on_when_there_is_room() {
 
     assert!(listed.count() < PAGES - 20, "{} pages in {:.0} s", listed.count(), now() - began);
     archive::assert_bodies_are_stored(&crawl.fleet.store(), &crawl.fleet.export(&crawl.job));
-    assert!(crawl.fleet.workers.iter().any(|worker| worker.stderr().contains("store")));
+    assert!(crawl.fleet.workers.iter().any(|worker| worker.stderr().contains(COMPLAINT)));
 
     set_disk_full(&crawl.fleet.workers, false);
     set_disk_full(&crawl.fleet.schedulers, false);
@@ -58,7 +60,7 @@ fn records_that_the_scheduler_cannot_store_are_kept_until_it_can() {
     let mut crawl = Crawl::on(limitable_fleet(), PAGES);
 
     set_disk_full(&crawl.fleet.schedulers, true);
-    wait_until("word of the store", PATIENCE, || crawl.fleet.schedulers[0].stderr().contains("store"));
+    wait_until("word of the store", PATIENCE, || crawl.fleet.schedulers[0].stderr().contains(COMPLAINT));
     hold(2.0);
     set_disk_full(&crawl.fleet.schedulers, false);
 
@@ -76,7 +78,9 @@ fn no_record_is_written_and_fetching_stops_while_the_store_is_unreachable() {
     let urls = origin.urls(A, PAGES);
 
     let job = fleet.enqueue(&urls, &[]);
-    wait_until("word of the store", PATIENCE, || fleet.workers.iter().any(|w| w.stderr().contains("store")));
+    wait_until("word of the store", PATIENCE, || {
+        fleet.workers.iter().any(|w| w.stderr().contains(COMPLAINT))
+    });
     origin.await_silence(3.0);
 
     assert!(origin.count() < PAGES - 20, "{} pages were fetched with nowhere to go", origin.count());

@@ -5,7 +5,7 @@ use std::ops::{Deref, DerefMut};
 use serde_json::{Value, json};
 
 use super::amqp::Queues;
-use super::clock::{PATIENCE, wait_until};
+use super::clock::{PATIENCE, hold, now, wait_until};
 use super::lab::Lab;
 use super::process::Process;
 use super::{redis, servers, settings, turns};
@@ -97,6 +97,14 @@ impl DerefMut for Fleet {
 impl Drop for Fleet {
     /// Leaves nothing on the shared servers, which may be someone's own.
     fn drop(&mut self) {
+        if std::thread::panicking() {
+            let mut status = self.lab.spawn(&["status"]);
+            // Dropping it prints what it said. A second panic here would abort every test.
+            let deadline = now() + 5.0;
+            while status.is_alive() && now() < deadline {
+                hold(0.05);
+            }
+        }
         self.workers.clear();
         self.schedulers.clear();
         if self.shares_amqp {
