@@ -16,13 +16,13 @@ use crate::support::{archive, settings};
 
 const RATE: f64 = 20.0;
 const CONCURRENCY: usize = 4;
-const TIMEOUT: f64 = 2.0;
+pub(crate) const TIMEOUT: f64 = 2.0;
 /// Seconds from the end of a fault until work must have resumed.
-const RECOVERY: f64 = 30.0 + TIMEOUT;
+pub(crate) const RECOVERY: f64 = 30.0 + TIMEOUT;
 /// For each of the two sites: five seconds' worth.
-const PAGES: usize = 100;
+pub(crate) const PAGES: usize = 100;
 
-fn fleet(changes: Value) -> Fleet {
+pub(crate) fn fleet(changes: Value) -> Fleet {
     let usual = json!({
         "budget": { "rate": RATE, "concurrency": CONCURRENCY },
         "fetch": { "timeout": format!("{TIMEOUT}s") },
@@ -37,10 +37,10 @@ fn freeze(processes: &[Process], seconds: f64) {
 }
 
 /// A job in full flow on two sites. It follows links, so that one lost page would lose others.
-struct Crawl {
-    fleet: Fleet,
-    origin: Origin,
-    job: String,
+pub(crate) struct Crawl {
+    pub(crate) fleet: Fleet,
+    pub(crate) origin: Origin,
+    pub(crate) job: String,
     pages: usize,
 }
 
@@ -49,7 +49,7 @@ impl Crawl {
         Self::on(fleet(settings).with(1, 3), PAGES)
     }
 
-    fn on(fleet: Fleet, pages: usize) -> Self {
+    pub(crate) fn on(fleet: Fleet, pages: usize) -> Self {
         let origin = Origin::start(&[A, B], move |hit| Some(Reply::tree(hit.number()?, pages).after(0.06)));
         let job = fleet.enqueue(&[A, B].map(|host| origin.url(host, "/p/0")), &["--depth", "all"]);
         origin.await_hits(30);
@@ -58,7 +58,7 @@ impl Crawl {
 
     /// Call this as the fault ends.
     #[track_caller]
-    fn assert_recovers(&mut self) {
+    pub(crate) fn assert_recovers(&mut self) {
         let (seen, urls) =
             (self.origin.count(), [A, B].map(|host| self.origin.urls(host, self.pages)).concat());
         // The fault may have left only its own victims to do, or nothing.

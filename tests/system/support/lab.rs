@@ -1,5 +1,6 @@
 //! A working folder with settings, in which a test runs `mosey` as a user would.
 
+use std::ffi::OsString;
 use std::fs;
 use std::path::PathBuf;
 use std::process::Command;
@@ -17,7 +18,7 @@ pub(crate) const CONTACT: &str = "crawls@example.com";
 
 pub(crate) struct Lab {
     pub(crate) settings: Value,
-    env: Vec<(String, PathBuf)>,
+    env: Vec<(String, OsString)>,
     folder: TempDir,
 }
 
@@ -55,7 +56,12 @@ impl Lab {
 
     pub(crate) fn trust(&mut self, authority_pem: &str) {
         self.write("authority.pem", authority_pem);
-        self.env.push(("SSL_CERT_FILE".into(), self.path("authority.pem")));
+        self.set_variable("SSL_CERT_FILE", self.path("authority.pem"));
+    }
+
+    /// For the programs that start from now on.
+    pub(crate) fn set_variable(&mut self, name: &str, value: impl Into<OsString>) {
+        self.env.push((name.into(), value.into()));
     }
 
     pub(crate) fn path(&self, name: &str) -> PathBuf {

@@ -32,7 +32,10 @@ pub(crate) fn installed(program: impl AsRef<Path>) -> PathBuf {
 pub(crate) fn command(program: impl AsRef<OsStr>) -> Command {
     let mut command = Command::new(program);
     for (name, _) in env::vars_os() {
-        if ["MOSEY_", "OTEL_", "RABBITMQ_"].iter().any(|prefix| name.to_string_lossy().starts_with(prefix)) {
+        if ["AWS_", "MOSEY_", "OTEL_", "RABBITMQ_"]
+            .iter()
+            .any(|prefix| name.to_string_lossy().starts_with(prefix))
+        {
             command.env_remove(name);
         }
     }

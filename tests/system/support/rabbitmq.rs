@@ -34,6 +34,11 @@ struct Node {
 
 impl RabbitMq {
     pub(crate) fn start() -> Self {
+        Self::start_with("")
+    }
+
+    /// With more lines for `rabbitmq.conf`.
+    pub(crate) fn start_with(settings: &str) -> Self {
         let node = Node {
             program: process::installed(env::var_os("RABBITMQ_SERVER").unwrap_or(DEBIAN_SERVER.into())),
             port: ports::free(),
@@ -41,7 +46,7 @@ impl RabbitMq {
             erlang_port: ports::free(),
             folder: scratch::folder(),
         };
-        node.configure();
+        node.configure(settings);
         // Left to itself Erlang starts the port mapper as a daemon, which would outlive the tests.
         let mut port_mapper = Process::spawn(node.command("epmd"));
         port_mapper.await_ready(|| listens(node.mapper_port));
@@ -80,15 +85,16 @@ impl RabbitMq {
 }
 
 impl Node {
-    fn configure(&self) {
+    fn configure(&self, more: &str) {
         let settings = [
             &format!("listeners.tcp.default = 127.0.0.1:{}", self.port),
             "distribution.listener.interface = 127.0.0.1",
             "log.console = true",
             "log.console.level = warning",
-            "log.file = false\n",
+            "log.file = false",
+            more,
         ];
-        fs::write(self.folder.path().join("rabbitmq.conf"), settings.join("\n")).unwrap();
+        fs::write(self.folder.path().join("rabbitmq.conf"), settings.join("\n") + "\n").unwrap();
         fs::write(self.folder.path().join("enabled_plugins"), "[].").unwrap();
     }
 

@@ -16,9 +16,16 @@ pub(crate) struct Redis {
 
 impl Redis {
     pub(crate) fn start() -> Self {
+        Self::start_with("", &[])
+    }
+
+    /// The settings go into a file, because a sentinel insists on one.
+    pub(crate) fn start_with(settings: &str, flags: &[&str]) -> Self {
         let (folder, port) = (scratch::folder(), ports::free());
+        std::fs::write(folder.path().join("redis.conf"), settings).unwrap();
         let program = std::env::var_os("REDIS_SERVER").unwrap_or("redis-server".into());
         let mut command = process::command(process::installed(program));
+        command.arg("redis.conf").args(flags);
         command.current_dir(folder.path()).args(["--port", &port.to_string(), "--bind", "127.0.0.1"]).args([
             "--save",
             "",
@@ -57,7 +64,10 @@ impl Redis {
     fn await_ready(&mut self) {
         // It listens while it is still loading its data.
         let url = self.url();
-        self.process.await_ready(|| ask::<String>(&url, &["PING"]).is_ok());
+        self.process.await_ready(|| match ask::<String>(&url, &["PING"]) {
+            Ok(_) => true,
+            Err(error) => error.code() == Some("NOAUTH"),
+        });
     }
 }
 

@@ -32,6 +32,14 @@ impl Authority {
         self.sign(params, "h2")
     }
 
+    /// A certificate and its key in PEM, for a server that is another program.
+    #[cfg(feature = "deployment-tests")]
+    pub(crate) fn certify(&self, name: &str) -> (String, String) {
+        let (params, key) =
+            (CertificateParams::new([name.to_owned()]).unwrap(), KeyPair::generate().unwrap());
+        (params.signed_by(&key, &self.issuer).unwrap().pem(), key.serialize_pem())
+    }
+
     fn sign(&self, params: CertificateParams, protocol: &str) -> TlsAcceptor {
         let key = KeyPair::generate().unwrap();
         let chain = vec![params.signed_by(&key, &self.issuer).unwrap().der().clone()];
