@@ -4,8 +4,8 @@ use std::fs::{File, TryLockError};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
-use mosey_scheduler::Scheduler;
 use mosey_scheduler::archive::archive;
+use mosey_scheduler::{Scheduler, journal};
 use mosey_shared::frontier::steps::{Control, JobOrder};
 use mosey_shared::job::JobState;
 use mosey_shared::settings::{Settings, StoreAddress};
@@ -88,6 +88,7 @@ pub(crate) async fn run(services: &Services, _lock: CrawlLock, job: &JobId) -> R
     };
     tokio::try_join!(watching, scheduler.run(&finished), mosey_worker::run(services, &finished))?;
 
+    journal::store_all(services).await?;
     let last = order(job, JobOrder::Pause).await?.context("the job has gone from the store")?;
     if !last.state.has_ended() {
         let resume = words::command(services, "resume", job);

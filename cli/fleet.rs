@@ -9,7 +9,7 @@ use crate::exit::{Exit, usage};
 use crate::signals::stop_on_signal;
 
 pub(crate) async fn scheduler(settings: Settings) -> Result<Exit> {
-    let (services, stop) = (open(settings, "mosey-scheduler").await?, stop_on_signal()?);
+    let (stop, services) = (stop_on_signal()?, open(settings, "mosey-scheduler").await?);
     mosey_scheduler::listen(&services).await?;
     if let Some(scheduler) = stop.run_until_cancelled(Scheduler::join(&services)).await {
         scheduler?.run(&stop).await?;
@@ -18,7 +18,7 @@ pub(crate) async fn scheduler(settings: Settings) -> Result<Exit> {
 }
 
 pub(crate) async fn worker(settings: Settings) -> Result<Exit> {
-    let (services, stop) = (open(settings, "mosey-worker").await?, stop_on_signal()?);
+    let (stop, services) = (stop_on_signal()?, open(settings, "mosey-worker").await?);
     mosey_worker::listen(&services).await?;
     mosey_worker::run(&services, &stop).await?;
     Ok(Exit::Done)

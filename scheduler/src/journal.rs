@@ -29,6 +29,11 @@ pub(crate) async fn run(services: &Services) -> Result<(), Fault> {
     }
 }
 
+/// For a process that is the last to write to the journal, as an embedded crawl is.
+pub async fn store_all(services: &Services) -> Result<(), Fault> {
+    store_below(services, services.frontier.run(ReadJournal { from: 0, count: 0 }).await?.end).await
+}
+
 async fn store_below(Services { frontier, store, .. }: &Services, end: u64) -> Result<(), Fault> {
     let (mut next, mut file) = (0, Vec::<Entry>::new());
     loop {

@@ -40,7 +40,7 @@ impl Outage {
         match result {
             Ok(value) => {
                 if self.ongoing.swap(false, Ordering::Relaxed) {
-                    tracing::info!("{} is back", self.subject);
+                    tracing::info!("no longer waiting for {}", self.subject);
                 }
                 Ok(Some(value))
             }

@@ -10,7 +10,7 @@ use mosey_shared::frontier::limits::{MEMORY, STRIKES};
 use mosey_shared::frontier::steps::*;
 use mosey_shared::job::{JobSpec, JobState};
 use mosey_shared::task::{PackedTask, Task, seen_mark};
-use mosey_shared::{Domain, JobId, Token};
+use mosey_shared::{Domain, JobId, Time, Token};
 
 use super::bench::*;
 
@@ -22,7 +22,7 @@ struct Game {
     worker: Token,
     jobs: Vec<JobId>,
     tickets: Vec<(Issued, Option<Token>)>,
-    permits: Vec<(Token, Charge)>,
+    permits: Vec<(Token, Charge, Time)>,
 }
 
 impl Game {
@@ -105,10 +105,10 @@ impl Game {
             }
             2..=5 => {
                 let permit = Token::generate();
-                if let Acquired::Granted(_) =
+                if let Acquired::Granted(grant) =
                     self.both(Acquire { permit: permit.clone(), charge: charge.clone(), timeout: TIMEOUT })
                 {
-                    self.permits.push((permit, charge));
+                    self.permits.push((permit, charge, grant.at));
                 }
             }
             6..=8 => {
@@ -158,6 +158,10 @@ impl Game {
 
     fn search(&mut self, job: &JobId) {
         let Some((issued, _)) = Self::recent(&mut self.random, &self.tickets) else { return };
+        // The two drop what is left of an ended job in different orders.
+        if self.both(ReadJob { job: issued.job.clone() }).unwrap().job.state.has_ended() {
+            return;
+        }
         let (task, origin) = (issued.task.unpack().unwrap(), charge(&issued).origin);
         self.both(ReadOrigin { origin: origin.clone() });
         self.both(HasSeen { job: job.clone(), mark: seen_mark(&task.url) });
@@ -197,9 +201,10 @@ impl Game {
                 self.tickets.extend(tickets.into_iter().map(|issued| (issued, None)));
             }
             (30..=44, _) if !self.permits.is_empty() => {
-                let (permit, charge) = self.permits[self.permits.len() - 1].clone();
+                let (permit, charge, at) = self.permits[self.permits.len() - 1].clone();
                 self.permits.truncate(self.permits.len() - usize::from(self.random.u8(..10) > 0));
                 let report = Report {
+                    unspent: (self.random.u8(..5) == 0).then_some(at),
                     domain: self.verdict(),
                     origin: self.verdict(),
                     answered: self.random.u8(..4) == 0,

@@ -20,7 +20,7 @@ fn refusal(strikes: u32, pause_ms: u64) -> Report {
 }
 
 fn healthy() -> Report {
-    Report { domain: Verdict::Healthy, origin: Verdict::Healthy, answered: true, answer: None }
+    Report { domain: Verdict::Healthy, origin: Verdict::Healthy, answered: true, ..Report::default() }
 }
 
 fn a_release_pauses_the_domain_and_earlier_permits_do_not_lengthen_it(bench: Bench) {

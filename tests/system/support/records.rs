@@ -22,6 +22,7 @@ pub(crate) struct Record {
     pub(crate) digest: Option<String>,
     pub(crate) title: Option<String>,
     pub(crate) warc: Option<Place>,
+    pub(crate) trace_id: Option<String>,
 }
 
 #[derive(Clone, Debug, Deserialize, PartialEq)]

@@ -77,6 +77,9 @@ impl Backend for RedisBackend {
             .serialize(&mut rmp_serde::Serializer::new(&mut packed).with_struct_map())
             .expect("steps are plain data");
         let mut call = self.script.key(format!("{}meta", self.prefix));
+        // Never written. A cluster refuses a script that names a missing key while its slot is moving, and
+        // would otherwise stop it halfway.
+        call.key(format!("{}absent", self.prefix));
         call.arg(packed).arg(self.clock.manual().map(|now| now.0));
         let replies: Vec<Vec<u8>> = self
             .commands

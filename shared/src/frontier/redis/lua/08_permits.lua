@@ -108,6 +108,10 @@ function steps.Release(step)
         call('ZREM', key('slots:' .. gate.id), step.permit)
         count_completion(gate)
       end
+      local state = gate_state(gate)
+      if gate.rate and report.unspent and report.unspent == state.spent then
+        set_tokens(gate, state.tokens + 1, state.spent)
+      end
     end
     paused = judge(domain_cell, step.permit, report.domain, charge.domain, charge.domain)
     paused = judge(site_cell, step.permit, report.origin, charge.domain, charge.origin) or paused

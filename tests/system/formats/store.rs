@@ -1,0 +1,104 @@
+//! The store. The golden one holds a crawl of a small site on loopback.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::path::Path;
+
+use super::golden;
+use crate::support::prelude::*;
+use crate::support::process;
+
+fn with_golden_store() -> Lab {
+    let lab = Lab::new(json!({}));
+    let mut copy = process::command("cp");
+    copy.arg("-r").arg(golden("store-1")).arg(lab.store());
+    process::run(copy).exits(0);
+    lab
+}
+
+/// The path to each field.
+fn fields(value: &Value, path: &str, into: &mut BTreeSet<String>) {
+    into.insert(path.into());
+    match value {
+        Value::Object(object) => {
+            object.iter().for_each(|(name, value)| fields(value, &format!("{path}.{name}"), into))
+        }
+        Value::Array(items) => items.iter().for_each(|item| fields(item, path, into)),
+        _ => {}
+    }
+}
+
+/// The names of a store's files with their digits left out, and the fields in each.
+fn shape(folder: &Path, name: &str, into: &mut BTreeSet<String>) {
+    for entry in fs::read_dir(folder).unwrap().map(Result::unwrap) {
+        let own = entry.file_name().into_string().unwrap();
+        let id_length = own.find(|c: char| !c.is_ascii_hexdigit() && !"-T".contains(c)).unwrap_or(own.len());
+        let name = format!("{name}/{}", if id_length > 8 { &own[id_length..] } else { &own });
+        let text = match own.split_once('.').map(|(_, ending)| ending) {
+            None => {
+                shape(&entry.path(), &name, into);
+                continue;
+            }
+            Some("json") => fs::read_to_string(entry.path()).unwrap(),
+            Some("jsonl.gz") => {
+                std::io::read_to_string(flate2::read::GzDecoder::new(fs::File::open(entry.path()).unwrap()))
+                    .unwrap()
+            }
+            Some("warc.gz") => "null".into(),
+            Some(_) => continue,
+        };
+        serde_json::Deserializer::from_str(&text)
+            .into_iter()
+            .for_each(|value| fields(&value.unwrap(), &name, into));
+    }
+}
+
+#[test]
+fn a_store_of_version_1_opens_whole() {
+    let lab = with_golden_store();
+    let job = fs::read_dir(lab.store().join("jobs"))
+        .unwrap()
+        .next()
+        .unwrap()
+        .unwrap()
+        .file_name()
+        .into_string()
+        .unwrap();
+    let records = lab.export(&job);
+    let verdicts: Vec<_> = records.iter().map(|record| record.verdict()).collect();
+    assert_eq!(verdicts, ["fetched: 200", "skipped: robots", "fetched: 404"]);
+    assert_eq!(
+        lab.ok(&["cat", &job, &records[0].url]),
+        "<title>Home</title><a href=private>1</a><a href=gone>2</a>"
+    );
+    assert_eq!((&lab.status(&job)["state"], &lab.status(&job)["skipped"]), (&json!("done"), &json!(1)));
+    assert_eq!(
+        lab.json(&["audit", "127.0.0.1", "--since", "100years"])["results"],
+        json!({ "200": 2, "404": 1 })
+    );
+}
+
+#[test]
+fn a_store_is_written_as_in_version_1() {
+    let origin = Origin::start(&[A], |hit| match hit.path.as_str() {
+        "/robots.txt" => Some(Reply::text("User-agent: *\nDisallow: /private")),
+        _ => Some(Reply::links(["private", "gone"])),
+    });
+    let lab = Lab::quick(json!({}));
+    lab.crawl(&[origin.url(A, "/")], &[]);
+    let [written, expected] = [lab.store(), golden("store-1")].map(|store| {
+        let mut found = BTreeSet::new();
+        shape(&store, "", &mut found);
+        found
+    });
+    assert_eq!(written, expected);
+}
+
+#[test]
+fn a_newer_store_is_refused_by_name() {
+    let lab = with_golden_store();
+    fs::write(lab.store().join("store.json"), r#"{"version": 2}"#).unwrap();
+    for command in [&["export"][..], &["crawl", "http://127.0.0.1:1/"]] {
+        lab.run(command).exits(1).says("mosey-data has format version 2");
+    }
+}

@@ -1,0 +1,8 @@
+//! What an operator can see: `why`, `audit`, traces, metrics, probes and logs.
+
+mod audit;
+mod collector;
+mod logs;
+mod metrics;
+mod traces;
+mod why;
