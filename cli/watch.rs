@@ -57,17 +57,15 @@ pub(crate) async fn until_ended(services: &Services, job: &JobId) -> Result<Job,
     let (bar, outage, began) = (progress("[{bar:24}] {wide_msg}"), Outage::of("Redis"), Instant::now());
     let (mut problems_said, mut waits_said) = (0, HashMap::<String, Instant>::new());
     // A server that cannot be reached at the start is more likely a wrong setting than an outage.
-    let mut latest: (JobReport, Vec<String>) = look().await?;
-    while let (report, obstacles) = latest
-        && !report.job.state.has_ended()
-    {
+    let (mut report, mut obstacles): (JobReport, Vec<String>) = look().await?;
+    while !report.job.state.has_ended() {
         for problem in report.job.problems.iter().skip(problems_said) {
             say(words::first_problem(problem));
         }
         problems_said = report.job.problems.len();
         waits_said.retain(|_, said| said.elapsed() < REPEAT_AFTER);
-        let obstacles = obstacles.into_iter().map(|sentence| (sentence.clone(), sentence));
-        let waits: Vec<_> = obstacles.chain(words::waits(&report)).collect();
+        let of_fleet = obstacles.into_iter().map(|sentence| (sentence.clone(), sentence));
+        let waits: Vec<_> = of_fleet.chain(words::waits(&report)).collect();
         for (topic, sentence) in waits.iter().take(WAITS_SHOWN) {
             if waits_said.len() < 4 * WAITS_SHOWN && !waits_said.contains_key(topic) {
                 waits_said.insert(topic.clone(), Instant::now());
@@ -82,9 +80,9 @@ pub(crate) async fn until_ended(services: &Services, job: &JobId) -> Result<Job,
             (began.elapsed() / 10).clamp(Duration::from_millis(20), Duration::from_millis(250)),
         )
         .await;
-        latest = outage.outlast(look).await?;
+        (report, obstacles) = outage.outlast(look).await?;
     }
-    Ok(find_job(services, job).await?.job)
+    Ok(report.job)
 }
 
 pub(crate) async fn waits_of_fleet(services: &Services) -> Result<Vec<String>, Fault> {

@@ -17,6 +17,7 @@ mod faults;
 mod formats;
 mod invariants;
 mod links;
+mod manual;
 mod observability;
 mod redirects;
 mod refusals;

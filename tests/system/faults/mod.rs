@@ -4,6 +4,7 @@ mod chaos;
 mod connections;
 mod embedded;
 mod lifecycle;
+mod memory;
 mod processes;
 mod rabbitmq;
 mod redis;
