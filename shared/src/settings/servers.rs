@@ -20,7 +20,7 @@ pub struct RedisAddress {
 pub(crate) enum RedisTopology {
     Single(ConnectionInfo),
     Cluster(Vec<ConnectionInfo>),
-    Sentinel { sentinels: Vec<ConnectionInfo>, master_name: String, login: RedisConnectionInfo, tls: bool },
+    Sentinel { sentinels: Vec<ConnectionInfo>, master_name: String, login: RedisConnectionInfo },
 }
 
 impl FromStr for RedisAddress {
@@ -74,7 +74,6 @@ fn redis_topology(text: &str) -> Option<RedisTopology> {
         sentinels: hosts.split(',').map(sentinel).collect::<Option<_>>()?,
         master_name: Some(master_name).filter(|name| !name.is_empty())?.into(),
         login: node(login, "master", &format!("/{database}"))?.redis_settings().clone(),
-        tls: scheme == "rediss",
     })
 }
 
@@ -175,14 +174,10 @@ mod tests {
         let address: RedisAddress =
             "rediss+sentinel://me:p%40ss@a:1,b:2/main/3?sentinel_password=other".parse().unwrap();
         assert_eq!(format!("{address} {address:?}"), "a:1,b:2 a:1,b:2");
-        let RedisTopology::Sentinel { sentinels, master_name, login, tls } = address.topology else {
-            panic!()
-        };
+        let RedisTopology::Sentinel { sentinels, master_name, login } = address.topology else { panic!() };
         assert_eq!((login.username(), login.password(), login.db()), (Some("me"), Some("p@ss"), 3));
-        assert_eq!(
-            (sentinels[1].redis_settings().password(), &*master_name, tls),
-            (Some("other"), "main", true)
-        );
+        assert_eq!((sentinels[1].redis_settings().password(), &*master_name), (Some("other"), "main"));
+        assert!(matches!(sentinels[1].addr(), redis::ConnectionAddr::TcpTls { .. }));
     }
 
     #[test]
