@@ -11,6 +11,8 @@ mod budget;
 mod commands;
 mod contract;
 mod control;
+#[cfg(feature = "deployment-tests")]
+mod deployments;
 mod embedded;
 mod fairness;
 mod faults;
