@@ -31,7 +31,7 @@ fn a_job_survives_the_death_of_the_master_and_of_a_sentinel() {
     redis.sentinels[0].server.kill();
     redis.master.server.kill();
 
-    assert_recovers_after_one_timeout(&mut crawl, redis.replica.await_promotion());
+    assert_recovers_after_one_timeout(&mut crawl, redis.await_failover());
 }
 
 #[test]
@@ -41,7 +41,7 @@ fn a_job_survives_a_master_that_falls_silent() {
 
     redis.master.server.process.signal(Signal::STOP);
 
-    assert_recovers_after_one_timeout(&mut crawl, redis.replica.await_promotion());
+    assert_recovers_after_one_timeout(&mut crawl, redis.await_failover());
 }
 
 /// For some seconds there are two masters, each with a budget to give out.
@@ -52,7 +52,7 @@ fn a_fleet_leaves_a_replaced_master_that_still_answers() {
 
     // The last one, so that the first two go on naming the old master for a while.
     redis.sentinels[2].ask::<()>(&["SENTINEL", "FAILOVER", "main"]);
-    let promoted = redis.replica.await_promotion();
+    let promoted = redis.await_failover();
 
     crawl.assert_recovers();
     let starts: Vec<_> = between(&crawl.origin.hits(), promoted - 1.0, f64::INFINITY);

@@ -36,6 +36,19 @@ impl Watched {
         Self { sentinels, master, replica, scheme: if tls.is_some() { "rediss" } else { "redis" } }
     }
 
+    /// Waits until a majority names the replica, and returns the last moment before its promotion.
+    #[track_caller]
+    pub(crate) fn await_failover(&self) -> f64 {
+        let not_yet = self.replica.await_promotion();
+        wait_until("the sentinels to name the new master", PATIENCE, || {
+            self.sentinels[1..].iter().all(|sentinel| {
+                let (_, port): (String, u16) = sentinel.ask(&["SENTINEL", "GET-MASTER-ADDR-BY-NAME", "main"]);
+                port == self.replica.port
+            })
+        });
+        not_yet
+    }
+
     /// As the user `mosey`, in database 3.
     pub(crate) fn url(&self) -> String {
         let (scheme, sentinels) = (self.scheme, node::addresses(&self.sentinels));
