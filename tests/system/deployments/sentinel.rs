@@ -71,5 +71,5 @@ fn each_mistake_in_a_sentinel_address_is_named() {
     assert_refused(&with(&sentinel_password, ""), "sentinel_password");
     assert_waits(&with("/main/", "/other/"), "master named `other`");
     let plain = format!("redis://:{ENCODED_PASSWORD}@{}", redis.sentinels[0].address());
-    assert_refused(&fleet_on(&plain), "redis+sentinel://");
+    assert_waits(&fleet_on(&plain), "redis+sentinel://");
 }

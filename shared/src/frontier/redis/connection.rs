@@ -97,9 +97,10 @@ impl Link {
             Some("MOVED") if single => {
                 fatal("is part of a cluster: write `redis` as redis+cluster://HOST:PORT,HOST:PORT")
             }
-            Some("ERR") if single && detail.starts_with("unknown command") => fatal(
-                "runs no scripts: if it is a sentinel, write `redis` as redis+sentinel://HOST:PORT,…/MASTER",
-            ),
+            // A sentinel's refusal quotes the script's binary arguments, and so cannot be parsed.
+            _ if single && error.kind() == ErrorKind::Parse => {
+                unavailable("if it is a sentinel, write `redis` as redis+sentinel://HOST:PORT,…/MASTER")
+            }
             _ if error.kind() == ErrorKind::InvalidClientConfig => fatal(&format!("cannot be used: {error}")),
             // The `redis` crate keeps only the text of a TLS error.
             _ if error.to_string().contains("certificate") => {
