@@ -61,7 +61,7 @@ tests:
         exp_alerts:
           - exp_labels: { severity: critical }
             exp_annotations:
-              summary: Redis is full. Raise its maxmemory, or cancel a job.
+              summary: Redis is at 80% of its maxmemory. Raise that, or cancel a job.
 
   - name: only mosey's own targets count
     interval: 1m

@@ -28,7 +28,7 @@ groups:
         for: 2m
         labels: { severity: critical }
         annotations:
-          summary: Redis is full. Raise its maxmemory, or cancel a job.
+          summary: Redis is at 80% of its maxmemory. Raise that, or cancel a job.
 
   - name: mosey-degraded
     rules:

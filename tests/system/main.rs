@@ -27,5 +27,7 @@ mod retries;
 mod robots;
 mod scope;
 mod second_opinion;
+#[cfg(feature = "deployment-tests")]
+mod shipped;
 mod support;
 mod tls;
