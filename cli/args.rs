@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use mosey_shared::budget::Limits;
+use mosey_shared::frontier::steps::DomainOrder;
 use mosey_shared::scope::Scope;
 use mosey_shared::settings::{StoreAddress, check_contact, parse_duration};
 use mosey_shared::{Domain, JobId};
@@ -222,7 +223,7 @@ pub(crate) enum DomainCommand {
     Block {
         domain: Domain,
         /// Kept in each skipped URL's record
-        #[arg(long, default_value = "no reason given")]
+        #[arg(long, default_value = DomainOrder::NO_REASON)]
         reason: String,
     },
     /// Undo `block`

@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use mosey_shared::budget::Limits;
 use mosey_shared::frontier::limits::CHUNK;
 use mosey_shared::frontier::steps::{
-    Command, DomainOrder, DomainReport, Hold, ListDomains, Listing, ReadDomain, ReadFleet,
+    Command, DomainOrder, DomainReport, ListDomains, Listing, ReadDomain, ReadFleet,
 };
 use mosey_shared::{Domain, Services, Time};
 use serde::Serialize;
@@ -18,8 +18,6 @@ use crate::args::{DomainCommand, checked};
 use crate::exit::{Exit, usage};
 use crate::terminal::{print, say};
 use crate::words;
-
-const LONGEST_REASON: usize = 500;
 
 #[derive(Serialize)]
 pub(crate) struct DomainView<'a> {
@@ -78,12 +76,9 @@ pub(crate) async fn run(services: &Services, command: DomainCommand) -> Result<E
             (domain, DomainOrder::Pause(length.unwrap_or(Duration::MAX)))
         }
         DomainCommand::Resume { domain } => (domain, DomainOrder::Resume),
-        DomainCommand::Block { reason, .. }
-            if reason.len() > LONGEST_REASON || reason.contains(char::is_control) =>
-        {
-            return Err(usage(format!("--reason must be one line of at most {LONGEST_REASON} bytes")));
+        DomainCommand::Block { domain, reason } => {
+            (domain, DomainOrder::block(reason).map_err(|why| usage(format!("--reason {why}")))?)
         }
-        DomainCommand::Block { domain, reason } => (domain, DomainOrder::Block(reason)),
         DomainCommand::Unblock { domain } => (domain, DomainOrder::Unblock),
     };
     let report = in_force(services, services.frontier.run(Command { domain, order }).await?);
@@ -166,17 +161,9 @@ fn describe(report: &DomainReport, now: Time) -> String {
     lines.join("\n  ")
 }
 
-/// An operator's pause, and the site's own.
-pub(crate) fn holds(
-    DomainReport { domain, orders, refusing, .. }: &DomainReport,
-) -> impl Iterator<Item = Hold> {
-    let by_operator = |ends| Hold { subject: domain.to_string(), cause: Hold::BY_OPERATOR.into(), ends };
-    orders.paused_until.map(by_operator).into_iter().chain(refusing.clone())
-}
-
 fn notes(report: &DomainReport, now: Time) -> Vec<String> {
     let set = (report.orders.limits != Limits::default())
         .then(|| "`mosey domain set` outranks the settings".into());
     let blocked = report.orders.blocked.as_ref().map(|reason| format!("blocked: {reason}"));
-    blocked.into_iter().chain(holds(report).map(|hold| words::hold(&hold, now))).chain(set).collect()
+    blocked.into_iter().chain(report.holds().map(|hold| words::hold(&hold, now))).chain(set).collect()
 }

@@ -15,12 +15,12 @@ mod status;
 mod terminal;
 mod watch;
 mod why;
-mod words;
 
 use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::Parser;
+use mosey_scheduler::words;
 use mosey_shared::frontier::steps::JobOrder;
 use mosey_shared::settings::{self, Loaded, Settings, StoreAddress};
 use mosey_shared::store::Store;

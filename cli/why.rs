@@ -93,8 +93,7 @@ async fn of_wait(services: &Services, report: &JobReport, task: Task, place: Pla
     let domain = services.frontier.run(ReadDomain { domain: Domain::of(&task.url) }).await?;
     let domain = crate::domain::in_force(services, domain);
     let site = services.frontier.run(ReadOrigin { origin: origin.clone() }).await?;
-    let holds: Vec<Hold> =
-        crate::domain::holds(&domain).chain(site.down).filter(|hold| hold.ends > now).collect();
+    let holds: Vec<Hold> = domain.holds().chain(site.down).filter(|hold| hold.ends > now).collect();
     let (rate, pacing) = slowest_rate(&domain, report, site.rate);
     let mut starts = holds.iter().map(|hold| hold.ends).fold(now, Time::max);
 

@@ -74,6 +74,20 @@ pub enum DomainOrder {
     Unblock,
 }
 
+impl DomainOrder {
+    /// For a block whose giver names none.
+    pub const NO_REASON: &str = "no reason given";
+
+    /// A block, or what its reason must be.
+    pub fn block(reason: String) -> Result<Self, String> {
+        const LONGEST: usize = 500;
+        if reason.len() > LONGEST || reason.contains(char::is_control) {
+            return Err(format!("must be one line of at most {LONGEST} bytes"));
+        }
+        Ok(Self::Block(reason))
+    }
+}
+
 /// The orders in force for a domain.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -115,4 +129,13 @@ pub struct DomainReport {
     pub open: u32,
     /// A pause that the site's own refusals caused.
     pub refusing: Option<Hold>,
+}
+
+impl DomainReport {
+    /// An operator's pause, and the site's own.
+    pub fn holds(&self) -> impl Iterator<Item = Hold> {
+        let by_operator =
+            |ends| Hold { subject: self.domain.to_string(), cause: Hold::BY_OPERATOR.into(), ends };
+        self.orders.paused_until.map(by_operator).into_iter().chain(self.refusing.clone())
+    }
 }

@@ -9,12 +9,12 @@ use mosey_shared::job::{Job, JobState, Problem, StoppedBy};
 use mosey_shared::settings::Settings;
 use mosey_shared::{JobId, Services, Time};
 
-pub(crate) fn count(count: u64, noun: &str) -> String {
+pub fn count(count: u64, noun: &str) -> String {
     format!("{} {noun}{}", HumanCount(count), if count == 1 { "" } else { "s" })
 }
 
 /// A command that works as it is pasted, where this one was run.
-pub(crate) fn command(services: &Services, name: &str, job: &JobId) -> String {
+pub fn command(services: &Services, name: &str, job: &JobId) -> String {
     let store = services.store.address().to_string();
     if services.settings.is_fleet() || store == Settings::default().store.to_string() {
         format!("mosey {name} {job}")
@@ -26,7 +26,7 @@ pub(crate) fn command(services: &Services, name: &str, job: &JobId) -> String {
 }
 
 /// In the local time zone, and as precisely as its distance from now calls for.
-pub(crate) fn clock(time: Time, now: Time) -> String {
+pub fn clock(time: Time, now: Time) -> String {
     let format = match (time - now).as_secs() {
         0..120 => "%H:%M:%S",
         120..43_200 => "%H:%M",
@@ -35,7 +35,7 @@ pub(crate) fn clock(time: Time, now: Time) -> String {
     time.timestamp().to_zoned(TimeZone::system()).strftime(format).to_string()
 }
 
-pub(crate) fn span(span: Duration) -> String {
+pub fn span(span: Duration) -> String {
     match span.as_secs() {
         0..10 => format!("{:.1} s", span.as_secs_f64()),
         seconds @ 10..120 => format!("{seconds} s"),
@@ -45,7 +45,7 @@ pub(crate) fn span(span: Duration) -> String {
 }
 
 /// For the URLs known so far, at the pace since the job last began to run.
-pub(crate) fn time_left(JobReport { job, now, .. }: &JobReport) -> Option<Duration> {
+pub fn time_left(JobReport { job, now, .. }: &JobReport) -> Option<Duration> {
     let (since, settled_before) = job.pace_from;
     let settled = job.counts.settled - settled_before;
     let for_each = (job.state == JobState::Running && settled > 0)
@@ -59,23 +59,23 @@ fn outcomes(job: &Job) -> String {
     format!("{fetched} fetched, {skipped} skipped, {failed} failed")
 }
 
-pub(crate) fn progress(report: &JobReport) -> String {
+pub fn progress(report: &JobReport) -> String {
     let left = time_left(report).map(|left| format!(", about {} left", span(left))).unwrap_or_default();
     format!("{}, {} waiting{left}", outcomes(&report.job), HumanCount(report.job.counts.waiting()))
 }
 
-pub(crate) fn first_problem(Problem { outcome, example, .. }: &Problem) -> String {
+pub fn first_problem(Problem { outcome, example, .. }: &Problem) -> String {
     format!("{outcome} {example}")
 }
 
-pub(crate) fn problems(job: &Job) -> impl Iterator<Item = String> {
+pub fn problems(job: &Job) -> impl Iterator<Item = String> {
     job.problems.iter().map(|Problem { outcome, reason, count, example }| {
         let such_as = if *count > 1 { ", such as" } else { ":" };
         format!("  {} {outcome} ({reason}){such_as} {example}", HumanCount(*count))
     })
 }
 
-pub(crate) fn stopped_by(job: &Job) -> Option<&'static str> {
+pub fn stopped_by(job: &Job) -> Option<&'static str> {
     job.stopped_by.map(|limit| match limit {
         StoppedBy::MaxPages => "It reached --max-pages, and left the other URLs out.",
         StoppedBy::IntakeInterrupted => {
@@ -85,7 +85,7 @@ pub(crate) fn stopped_by(job: &Job) -> Option<&'static str> {
     })
 }
 
-pub(crate) fn summary(job: &Job) -> Vec<String> {
+pub fn summary(job: &Job) -> Vec<String> {
     let (counts, took) = (job.counts, span(job.ended.unwrap_or(job.created) - job.created));
     let mut lines = vec![format!(
         "Job {} after {took}: {}; {} received.",
@@ -104,7 +104,7 @@ pub(crate) fn summary(job: &Job) -> Vec<String> {
 }
 
 /// `cause` is a status or a reason.
-pub(crate) fn what_happened(cause: &str) -> String {
+pub fn what_happened(cause: &str) -> String {
     match cause {
         "403" | "429" => format!("refused with {cause}"),
         "timeout" => "timed out".into(),
@@ -118,7 +118,7 @@ pub(crate) fn what_happened(cause: &str) -> String {
     }
 }
 
-pub(crate) fn hold(Hold { subject, cause, ends }: &Hold, now: Time) -> String {
+pub fn hold(Hold { subject, cause, ends }: &Hold, now: Time) -> String {
     let time = clock(*ends, now);
     match cause.as_str() {
         Hold::BY_OPERATOR if *ends == Time::NEVER => {
@@ -130,14 +130,14 @@ pub(crate) fn hold(Hold { subject, cause, ends }: &Hold, now: Time) -> String {
     }
 }
 
-pub(crate) fn job_obstacles(job: &Job) -> impl Iterator<Item = String> + use<> {
+pub fn job_obstacles(job: &Job) -> impl Iterator<Item = String> + use<> {
     let paused =
         (job.state == JobState::Paused).then(|| format!("the job is paused until `mosey resume {}`", job.id));
     paused.into_iter().chain((!job.sealed).then(|| "the job's list of URLs is still being read".into()))
 }
 
 /// What a job waits for. Each sentence comes with a topic that stays the same while its figures change.
-pub(crate) fn waits(JobReport { job, now, retries, holds }: &JobReport) -> Vec<(String, String)> {
+pub fn waits(JobReport { job, now, retries, holds }: &JobReport) -> Vec<(String, String)> {
     let own = job_obstacles(job).map(|sentence| (sentence.clone(), sentence));
     let holds = holds.iter().map(|held| (format!("{} {}", held.subject, held.cause), hold(held, *now)));
     let retries = retries.iter().map(|retries| {
@@ -148,7 +148,7 @@ pub(crate) fn waits(JobReport { job, now, retries, holds }: &JobReport) -> Vec<(
 }
 
 /// What keeps a whole fleet from working.
-pub(crate) fn fleet_obstacles(fleet: &Fleet) -> Vec<String> {
+pub fn fleet_obstacles(fleet: &Fleet) -> Vec<String> {
     let restarted = fleet.held_until.map(|time| {
         format!(
             "Redis has restarted, so no request starts before {}, when earlier ones have ended",
