@@ -7,7 +7,7 @@ use clap::{Args, Parser, Subcommand, ValueEnum};
 use mosey_shared::budget::Limits;
 use mosey_shared::frontier::steps::DomainOrder;
 use mosey_shared::scope::Scope;
-use mosey_shared::settings::{StoreAddress, check_contact, parse_duration};
+use mosey_shared::settings::{check_contact, parse_duration};
 use mosey_shared::{Domain, JobId};
 
 /// A web crawler that a site sees as one polite client, however many workers it has.
@@ -25,7 +25,8 @@ pub(crate) struct Cli {
     pub config: Option<PathBuf>,
     /// Where results are kept: a folder, or s3://BUCKET/PREFIX for a fleet [default: mosey-data]
     #[arg(long, global = true, help_heading = "Settings")]
-    pub store: Option<StoreAddress>,
+    // Text, because clap would quote a bad value, and with it any password.
+    pub store: Option<String>,
     /// An e-mail address or URL at which a site's owner reaches you; it goes into the User-Agent
     #[arg(long, global = true, value_name = "ADDRESS", value_parser = check_contact, help_heading = "Settings")]
     pub contact: Option<String>,

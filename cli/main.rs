@@ -49,7 +49,9 @@ async fn run(cli: Cli) -> Result<Exit> {
     let Loaded { mut settings, warnings } =
         settings::load(cli.config.as_deref(), variables).map_err(usage)?;
     warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
-    settings.store = cli.store.unwrap_or(settings.store);
+    if let Some(store) = cli.store {
+        settings.store = store.parse().map_err(|why| usage(format!("--store: {why}")))?;
+    }
     settings.contact = cli.contact.or(settings.contact);
     if !settings.is_fleet() && !matches!(settings.store, StoreAddress::Folder(_)) {
         return Err(usage(

@@ -2,7 +2,7 @@
 
 use futures_util::{StreamExt, TryStreamExt, stream};
 use mosey_shared::frontier::limits::RECORDS_IN_A_FILE;
-use mosey_shared::frontier::steps::{MarkArchived, ReadRecords, Records, Retire};
+use mosey_shared::frontier::steps::{MarkArchived, ReadRecords, Records, Retire, Retired};
 use mosey_shared::health::Part;
 use mosey_shared::{Fault, JobId, Outage, Services};
 use tokio::sync::watch;
@@ -38,7 +38,7 @@ pub async fn archive(Services { frontier, store, .. }: &Services, id: &JobId) ->
         if let Some(spec) = frontier.spec(id).await? {
             store.put_summary(spec, job).await?;
         }
-        while !frontier.run(Retire { job: id.clone() }).await? {}
+        while frontier.run(Retire { job: id.clone() }).await? == Retired::InPart {}
     }
     Ok(())
 }

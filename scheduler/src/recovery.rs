@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use mosey_shared::frontier::Frontier;
-use mosey_shared::frontier::limits::{CHUNK, RECHECK};
+use mosey_shared::frontier::limits::{CHUNK, LAPSE, RECHECK};
 use mosey_shared::frontier::steps::{Sweep, Swept};
 use mosey_shared::store::Store;
 use mosey_shared::{Fault, JobId};
@@ -13,7 +13,7 @@ use crate::metrics::METRICS;
 
 pub(crate) async fn run(frontier: &Frontier, for_archive: watch::Sender<Vec<JobId>>) -> Result<(), Fault> {
     loop {
-        let Swept { lapsed, to_archive } = frontier.insist(Sweep {}).await?;
+        let Swept { lapsed, to_archive } = frontier.insist(Sweep { grace: LAPSE / 2 }).await?;
         if lapsed > 0 {
             METRICS.lapsed.inc_by(lapsed.into());
             tracing::warn!("{lapsed} URLs wait again: their messages or their workers were lost");

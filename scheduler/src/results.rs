@@ -2,6 +2,7 @@
 
 use mosey_shared::frontier::limits::RECORDS_IN_A_FILE;
 use mosey_shared::frontier::steps::{JobReport, ListJobs, ReadFleet, ReadJob, ReadRecords, Records};
+use mosey_shared::job::Job;
 use mosey_shared::record::Record;
 use mosey_shared::{Fault, JobId, Services};
 use url::Url;
@@ -58,13 +59,14 @@ pub struct RecordReader<'a> {
 impl<'a> RecordReader<'a> {
     /// A job that has ended needs only the store.
     pub async fn open(services: &'a Services, job: JobId) -> Result<Self, Fault> {
-        let stored = async || {
-            Ok::<_, Fault>(services.store.summary(&job).await?.map(|stored| stored.job.counts.settled))
-        };
-        let (total, live) = if let total @ Some(_) = stored().await? {
-            (total, false)
-        } else if let Some(report) = services.frontier.run(ReadJob { job: job.clone() }).await? {
-            (Some(report.job.counts.settled), true)
+        // The frontier goes first: if Redis lost writes, the job has gone on since its summary was stored.
+        let in_frontier = services.frontier.run(ReadJob { job: job.clone() }).await;
+        let (total, live) = if let Ok(Some(JobReport { job: Job { counts, .. }, .. })) = &in_frontier {
+            (Some(counts.settled), counts.archived < counts.settled)
+        } else if let Some(stored) = services.store.summary(&job).await? {
+            (Some(stored.job.counts.settled), false)
+        } else if let Err(fault) = in_frontier {
+            return Err(fault);
         } else if services.store.records(&job, 0).await?.is_some() {
             tracing::warn!(
                 "Redis has lost its data, and job {job} with it: these are the records that had reached the store"

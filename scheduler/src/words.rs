@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use indicatif::{HumanBytes, HumanCount};
 use jiff::tz::TimeZone;
+use mosey_shared::frontier::limits::UNARCHIVED;
 use mosey_shared::frontier::steps::{Fleet, Hold, JobReport};
 use mosey_shared::job::{Job, JobState, Problem, StoppedBy};
 use mosey_shared::settings::Settings;
@@ -133,7 +134,10 @@ pub fn hold(Hold { subject, cause, ends }: &Hold, now: Time) -> String {
 pub fn job_obstacles(job: &Job) -> impl Iterator<Item = String> + use<> {
     let paused =
         (job.state == JobState::Paused).then(|| format!("the job is paused until `mosey resume {}`", job.id));
-    paused.into_iter().chain((!job.sealed).then(|| "the job's list of URLs is still being read".into()))
+    let unread = (!job.sealed).then(|| "the job's list of URLs is still being read".into());
+    let unstored = (job.counts.settled - job.counts.archived >= UNARCHIVED.into())
+        .then(|| "the job waits for its records to reach the store: see the scheduler's log".into());
+    [paused, unread, unstored].into_iter().flatten()
 }
 
 /// What a job waits for. Each sentence comes with a topic that stays the same while its figures change.
@@ -160,7 +164,7 @@ pub fn fleet_obstacles(fleet: &Fleet) -> Vec<String> {
         (fleet.workers == 0, "no worker is running: start one with `mosey worker`"),
         (
             fleet.workers > 0 && fleet.capacity == 0,
-            "no worker can reach both RabbitMQ and the store: see the workers' logs",
+            "no worker can use RabbitMQ, the store and its temporary files: see the workers' logs",
         ),
         (
             fleet.full,

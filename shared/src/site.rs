@@ -73,6 +73,8 @@ pub fn crawlable(mut url: Url) -> Result<Url, &'static str> {
         Err("longer than 16 KiB")
     } else if url.host_str().is_none_or(|host| host.len() > LONGEST_HOST) {
         Err("the host name is longer than DNS allows")
+    } else if url.domain().is_some_and(|name| name.starts_with('.') || name.contains("..")) {
+        Err("a part of the host name is empty")
     } else {
         Ok(url)
     }
@@ -105,7 +107,10 @@ mod tests {
     fn only_plain_web_urls_are_crawlable() {
         let check = |text: &str| crawlable(text.parse().unwrap()).map(String::from);
         assert_eq!(check("http://a.test/x?b=1#top").unwrap(), "http://a.test/x?b=1");
-        assert!(check("ftp://a.test/").is_err());
+        assert!(check("http://a.test./").is_ok());
+        for text in ["ftp://a.test/", "http://.../", "http://./", "http://a..test/", "http://a.test../"] {
+            assert!(check(text).is_err(), "{text}");
+        }
         assert!(check("http://user:secret@a.test/").is_err());
         assert!(check(&format!("http://a.test/{}", "x".repeat(LONGEST_URL))).is_err());
     }

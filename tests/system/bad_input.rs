@@ -173,3 +173,10 @@ fn a_wrong_rabbitmq_password_ends_the_fleets_processes() {
         assert_discreet(&fleet.run(&[command]).exits(1).says("password in `amqp`").stderr);
     }
 }
+
+#[test]
+fn a_store_with_a_password_in_it_is_refused_without_showing_it() {
+    let refused =
+        Lab::bare().run(&["status", "--store", "s3://key:hunter2@bucket/prefix"]).exits(2).says("--store");
+    assert!(!refused.stderr.contains("hunter2"), "{}", refused.stderr);
+}

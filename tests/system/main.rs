@@ -11,6 +11,7 @@ mod budget;
 mod commands;
 mod contract;
 mod control;
+mod dashboard;
 #[cfg(feature = "deployment-tests")]
 mod deployments;
 mod embedded;

@@ -48,8 +48,12 @@ limits! {
         MEMORY = Duration::from_secs(3600);
         /// With no scheduler to move it to the store, the journal is kept this long after its last entry.
         JOURNAL_LIFE = Duration::from_secs(24 * 3600);
+        /// Longer than any delay. A block brings its domain's retries forward by this.
+        RECALL = Duration::from_secs(32 * 24 * 3600);
         /// How long a robots.txt is good for.
         ROBOTS_LIFE = Duration::from_secs(24 * 3600);
+        /// The same while Redis is short of memory, so that the copies cannot fill what is left.
+        BRIEF_ROBOTS_LIFE = Duration::from_secs(300);
     }
     counts {
         /// Failures in a row that put a domain or an origin on probes.
@@ -66,5 +70,7 @@ limits! {
         FAILURES_NOTED = 5;
         /// Records in each of a job's files but the last.
         RECORDS_IN_A_FILE = 1000;
+        /// A job waits while this many of its records have not reached the store.
+        UNARCHIVED = 20_000;
     }
 }

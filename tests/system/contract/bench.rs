@@ -63,6 +63,7 @@ pub(crate) fn trouble() -> Trouble {
         round: START,
         drop_unanswered: None,
         drop_all: None,
+        robots_only: false,
         cause: "429".into(),
         fate,
     }
@@ -109,6 +110,13 @@ impl Bench {
     #[track_caller]
     pub(crate) fn run<S: Step>(&self, step: S) -> S::Reply {
         self.runtime.block_on(self.frontier.run(step)).unwrap()
+    }
+
+    /// In as few batches as they fit.
+    pub(crate) fn run_together<S: Step>(&self, steps: impl Iterator<Item = S>) {
+        self.runtime
+            .block_on(futures_util::future::try_join_all(steps.map(|step| self.frontier.run(step))))
+            .unwrap();
     }
 
     pub(crate) fn now(&self) -> Time {
@@ -229,7 +237,7 @@ impl Bench {
     /// A sweep that the worker lives through.
     pub(crate) fn sweep(&self) -> Swept {
         self.set_capacity(Some(500));
-        self.run(Sweep {})
+        self.run(Sweep { grace: Duration::ZERO })
     }
 }
 

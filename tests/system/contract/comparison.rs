@@ -195,7 +195,7 @@ impl Game {
                 self.both(ListDomains { which: Listing::Busy, from: 0 });
                 self.both(ReadFleet {});
             }
-            (6..=9, _) => drop(self.both(Sweep {})),
+            (6..=9, _) => drop(self.both(Sweep { grace: ms(2000) })),
             (10..=29, _) => {
                 let tickets = self.dispatch();
                 self.tickets.extend(tickets.into_iter().map(|issued| (issued, None)));
@@ -239,7 +239,7 @@ impl Game {
                 break;
             }
             self.benches.iter().for_each(|bench| bench.pass(MEMORY / 400));
-            self.both(Sweep {});
+            self.both(Sweep { grace: Duration::ZERO });
             while let tickets @ [_, ..] = &self.dispatch()[..] {
                 tickets.iter().for_each(|issued| drop(self.both(settlement(issued, None))));
             }

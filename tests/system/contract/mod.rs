@@ -23,5 +23,7 @@ mod comparison;
 mod dispatch;
 mod health;
 mod jobs;
+mod orders;
 mod permits;
 mod queue;
+mod recovery;

@@ -94,3 +94,23 @@ fn no_record_is_written_and_fetching_stops_while_the_store_is_unreachable() {
     assert_all_fetched(&records, &urls);
     archive::assert_bodies_are_stored(&fleet.store(), &records);
 }
+
+#[test]
+fn a_page_is_not_asked_for_again_until_temporary_files_can_be_written() {
+    let origin = Origin::start(&[A], |hit| hit.is_page().then(|| Reply::text(&"x".repeat(1 << 20))));
+    let mut fleet = fleet(json!({}));
+    let folder = fleet.path("temporary");
+    fleet.set_variable("TMPDIR", &folder);
+    fleet.add(1, 1);
+
+    let job = fleet.enqueue(&origin.urls(A, 1), &[]);
+    wait_until("the reason in `status`", PATIENCE, || {
+        fleet.status(&job)["waiting_for"].to_string().contains("no worker can use")
+    });
+    // Longer than the URL's own delay.
+    origin.await_silence(11.0);
+    assert_eq!(origin.pages().len(), 1);
+
+    fs::create_dir(&folder).unwrap();
+    assert_all_fetched(&fleet.finish(&job), &origin.urls(A, 1));
+}

@@ -8,7 +8,9 @@ use super::Apply;
 use super::gates::{Gate, Room};
 use super::lines::Mark;
 use super::state::{Sql, Tx};
-use crate::frontier::limits::{CHUNK, HORIZON, LAPSE, LOST_CLAIMS, MEMORY, PENDING, RECHECK, VISIT};
+use crate::frontier::limits::{
+    CHUNK, HORIZON, LAPSE, LOST_CLAIMS, MEMORY, PENDING, RECHECK, UNARCHIVED, VISIT,
+};
 use crate::frontier::steps::{Dispatch, Dispatched, Fate, Hold, Issued, Trouble};
 use crate::job::Job;
 use crate::record::Reason;
@@ -128,6 +130,9 @@ impl Tx<'_> {
     }
 
     fn room_in_job(&mut self, line: &Line<'_>) -> Result<Room> {
+        if line.job.counts.settled - line.job.counts.archived >= UNARCHIVED.into() {
+            return Ok(Err(self.now + RECHECK));
+        }
         self.job_gate(&line.job.id, line.domain)?.map_or(Ok(Ok(VISIT)), |gate| self.room_at(&gate))
     }
 
@@ -236,6 +241,9 @@ impl Tx<'_> {
             round.moves += self.end_naps(&domain)?;
             let later = self.visit(round, &domain)?;
             let nap_ends = self.db.value("SELECT min(ends) FROM naps WHERE domain = ?", [&domain])?;
+            let is_blocked = self.orders_for(&domain)?.blocked.is_some();
+            let nap_ends =
+                nap_ends.map(|ends| if is_blocked { self.now + Duration::from_micros(1) } else { ends });
             match later.into_iter().chain(nap_ends).min() {
                 Some(due) => {
                     self.db.run("UPDATE ready SET due = ? WHERE domain = ?", params![due, domain])?

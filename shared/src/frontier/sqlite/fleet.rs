@@ -1,16 +1,19 @@
 //! Live processes, the operator's orders, and the sweep for whatever has lapsed.
 
+use std::time::Duration;
+
 use rusqlite::{Result, params};
 
 use super::Apply;
 use super::state::{Sql, Tx};
 use crate::budget::Limits;
-use crate::frontier::limits::{CHUNK, LAPSE};
+use crate::frontier::limits::{CHUNK, LAPSE, RECALL};
 use crate::frontier::steps::{
     Beat, Command, DomainOrder, DomainReport, Event, Fleet, Hold, Join, Joined, ListDomains, Listing, Orders,
     ReadDomain, ReadFleet, Role, Sweep, Swept,
 };
 use crate::job::StoppedBy;
+use crate::time::micros;
 use crate::{Domain, Time};
 
 impl Tx<'_> {
@@ -30,6 +33,24 @@ impl Tx<'_> {
             open: self.leases.slots.live(domain.as_str(), self.now),
             refusing,
         })
+    }
+
+    fn save_orders(&mut self, domain: &Domain, orders: Orders) -> Result<()> {
+        if orders == Orders::default() {
+            self.db.run("DELETE FROM ordered WHERE domain = ?", [domain])?;
+        } else {
+            self.db.run("INSERT OR IGNORE INTO ordered VALUES (?)", [domain])?;
+        }
+        *self.orders.cell(domain.as_str())?.edit() = orders;
+        Ok(())
+    }
+
+    fn is_in_grace(&mut self, grace: Duration) -> Result<bool> {
+        let meta = self.meta.cell("")?.edit();
+        if meta.swept.replace(self.now).is_some_and(|swept| self.now - swept > grace) {
+            meta.grace_ends = self.now + grace;
+        }
+        Ok(self.now < meta.grace_ends)
     }
 
     /// Only one process crawls from a store, so whatever an earlier one had out has ended with it.
@@ -103,14 +124,20 @@ impl Apply for ReadFleet {
 impl Apply for Sweep {
     fn apply(&self, tx: &mut Tx<'_>) -> Result<Swept> {
         tx.db.run("DELETE FROM members WHERE lapses <= ?", [tx.now])?;
+        let sql = "SELECT domain FROM holds WHERE ends <= ? AND cause = ?";
+        for domain in tx.db.column(sql, params![tx.now, Hold::BY_OPERATOR])? {
+            let orders = tx.orders_for(&domain)?;
+            tx.save_orders(&domain, orders)?;
+        }
         tx.db.run("DELETE FROM holds WHERE ends <= ?", [tx.now])?;
+        let in_grace = tx.is_in_grace(self.grace)?;
         tx.leases.slots.forget_ended(tx.now);
         tx.leases.pending.forget_ended(tx.now);
         let sql = "SELECT id FROM jobs WHERE intake_lapses <= ? ORDER BY intake_lapses, id";
-        if let Some(job) = tx.db.value(sql, [tx.now])? {
+        if !in_grace && let Some(job) = tx.db.value(sql, [tx.now])? {
             tx.seal(&job, Some(StoppedBy::IntakeInterrupted))?;
         }
-        let lapsed = tx.lapse_tickets(tx.now)?;
+        let lapsed = if in_grace { 0 } else { tx.lapse_tickets(tx.now)? };
         Ok(Swept {
             lapsed,
             to_archive: tx.db.column("SELECT id FROM jobs WHERE to_archive ORDER BY id LIMIT ?", [CHUNK])?,
@@ -158,14 +185,11 @@ impl Apply for Command {
                 Event::Paused { subject: domain.to_string(), cause: Hold::BY_OPERATOR.into(), ends },
             )?;
         }
-        if orders == Orders::default() {
-            tx.db.run("DELETE FROM ordered WHERE domain = ?", [domain])?;
-        } else {
-            tx.db.run("INSERT OR IGNORE INTO ordered VALUES (?)", [domain])?;
+        tx.save_orders(domain, orders)?;
+        if matches!(self.order, DomainOrder::Block(_)) {
+            let sql = "UPDATE retries SET due = due - ? WHERE domain = ? AND due > ?";
+            tx.db.run(sql, params![micros::count(RECALL), domain, tx.now])?;
         }
-        *tx.orders.cell(domain.as_str())?.edit() = orders;
-        // A block ends the URLs of parked lines too.
-        tx.db.run("UPDATE naps SET ends = ?1 WHERE domain = ?2 AND ends > ?1", params![tx.now, domain])?;
         tx.nudge(domain, None, None)?;
         tx.report_on(domain)
     }

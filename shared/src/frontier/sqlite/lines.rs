@@ -103,7 +103,9 @@ impl Tx<'_> {
     pub(super) fn end_naps(&mut self, domain: &Domain) -> Result<u32> {
         let sql = "SELECT sleeper FROM naps WHERE domain = ? AND ends <= ? ORDER BY ends, sleeper LIMIT ?";
         let mut moved = 0;
-        for sleeper in self.db.column::<String>(sql, params![domain, self.now, VISIT])? {
+        // A block ends the URLs of parked lines too.
+        let by = if self.orders_for(domain)?.blocked.is_some() { Time::NEVER } else { self.now };
+        for sleeper in self.db.column::<String>(sql, params![domain, by, VISIT])? {
             let mut count = 1;
             if sleeper.contains("://") {
                 count = self.unpark(domain, &sleeper)?;

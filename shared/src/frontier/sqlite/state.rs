@@ -25,6 +25,9 @@ pub(super) struct Meta {
     pub issued: u64,
     /// The numbers of its oldest entry and of its next.
     pub journal: (u64, u64),
+    pub swept: Option<Time>,
+    /// Nothing lapses before this.
+    pub grace_ends: Time,
 }
 
 #[derive(Default, Serialize, Deserialize)]

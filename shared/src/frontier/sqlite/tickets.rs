@@ -12,6 +12,9 @@ use crate::record::Outcome;
 use crate::task::PackedTask;
 use crate::{Ticket, Time, Token};
 
+/// No worker outlives a loss of this database's writes.
+const EPOCH: Time = Time(0);
+
 impl Tx<'_> {
     /// Its URL and its claimant.
     fn find_ticket(&self, ticket: &Ticket) -> Result<Option<(Url, Option<Token>)>> {
@@ -68,7 +71,7 @@ impl Apply for Claim {
         tx.db.run("UPDATE tickets SET claimant = ?, lapses = ? WHERE id = ?", values)?;
         let robots = tx.known_robots(&url.origin)?;
         let Url { job, domain, origin, task, .. } = url;
-        Ok(Some(Claimed { job, domain, origin, task: PackedTask(task), epoch: Time(0), robots }))
+        Ok(Some(Claimed { job, domain, origin, task: PackedTask(task), epoch: EPOCH, robots }))
     }
 }
 
@@ -115,6 +118,9 @@ impl Apply for Settle {
         let Some((mut job, url)) = tx.close_own_ticket(&self.ticket, self.claimant.as_ref())? else {
             return Ok(None);
         };
+        if self.epoch.is_some_and(|epoch| epoch != EPOCH) {
+            return tx.return_to_line(&job, &url).map(|()| None);
+        }
         let out_of_scope = tx.admit(&mut job, &self.links)?;
         let number = job.counts.settled.cast_signed();
         tx.db.run("INSERT INTO records VALUES (?, ?, ?)", params![job.id, number, self.line])?;

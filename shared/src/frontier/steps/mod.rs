@@ -81,7 +81,7 @@ steps! {
     HasAnchor -> bool,
     ReadRecords -> Option<Records>,
     MarkArchived -> (),
-    Retire -> bool,
+    Retire -> Retired,
     Dispatch -> Dispatched,
     Claim -> Option<Claimed>,
     Renew -> (),

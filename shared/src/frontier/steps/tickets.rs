@@ -83,6 +83,8 @@ pub struct Settle {
     pub ticket: Ticket,
     pub claimant: Option<Token>,
     pub links: Admission,
+    /// The claim's, if links were sent ahead. After a restart they may be lost, and the URL goes back.
+    pub epoch: Option<Time>,
     /// The record, as JSON.
     pub line: String,
     pub outcome: Outcome,
@@ -99,6 +101,7 @@ impl Settle {
             ticket,
             claimant,
             links: Admission::default(),
+            epoch: None,
             line: serde_json::to_string(record).expect("a record is plain data"),
             outcome: record.outcome,
             reason: record.reason,
@@ -136,7 +139,12 @@ impl Retry {
 
 /// Ends whatever has passed its deadline: tickets, claims, intakes and processes.
 #[derive(Clone, Debug, Serialize)]
-pub struct Sweep {}
+pub struct Sweep {
+    /// After a longer gap between sweeps nothing lapses for this long. The frontier may have been out
+    /// of reach, and the living need time to be heard.
+    #[serde(with = "micros")]
+    pub grace: Duration,
+}
 
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
 pub struct Swept {

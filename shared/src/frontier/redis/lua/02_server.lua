@@ -5,7 +5,7 @@ local function server_info(section)
   return type(text) == 'string' and text or ''
 end
 
--- Asked inside the script because a cluster client follows a failover without telling anyone.
+-- Asked inside the script because a proxy may follow a failover without telling anyone.
 local restart_checked = false
 
 local function notice_restart()
@@ -20,6 +20,11 @@ local function notice_restart()
     end
     set_meta('run_id', run_id)
   end
+end
+
+local function epoch()
+  notice_restart()
+  return tonumber(meta.restarted) or 0
 end
 
 -- Slots granted just before a restart may have been lost, so none is granted until they are over.

@@ -77,7 +77,9 @@ end
 
 local function end_naps(domain)
   local naps, moved = key('naps:' .. domain), 0
-  for _, sleeper in ipairs(due(naps, LIMIT.VISIT)) do
+  -- A block ends the URLs of parked lines too.
+  local ended = orders_for(domain).blocked and call('ZRANGE', naps, 0, LIMIT.VISIT - 1) or due(naps, LIMIT.VISIT)
+  for _, sleeper in ipairs(ended) do
     local count = 1
     if sleeper:find('://', 1, true) then
       count = unpark(domain, sleeper)
@@ -215,6 +217,35 @@ local function delay_url(job, url, cause, time)
   call('ZADD', job_key(job.id, 'retries:' .. cause), time, member)
   call('SADD', job_key(job.id, 'causes'), cause)
   call('ZADD', key('retries'), 'LT', time, job.id .. ' ' .. cause)
+end
+
+-- Makes a blocked domain's retries due, in their order and a chunk at a time. `recalling` has the
+-- sets that are left to scan, scored by their cursors. Returns whether there are more.
+local function recall_blocked()
+  local recalling, work = key('recalling'), 0
+  while work < LIMIT.CHUNK do
+    local set = call('ZREVRANGE', recalling, 0, 0, 'WITHSCORES')
+    if not set[1] then
+      return false
+    end
+    local id, cause = set[1]:match('^(%S+) (.+)$')
+    local delayed = job_key(id, 'retries:' .. cause)
+    local scan = call('ZSCAN', delayed, set[2], 'COUNT', LIMIT.CHUNK)
+    for i = 1, #scan[2], 2 do
+      local time = tonumber(scan[2][i + 1])
+      if time > now and orders_for(unpack_value(scan[2][i])[1]).blocked then
+        call('ZADD', delayed, time - LIMIT.RECALL, scan[2][i])
+        call('ZADD', key('retries'), 'LT', time - LIMIT.RECALL, set[1])
+      end
+    end
+    if scan[1] == '0' then
+      call('ZREM', recalling, set[1])
+    else
+      call('ZADD', recalling, scan[1], set[1])
+    end
+    work = work + 1 + #scan[2] / 2
+  end
+  return true
 end
 
 local function end_delays()

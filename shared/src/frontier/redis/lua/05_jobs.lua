@@ -204,9 +204,9 @@ end
 function steps.Retire(step)
   local job = find_job(step.job)
   if job and (not has_ended(job) or job.counts.archived < job.counts.settled) then
-    return false
+    return 'NotYet'
   elseif not job or job.expires then
-    return true
+    return 'Wholly'
   end
   for _, part in ipairs({ 'seen', 'anchors', 'answered', 'spec' }) do
     call('UNLINK', job_key(job.id, part))
@@ -222,10 +222,10 @@ function steps.Retire(step)
   end
   save_job(job)
   if not leave_domains(job) or #parked == LIMIT.CHUNK then
-    return false
+    return 'InPart'
   end
   call('ZREM', key('jobs'), job.id)
   call('ZREM', key('to_archive'), job.id)
   job.expires = now + LIMIT.MEMORY
-  return true
+  return 'Wholly'
 end

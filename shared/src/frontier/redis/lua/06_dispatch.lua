@@ -65,6 +65,8 @@ end
 local function room_in_job(job, domain)
   if meta.full and job.rules.follows_links then
     return 0, now + LIMIT.PENDING
+  elseif job.counts.settled - job.counts.archived >= LIMIT.UNARCHIVED then
+    return 0, now + LIMIT.RECHECK
   end
   local gate = job_gate(job, domain)
   if gate then
@@ -168,7 +170,8 @@ local function visit_ready_domains(round)
     end
     round.moves = round.moves + end_naps(domain)
     local later = visit(round, domain)
-    later = min(later, (earliest(key('naps:' .. domain))))
+    local nap_ends = earliest(key('naps:' .. domain))
+    later = min(later, nap_ends < NEVER and orders_for(domain).blocked and now + 1 or nap_ends)
     if later < NEVER or call('EXISTS', key('turns:' .. domain)) == 1 then
       call('ZADD', ready, later, domain)
     else
@@ -188,6 +191,7 @@ function steps.Dispatch(step)
   if rejoining[1] then
     rejoin(rejoining[1], rejoining[2])
   end
+  local recalling = recall_blocked()
   end_delays()
   local round = {
     seed = step.seed, issued_before = tonumber(meta.issued) or 0,
@@ -198,6 +202,6 @@ function steps.Dispatch(step)
     set_meta('issued', round.issued_before + #round.tickets)
   end
   stirred = was_stirred
-  local later = rejoining[1] and now or min((earliest(key('ready'))), (earliest(key('retries'))))
+  local later = (rejoining[1] or recalling) and now or min((earliest(key('ready'))), (earliest(key('retries'))))
   return { tickets = round.tickets, rest = max(0, min(later - now, LIMIT.RECHECK)) }
 end

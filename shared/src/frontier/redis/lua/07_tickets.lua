@@ -32,14 +32,13 @@ function steps.Claim(step)
     give_back(step.ticket, url)
     return nil
   end
-  notice_restart()
   url.claimant = step.claimant
   call('HSET', key('tickets'), step.ticket, pack(url))
   call('ZADD', key('deadlines'), now + LIMIT.LAPSE, step.ticket)
   local site = cell('site:' .. url.origin)
   return {
     job = url.job, domain = url.domain, origin = url.origin, task = url.task,
-    epoch = tonumber(meta.restarted) or 0, robots = knows_robots(site) and site.robots or nil,
+    epoch = epoch(), robots = knows_robots(site) and site.robots or nil,
   }
 end
 
@@ -71,6 +70,9 @@ function steps.Settle(step)
   local url = find_ticket(step.ticket)
   local job = url and url.claimant == step.claimant and close_ticket(step.ticket, url)
   if not job then
+    return nil
+  elseif step.epoch and step.epoch ~= epoch() then
+    return_to_line(job, url)
     return nil
   end
   local out_of_scope, counts = admit(job, step.links), job.counts

@@ -134,7 +134,7 @@ function steps.ReadRobots(step)
   end
   site.scout, site.robots = step.ticket, nil
   keep(name, now + LIMIT.MEMORY)
-  return { Fetch = site.robots_next or '' }
+  return { Fetch = site.robots_next and now < site.rests_until + LIMIT.IDLE and site.robots_next or '' }
 end
 
 function steps.SaveRobots(step)
@@ -145,7 +145,8 @@ function steps.SaveRobots(step)
     keep(name, site.rests_until)
     return
   end
-  site.robots, site.pace, site.robots_next, site.rests_until = now + LIMIT.ROBOTS_LIFE, done.pace, nil, nil
+  local life = meta.full and LIMIT.BRIEF_ROBOTS_LIFE or LIMIT.ROBOTS_LIFE
+  site.robots, site.pace, site.robots_next, site.rests_until = now + life, done.pace, nil, nil
   keep(name, site.robots)
   call('SET', key('robots:' .. step.origin), done.body, 'PX', milliseconds_until(site.robots))
   local gate = pace_gate(done.pace)

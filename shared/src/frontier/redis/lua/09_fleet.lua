@@ -56,7 +56,26 @@ function steps.ReadFleet()
   }
 end
 
-function steps.Sweep()
+local function save_orders(domain)
+  local orders = orders_for(domain)
+  if next(orders.limits) or orders.paused_until or orders.blocked then
+    call('HSET', key('orders'), domain, pack(orders))
+    call('ZADD', key('ordered'), 0, domain)
+  else
+    call('HDEL', key('orders'), domain)
+    call('ZREM', key('ordered'), domain)
+  end
+end
+
+local function is_in_grace(grace)
+  if now - (tonumber(meta.swept) or now) > grace then
+    set_meta('grace_ends', now + grace)
+  end
+  set_meta('swept', now)
+  return now < (tonumber(meta.grace_ends) or 0)
+end
+
+function steps.Sweep(step)
   call('ZREMRANGEBYSCORE', key('schedulers'), '-inf', now)
   for _, member in ipairs(due(key('workers'), LIMIT.CHUNK)) do
     call('ZREM', key('workers'), member)
@@ -64,14 +83,19 @@ function steps.Sweep()
   end
   for _, hold in ipairs(due(key('holds'), LIMIT.CHUNK)) do
     call('ZREM', key('holds'), hold)
+    if hold:match(' operator$') then
+      save_orders(hold:match('^%S+'))
+    end
   end
-  for _, id in ipairs(due(key('intakes'), 1)) do
+  local in_grace = is_in_grace(step.grace)
+  for _, id in ipairs(in_grace and {} or due(key('intakes'), 1)) do
     seal(find_job(id), 'intake_interrupted')
   end
   if memory_is_short() ~= (meta.full ~= nil) then
     set_meta('full', not meta.full and 1 or nil)
   end
-  return { lapsed = lapse_tickets(), to_archive = call('ZRANGE', key('to_archive'), 0, LIMIT.CHUNK - 1) }
+  local lapsed = in_grace and 0 or lapse_tickets()
+  return { lapsed = lapsed, to_archive = call('ZRANGE', key('to_archive'), 0, LIMIT.CHUNK - 1) }
 end
 
 local function trouble_as_hold(health, subject)
@@ -130,17 +154,10 @@ function steps.Command(step)
   if orders.paused_until then
     note_hold(domain, domain, 'operator', orders.paused_until)
   end
-  if next(orders.limits) or orders.paused_until or orders.blocked then
-    call('HSET', key('orders'), domain, pack(orders))
-    call('ZADD', key('ordered'), 0, domain)
-  else
-    call('HDEL', key('orders'), domain)
-    call('ZREM', key('ordered'), domain)
-  end
-  -- A block ends the URLs of parked lines too.
-  local naps = key('naps:' .. domain)
-  for _, sleeper in ipairs(call('ZREVRANGE', naps, 0, LIMIT.CHUNK - 1)) do
-    call('ZADD', naps, 'LT', now, sleeper)
+  save_orders(domain)
+  if step.order.Block then
+    call('ZUNIONSTORE', key('recalling'), 1, key('retries'), 'WEIGHTS', 0)
+    recall_blocked()
   end
   call('ZADD', key('ready'), 'XX', 'LT', now, domain)
   stirred = true

@@ -1,0 +1,56 @@
+// The scheduler's routes.
+
+const TIMEOUT_MS = 8000;
+
+/** A request that was not served. The message is a sentence for people. */
+export class Problem extends Error {
+  /**
+   * @param {string} code
+   * @param {string} message
+   */
+  constructor(code, message) {
+    super(message);
+    this.code = code;
+  }
+}
+
+/**
+ * @param {string} route
+ * @param {RequestInit} [options]
+ * @returns {Promise<unknown>}
+ */
+async function request(route, options) {
+  // Relative, for a proxy's prefix, and without any login in the page's address, which fetch refuses.
+  const url = new URL(`dashboard/${route}`, location.origin + location.pathname);
+  let reply;
+  let body;
+  try {
+    reply = await fetch(url, { ...options, signal: AbortSignal.timeout(TIMEOUT_MS) });
+    body = reply.status === 204 ? null : await reply.json();
+  } catch {
+    throw new Problem("unreachable", "The scheduler does not answer.");
+  }
+  if (reply.ok) return body;
+  if (reply.status === 401) throw new Problem("no_key", "The operator key is refused: reload to enter it.");
+  const detail = body?.detail ?? `the reply was ${reply.status}`;
+  const lead = body?.error === "redis_unavailable" ? "The scheduler cannot reach Redis: " : "";
+  throw new Problem(body?.error ?? "unreachable", `${lead}${detail}.`);
+}
+
+/** @param {Choice} choice */
+export async function readView(choice) {
+  const query = new URLSearchParams();
+  for (const [name, value] of Object.entries(choice)) {
+    if (value !== null) query.set(name, String(value));
+  }
+  return /** @type {View} */ (await request(`view?${query}`));
+}
+
+/**
+ * @param {"job" | "domain"} route
+ * @param {Record<string, unknown>} fields
+ */
+export async function sendOrder(route, fields) {
+  const headers = { "content-type": "application/json", "x-mosey-dashboard": "1" };
+  await request(route, { method: "POST", headers, body: JSON.stringify(fields) });
+}

@@ -1,0 +1,57 @@
+// Keeps the view fresh: every second, and at once after a choice or an order.
+
+import { Problem, readView, sendOrder } from "./api.js";
+import { say } from "./dom.js";
+import { sentence } from "./format.js";
+
+const REFRESH_MS = 1000;
+
+/** @type {Choice} */
+export const choice = { jobs_page: 0, domains_page: 0, ordered: false, domain: null };
+
+/** @type {(news: View | Problem) => void} */
+let listener = () => {};
+let latest = 0;
+let timer = 0;
+
+/** @param {unknown} error */
+function asProblem(error) {
+  if (error instanceof Problem) return error;
+  throw error;
+}
+
+async function refresh() {
+  clearTimeout(timer);
+  const turn = ++latest;
+  const news = await readView(choice).catch(asProblem);
+  if (turn !== latest) return;
+  // A tab that nobody sees costs Redis nothing.
+  if (!document.hidden) timer = setTimeout(refresh, REFRESH_MS);
+  listener(news);
+}
+
+/** @param {typeof listener} show */
+export function follow(show) {
+  listener = show;
+  document.addEventListener("visibilitychange", refresh);
+  refresh();
+}
+
+/** @param {Partial<Choice>} changes */
+export function choose(changes) {
+  Object.assign(choice, changes);
+  refresh();
+}
+
+/**
+ * Resolves to whether the order was taken. If not, `complaint` says why.
+ * @param {"job" | "domain"} route
+ * @param {Record<string, unknown>} fields
+ * @param {HTMLElement} complaint
+ */
+export async function order(route, fields, complaint) {
+  const problem = await sendOrder(route, fields).catch(asProblem);
+  say(complaint, problem ? sentence(problem.message) : "");
+  refresh();
+  return !problem;
+}

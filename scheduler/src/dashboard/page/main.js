@@ -1,0 +1,36 @@
+// Hands each view to the page's parts, or says why there is none.
+
+import { Problem } from "./api.js";
+import { find, mark, say } from "./dom.js";
+import { showPanel, showPanelProblem } from "./domain-panel.js";
+import { showDomains } from "./domains.js";
+import { showFailures } from "./failures.js";
+import { showFleet } from "./fleet.js";
+import { showJobs } from "./jobs.js";
+import { choice, choose, follow } from "./live.js";
+
+const main = find("main");
+
+/** @param {Problem} problem */
+function showProblem({ code, message }) {
+  showPanelProblem(message);
+  if (code === "invalid_request" && choice.domain !== null) {
+    // What was looked up is not a domain. The rest of the page goes on.
+    choose({ domain: null });
+    return;
+  }
+  mark(find("#link"), ["offline", "bad"]);
+  say(find("#outage"), `${message} ${main.hidden ? "" : "What is below is out of date. "}Trying again.`);
+  main.classList.add("stale");
+}
+
+/** @param {View} view */
+function showView(view) {
+  mark(find("#link"), ["live", "good"]);
+  say(find("#outage"), "");
+  main.classList.remove("stale");
+  main.hidden = false;
+  for (const show of [showFleet, showJobs, showDomains, showPanel, showFailures]) show(view);
+}
+
+follow((news) => (news instanceof Problem ? showProblem(news) : showView(news)));

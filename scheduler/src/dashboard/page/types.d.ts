@@ -1,0 +1,87 @@
+// The reply of `dashboard/view`, as `view.rs` writes it.
+
+/** Microseconds since the Unix epoch, on Redis's clock. */
+type Time = number;
+/** A count for each second, oldest first; null where it is not known. */
+type Series = (number | null)[];
+type Tone = "plain" | "good" | "warn" | "bad" | "held";
+
+interface Page<T> {
+  number: number;
+  items: T[];
+  more: boolean;
+}
+
+interface View {
+  now: Time;
+  time_zone: string;
+  namespace: string;
+  fleet: Fleet;
+  jobs: Page<Job>;
+  domains: Page<Domain>;
+  domain: Domain | null;
+  failures: Failure[];
+}
+
+interface Fleet {
+  workers: number;
+  schedulers: number;
+  capacity: number;
+  tickets: number;
+  unfinished_jobs: number;
+  backlog: number;
+  unserved: number;
+  paused_sites: number;
+  obstacles: string[];
+  data_lost_at: Time | null;
+  plot: { requests: Series; troubles: Series };
+}
+
+interface Job {
+  id: string;
+  state: "running" | "paused" | "done" | "cancelled";
+  priority: number;
+  created: Time;
+  ended: Time | null;
+  counts: Record<"accepted" | "settled" | "fetched" | "skipped" | "failed" | "bytes", number>;
+  time_left: string | null;
+  notes: string[];
+}
+
+interface Domain {
+  name: string;
+  budget: Record<"rate" | "burst" | "concurrency", number>;
+  set: Record<"rate" | "burst" | "concurrency", number | null>;
+  waiting: number;
+  open: number;
+  paused: boolean;
+  refusing: boolean;
+  blocked: string | null;
+  notes: string[];
+  plot: { requests: Series; budget: number[]; pauses: Band[] };
+}
+
+/** A pause, in seconds from the plot's left edge. */
+interface Band {
+  from: number;
+  to: number;
+  by_operator: boolean;
+}
+
+interface Failure {
+  at: Time;
+  job: string;
+  reason: string;
+  url: string;
+  detail: string;
+  trace_id: string | null;
+  trace_url: string | null;
+}
+
+/** Which parts of the fleet the page asks for. */
+interface Choice {
+  jobs_page: number;
+  domains_page: number;
+  ordered: boolean;
+  domain: string | null;
+}

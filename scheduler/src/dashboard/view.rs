@@ -1,0 +1,232 @@
+//! All that the page shows, in one reply whose size does not grow with the crawl. `page/types.d.ts`
+//! has the same shapes.
+
+use std::sync::Arc;
+
+use axum::Json;
+use axum::extract::rejection::QueryRejection;
+use axum::extract::{Query, State};
+use futures_util::future::try_join_all;
+use jiff::tz::TimeZone;
+use mosey_shared::budget::{Budget, Limits};
+use mosey_shared::frontier::Frontier;
+use mosey_shared::frontier::steps::{
+    DomainReport, JobReport, ListDomains, Listing, ReadDomain, ReadFleet, ReadJob, ReadLoad,
+};
+use mosey_shared::job::{Counts, JobState};
+use mosey_shared::{Domain, Fault, JobId, Time};
+use serde::{Deserialize, Serialize};
+
+use super::history::{DomainPlot, Failure, FleetPlot, History};
+use super::{Dashboard, Refusal, from_redis};
+use crate::words;
+
+const JOBS_ON_A_PAGE: usize = 8;
+const DOMAINS_ON_A_PAGE: usize = 12;
+const ENDED_JOBS: usize = 3;
+const WAITS_OF_A_JOB: usize = 4;
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(super) struct Selection {
+    jobs_page: u32,
+    domains_page: u32,
+    /// The domains with orders, in place of the busy ones.
+    ordered: bool,
+    /// One more domain to show, as it was typed.
+    domain: Option<String>,
+}
+
+#[derive(Serialize)]
+pub(super) struct View {
+    now: Time,
+    /// That of the times in the sentences.
+    time_zone: String,
+    namespace: String,
+    fleet: FleetView,
+    jobs: Page<JobView>,
+    domains: Page<DomainView>,
+    domain: Option<DomainView>,
+    failures: Vec<FailureView>,
+}
+
+#[derive(Serialize)]
+struct Page<T> {
+    number: u32,
+    items: Vec<T>,
+    more: bool,
+}
+
+#[derive(Serialize)]
+struct FleetView {
+    workers: u32,
+    schedulers: u32,
+    capacity: u64,
+    tickets: u64,
+    unfinished_jobs: usize,
+    backlog: u64,
+    unserved: u64,
+    paused_sites: u64,
+    obstacles: Vec<String>,
+    data_lost_at: Option<Time>,
+    plot: FleetPlot,
+}
+
+#[derive(Serialize)]
+struct JobView {
+    id: JobId,
+    state: JobState,
+    priority: i32,
+    created: Time,
+    ended: Option<Time>,
+    counts: Counts,
+    time_left: Option<String>,
+    notes: Vec<String>,
+}
+
+#[derive(Serialize)]
+struct DomainView {
+    name: Domain,
+    budget: Budget,
+    set: Limits,
+    waiting: u64,
+    open: u32,
+    paused: bool,
+    refusing: bool,
+    blocked: Option<String>,
+    notes: Vec<String>,
+    plot: DomainPlot,
+}
+
+#[derive(Serialize)]
+struct FailureView {
+    #[serde(flatten)]
+    failure: Failure,
+    trace_url: Option<String>,
+}
+
+pub(super) async fn serve(
+    State(dashboard): State<Arc<Dashboard>>,
+    selection: Result<Query<Selection>, QueryRejection>,
+) -> Result<Json<View>, Refusal> {
+    let Query(selection) = selection.map_err(|error| Refusal::Invalid(error.body_text()))?;
+    let domain =
+        selection.domain.as_deref().map(str::parse::<Domain>).transpose().map_err(Refusal::Invalid)?;
+    from_redis(read(&dashboard, &selection, domain)).await.map(Json)
+}
+
+async fn read(dashboard: &Dashboard, selection: &Selection, domain: Option<Domain>) -> Result<View, Fault> {
+    let (frontier, settings) = (&dashboard.services.frontier, &dashboard.services.settings);
+    let which = if selection.ordered { Listing::Ordered } else { Listing::Busy };
+    let from = u64::from(selection.domains_page) * DOMAINS_ON_A_PAGE as u64;
+    let (fleet, load, mut jobs, domains) = tokio::try_join!(
+        frontier.run(ReadFleet {}),
+        frontier.run(ReadLoad {}),
+        frontier.jobs(),
+        frontier.run(ListDomains { which, from }),
+    )?;
+    jobs.retain(|job| !job.state.has_ended());
+    let domain = match domain {
+        Some(domain) => Some(frontier.run(ReadDomain { domain }).await?),
+        None => None,
+    };
+
+    // Read after the domains, so that it has the start of every pause that they report.
+    let history = dashboard.feed.read().await?;
+    let plotted = |report| DomainView::of(report, &history, fleet.now);
+    let domains = Page {
+        number: selection.domains_page,
+        more: domains.len() > DOMAINS_ON_A_PAGE,
+        items: domains.into_iter().take(DOMAINS_ON_A_PAGE).map(plotted).collect(),
+    };
+    let domain = domain.map(plotted);
+    let trace_url = settings.api.trace_url.as_deref();
+    let failures = history.failures().map(|failure| FailureView::of(failure, trace_url)).collect();
+    let (plot, recent) = (history.fleet_plot(), history.recent_jobs());
+    drop(history);
+
+    let unfinished = jobs.iter().map(|job| job.id.clone()).collect();
+    Ok(View {
+        now: fleet.now,
+        time_zone: fleet.now.timestamp().to_zoned(TimeZone::system()).strftime("%Z").to_string(),
+        namespace: settings.namespace.clone(),
+        fleet: FleetView {
+            workers: fleet.workers,
+            schedulers: fleet.schedulers,
+            capacity: fleet.capacity,
+            tickets: fleet.tickets,
+            unfinished_jobs: jobs.len(),
+            backlog: jobs.iter().map(|job| job.counts.waiting()).sum(),
+            unserved: load.unserved,
+            paused_sites: load.holds,
+            obstacles: words::fleet_obstacles(&fleet),
+            data_lost_at: fleet.data_lost_at,
+            plot,
+        },
+        jobs: read_jobs(frontier, unfinished, recent, selection.jobs_page).await?,
+        domains,
+        domain,
+        failures,
+    })
+}
+
+/// The unfinished jobs, and then a few that have just ended.
+async fn read_jobs(
+    frontier: &Frontier,
+    mut ids: Vec<JobId>,
+    mut recent: Vec<JobId>,
+    number: u32,
+) -> Result<Page<JobView>, Fault> {
+    recent.retain(|id| !ids.contains(id));
+    ids.extend(recent.into_iter().take(ENDED_JOBS));
+    let mut rest = ids.into_iter().skip(number as usize * JOBS_ON_A_PAGE);
+    let reads: Vec<_> = rest.by_ref().take(JOBS_ON_A_PAGE).map(|job| frontier.run(ReadJob { job })).collect();
+    let items = try_join_all(reads).await?.iter().flatten().map(JobView::of).collect();
+    Ok(Page { number, items, more: rest.next().is_some() })
+}
+
+impl JobView {
+    fn of(report: &JobReport) -> Self {
+        let job = &report.job;
+        let waits = if job.state.has_ended() { Vec::new() } else { words::waits(report) };
+        let untold = waits.len().saturating_sub(WAITS_OF_A_JOB);
+        let notes = (waits.into_iter().take(WAITS_OF_A_JOB).map(|(_, sentence)| sentence))
+            .chain((untold > 0).then(|| format!("and more, which `mosey status {}` lists", job.id)))
+            .chain(words::stopped_by(job).map(String::from));
+        Self {
+            id: job.id.clone(),
+            state: job.state,
+            priority: job.rules.priority,
+            created: job.created,
+            ended: job.ended,
+            counts: job.counts,
+            time_left: words::time_left(report).map(words::span),
+            notes: notes.collect(),
+        }
+    }
+}
+
+impl DomainView {
+    fn of(report: DomainReport, history: &History, now: Time) -> Self {
+        let holds: Vec<_> = report.holds().collect();
+        Self {
+            plot: history.domain_plot(&report.domain, report.budget.rate, &holds),
+            notes: holds.iter().map(|hold| words::hold(hold, now)).collect(),
+            name: report.domain,
+            budget: report.budget,
+            set: report.orders.limits,
+            waiting: report.waiting,
+            open: report.open,
+            paused: report.orders.paused_until.is_some(),
+            refusing: report.refusing.is_some(),
+            blocked: report.orders.blocked,
+        }
+    }
+}
+
+impl FailureView {
+    fn of(failure: &Failure, pattern: Option<&str>) -> Self {
+        let link = pattern.zip(failure.trace_id.as_deref()).map(|(url, id)| url.replace("{trace_id}", id));
+        Self { failure: failure.clone(), trace_url: link }
+    }
+}

@@ -1,0 +1,57 @@
+//! An operator's orders for a domain.
+
+use std::time::Duration;
+
+use mosey_shared::frontier::limits::STRIKES;
+use mosey_shared::frontier::steps::*;
+
+use super::bench::*;
+
+on_both_back_ends!(
+    a_block_ends_the_urls_that_wait_for_a_retry,
+    a_block_ends_the_urls_of_every_origin_that_is_down,
+    a_pause_that_has_run_out_leaves_no_order,
+);
+
+const HOUR: Duration = Duration::from_hours(1);
+
+/// Settles whatever is dispatched, and counts it.
+fn doomed(bench: &Bench) -> usize {
+    let rounds = std::iter::repeat_with(|| bench.dispatch()).take_while(|tickets| !tickets.is_empty());
+    rounds.flatten().inspect(|issued| assert!(issued.fate.is_some() && bench.settle(issued))).count()
+}
+
+fn a_block_ends_the_urls_that_wait_for_a_retry(bench: Bench) {
+    let bench = bench.staffed(FAST);
+    let job = bench.job(&[numbered("a", 450), numbered("b", 30)].concat());
+    for Issued { ticket, task, .. } in bench.dispatch() {
+        let retry = Some(Retry { task, rank: 0, delay: HOUR, cause: "403".into() });
+        bench.run(Requeue { ticket, claimant: None, retry });
+    }
+    bench.command("a", DomainOrder::Block("asked to".into()));
+    assert_eq!(doomed(&bench), 450);
+    assert_eq!(bench.report(&job).retries[0].count, 30);
+}
+
+fn a_block_ends_the_urls_of_every_origin_that_is_down(bench: Bench) {
+    let bench = bench.staffed(FAST);
+    bench.job(&(0..250).map(|n| format!("host{n}.a/")).collect::<Vec<_>>());
+    for issued in bench.dispatch() {
+        let down = Report { origin: failed(STRIKES, HOUR, trouble()), ..Report::default() };
+        bench.release(&issued, bench.permit(&issued), down);
+        bench.give_back(&issued);
+    }
+    assert_eq!(bench.dispatch(), []);
+    bench.command("a", DomainOrder::Block("asked to".into()));
+    assert_eq!(doomed(&bench), 250);
+}
+
+fn a_pause_that_has_run_out_leaves_no_order(bench: Bench) {
+    bench.command("a", DomainOrder::Pause(HOUR));
+    bench.command("b", DomainOrder::Pause(HOUR));
+    bench.command("b", DomainOrder::Block("asked to".into()));
+    bench.pass(HOUR);
+    bench.sweep();
+    let ordered = bench.run(ListDomains { which: Listing::Ordered, from: 0 });
+    assert_eq!(ordered.iter().map(|report| report.domain.as_str()).collect::<Vec<_>>(), ["b.test"]);
+}

@@ -1,0 +1,71 @@
+//! What keeps an outage from costing more than it must.
+
+use mosey_shared::frontier::limits::{IDLE, INTAKE_LAPSE, RECHECK, UNARCHIVED};
+use mosey_shared::frontier::steps::*;
+use mosey_shared::job::JobSpec;
+use mosey_shared::task::Task;
+use mosey_shared::{Time, Token};
+
+use super::bench::*;
+
+on_both_back_ends!(
+    nothing_lapses_just_after_an_outage,
+    a_page_whose_links_may_be_lost_is_fetched_again,
+    a_job_waits_while_its_records_pile_up,
+    a_redirect_of_robots_txt_is_soon_forgotten,
+);
+
+fn nothing_lapses_just_after_an_outage(bench: Bench) {
+    let (bench, grace) = (bench.staffed(FAST), ms(5000));
+    bench.save_robots("a", None);
+    let job = bench.open_job(JobSpec { depth: Some(0), ..JobSpec::default() }, &["a/1"]);
+    bench.dispatch();
+    let sweep_after = |span| {
+        bench.pass(span);
+        (bench.run(Sweep { grace }).lapsed, bench.read(&job).sealed)
+    };
+    let sweeps = [ms(0), INTAKE_LAPSE, grace - ms(1), ms(1)].map(sweep_after);
+    assert_eq!(sweeps, [(0, false), (0, false), (0, false), (1, true)]);
+}
+
+fn a_page_whose_links_may_be_lost_is_fetched_again(bench: Bench) {
+    let bench = bench.staffed(FAST);
+    bench.job(&["a/1"]);
+    let settles = |shift| {
+        let (issued, claimant) = (bench.dispatch().remove(0), Token::generate());
+        let claimed = bench.run(Claim { ticket: issued.ticket.clone(), claimant: claimant.clone() }).unwrap();
+        let epoch = Some(Time(claimed.epoch.0 + shift));
+        bench.run(Settle { epoch, ..settlement(&issued, Some(claimant)) }).is_some()
+    };
+    assert_eq!([settles(-1), settles(0)], [false, true]);
+}
+
+fn a_job_waits_while_its_records_pile_up(bench: Bench) {
+    let bench = bench.staffed(FAST);
+    bench.save_robots("a", None);
+    let job = bench.open_job(JobSpec { depth: Some(0), ..JobSpec::default() }, &["a/first"]);
+    for seeds in numbered("a", UNARCHIVED as usize + 1000).chunks(500) {
+        let seeds = admission(seeds.iter().map(|seed| Task::seed(url(seed))));
+        bench.run(AddSeeds { job: job.clone(), batch: 1, seeds });
+    }
+    while let tickets @ [_, ..] = &bench.dispatch()[..] {
+        bench.run_together(tickets.iter().map(|issued| settlement(issued, None)));
+    }
+    assert!((0..=500).contains(&(bench.read(&job).counts.settled - u64::from(UNARCHIVED))));
+    bench.run(MarkArchived { job, upto: 1000 });
+    bench.pass(RECHECK);
+    assert_ne!(bench.dispatch(), []);
+}
+
+fn a_redirect_of_robots_txt_is_soon_forgotten(bench: Bench) {
+    let bench = bench.staffed(FAST);
+    bench.job_on_new_sites(JobSpec::default(), &["a/1"]);
+    let Charge { domain, origin, ticket, .. } = charge(&bench.dispatch()[0]);
+    let progress = RobotsProgress::Redirected { next: "next".into(), rest: ms(0) };
+    bench.run(SaveRobots { domain, origin: origin.clone(), progress });
+    let read_later = |_| {
+        bench.pass(IDLE / 2);
+        bench.run(ReadRobots { origin: origin.clone(), ticket: ticket.clone() })
+    };
+    assert_eq!([(); 2].map(read_later), ["next", ""].map(|next| RobotsState::Fetch(next.into())));
+}
