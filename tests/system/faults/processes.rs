@@ -69,15 +69,17 @@ fn a_scheduler_that_wakes_after_its_deadlines_passed_repeats_nothing() {
 #[test]
 fn while_one_worker_of_four_is_frozen_the_others_use_the_budget() {
     let mut crawl = Crawl::on(fleet(json!({})).with(1, 4), 3 * PAGES);
+    // A list, because a crawl runs dry while the frozen worker holds the pages that lead on.
+    let listed = Origin::slow(&[C], 0.06);
+    crawl.fleet.enqueue(&listed.urls(C, 4 * PAGES), &[]);
+    listed.await_hits(10);
     let frozen = now();
 
     // Longer than a claim lasts, so it wakes with URLs that others have settled.
     freeze(&crawl.fleet.workers[..1], 12.0);
 
-    for host in [A, B] {
-        let used = between(&crawl.origin.on(host), frozen, frozen + 12.0).len() as f64 / (12.0 * RATE);
-        assert_between("the share of the budget in use", used, 0.4..=1.05);
-    }
+    let used = between(&listed.hits(), frozen, frozen + 12.0).len() as f64 / (12.0 * RATE);
+    assert_between("the share of the budget in use", used, 0.5..=1.05);
     crawl.assert_recovers();
 }
 
