@@ -7,7 +7,7 @@ use clap::{Args, Parser, Subcommand, ValueEnum};
 use mosey_shared::budget::Limits;
 use mosey_shared::frontier::steps::DomainOrder;
 use mosey_shared::scope::Scope;
-use mosey_shared::settings::{check_contact, parse_duration};
+use mosey_shared::settings::{check_contact, is_word, parse_duration};
 use mosey_shared::{Domain, JobId};
 
 /// A web crawler that a site sees as one polite client, however many workers it has.
@@ -110,7 +110,7 @@ pub(crate) enum Command {
 
 #[derive(Args)]
 pub(crate) struct NewJob {
-    /// The seeds
+    /// The seeds: pages, or sitemaps and feeds, whose entries are then seeds too
     #[arg(value_name = "URL", required_unless_present = "from")]
     pub urls: Vec<String>,
     /// Read seeds from a text file, one on each line; - is stdin
@@ -135,6 +135,21 @@ pub(crate) struct NewJob {
     #[arg(long, value_name = "N", default_value_t = 0, allow_negative_numbers = true)]
     #[arg(value_parser = clap::value_parser!(i32).range(-1000..=1000))]
     pub priority: i32,
+    /// Also fetch what the sitemaps in the seeds' robots.txt list
+    #[arg(long)]
+    pub sitemaps: bool,
+    /// Find new pages: fetch only what the earlier jobs of this name have not. To find changed pages, use --max-age 0s
+    ///
+    /// The seeds are always asked for, and their next pages while those offer new links. A known URL is left
+    /// alone unless a sitemap or feed gives it a newer date.
+    #[arg(long, value_name = "NAME", value_parser = series_name)]
+    pub incremental: Option<String>,
+    /// A link that matches leads to a listing's next page, as rel=next does; may be repeated
+    #[arg(long, value_name = "REGEX", requires = "incremental")]
+    pub next: Vec<String>,
+    /// Use stored pages up to this old; 0s asks the site about every page, which finds those that changed [default: 1h]
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
+    pub max_age: Option<Duration>,
     /// Keep records only
     #[arg(long)]
     pub no_bodies: bool,
@@ -144,6 +159,14 @@ pub(crate) struct NewJob {
     /// Requests open at once for each domain; in a fleet, it can only lower this job's [default: 10]
     #[arg(long, value_name = "N")]
     pub concurrency: Option<u32>,
+}
+
+/// It becomes a folder's name, on file systems that ignore case too.
+fn series_name(text: &str) -> Result<String, &'static str> {
+    is_word(text, "_-.")
+        .then(|| text.to_ascii_lowercase())
+        .filter(|name| !name.starts_with('.'))
+        .ok_or("expected up to 64 letters, digits, `_`, `-` and `.`, not starting with `.`")
 }
 
 /// `None` is any depth.

@@ -27,6 +27,8 @@ pub(crate) struct DomainView<'a> {
     concurrency: u32,
     /// The parts of the budget that `domain set` gave.
     set: Limits,
+    /// The domain whose budget it draws on together with others.
+    share: Option<&'a Domain>,
     waiting: u64,
     open: u32,
     paused: bool,
@@ -39,7 +41,7 @@ pub(crate) struct DomainView<'a> {
 
 impl<'a> DomainView<'a> {
     pub(crate) fn of(
-        DomainReport { domain, budget, orders, waiting, open, refusing }: &'a DomainReport,
+        DomainReport { domain, budget, orders, pool, waiting, open, refusing }: &'a DomainReport,
     ) -> Self {
         Self {
             domain,
@@ -47,6 +49,7 @@ impl<'a> DomainView<'a> {
             burst: budget.burst,
             concurrency: budget.concurrency,
             set: orders.limits,
+            share: pool.as_ref(),
             waiting: *waiting,
             open: *open,
             paused: orders.paused_until.is_some(),
@@ -93,8 +96,9 @@ pub(crate) fn in_force(services: &Services, report: DomainReport) -> DomainRepor
         return report;
     }
     let budgets = services.settings.budgets();
-    let own = budgets.domains.get(&report.domain).copied().unwrap_or(budgets.default);
-    DomainReport { budget: report.orders.limits.over(own), ..report }
+    let own = budgets.of(&report.domain, Time::of(Timestamp::now()));
+    let pool = budgets.domains.get(&report.domain).and_then(|plan| plan.pool.clone());
+    DomainReport { budget: report.orders.limits.over(own), pool, ..report }
 }
 
 async fn list(services: &Services, json: bool, now: Time) -> Result<Exit> {
@@ -165,5 +169,12 @@ fn notes(report: &DomainReport, now: Time) -> Vec<String> {
     let set = (report.orders.limits != Limits::default())
         .then(|| "`mosey domain set` outranks the settings".into());
     let blocked = report.orders.blocked.as_ref().map(|reason| format!("blocked: {reason}"));
-    blocked.into_iter().chain(report.holds().map(|hold| words::hold(&hold, now))).chain(set).collect()
+    let pool =
+        report.pool.as_ref().map(|pool| format!("it draws on {pool}'s budget together with other domains"));
+    blocked
+        .into_iter()
+        .chain(report.holds().map(|hold| words::hold(&hold, now)))
+        .chain(set)
+        .chain(pool)
+        .collect()
 }

@@ -6,10 +6,12 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow};
+use mosey_scheduler::incremental::Series;
 use mosey_scheduler::intake::{IntakeError, KEEP_ALIVE, OpenJob, Seed};
 use mosey_shared::budget::Limits;
 use mosey_shared::frontier::steps::{Control, JobOrder};
-use mosey_shared::job::{JobSpec, StoppedBy};
+use mosey_shared::job::{Incremental, JobSpec, StoppedBy};
+use mosey_shared::personal::Policy;
 use mosey_shared::scope::LinkFilter;
 use mosey_shared::settings::Settings;
 use mosey_shared::{JobId, Services};
@@ -68,8 +70,12 @@ fn prepare(settings: &Settings, args: NewJob, default_depth: Depth) -> Result<(A
         limits: checked(Limits { rate: args.rate, burst: None, concurrency: args.concurrency })?,
         contact: settings.contact.clone(),
         trust_seeds: !settings.is_fleet(),
+        max_age: args.max_age,
+        sitemaps: args.sitemaps,
+        incremental: args.incremental.map(|name| Incremental { name, next: args.next, thorough: false }),
+        personal_data: settings.personal_data,
     });
-    LinkFilter::new(&spec).map_err(|error| usage(format!("in --include or --exclude: {error}")))?;
+    LinkFilter::new(&spec).map_err(|error| usage(format!("in --include, --exclude or --next: {error}")))?;
     let (seed_spec, hosts) = (spec.clone(), settings.network.hosts.clone());
     let seed = move |url: Url| {
         if seed_spec.contact.is_none() && !is_on_loopback(&url, |name| hosts.get(name).copied()) {
@@ -80,9 +86,11 @@ fn prepare(settings: &Settings, args: NewJob, default_depth: Depth) -> Result<(A
         }
         Ok(Seed::new(url, &seed_spec))
     };
+    let policy = spec.personal_data;
     let parse = |text: &String| {
-        list::parse_url(text.trim())
-            .map_err(|why| usage(format!("cannot crawl {}: {why}", list::shown(text))))
+        let url = list::parse_url(text.trim())
+            .map_err(|why| usage(format!("cannot crawl {}: {why}", list::shown(text))))?;
+        impersonal(url, policy).map_err(|why| usage(format!("cannot crawl a seed: {why}")))
     };
     let given: Vec<Seed> = args.urls.iter().map(|text| seed(parse(text)?)).collect::<Result<_>>()?;
     let file = args.from.as_deref().map(open_list).transpose()?;
@@ -92,12 +100,19 @@ fn prepare(settings: &Settings, args: NewJob, default_depth: Depth) -> Result<(A
         let send = |seed| sender.blocking_send(seed).is_ok();
         if given.into_iter().map(Ok).all(send)
             && let Some((name, file)) = file
-            && let Err(error) = read_list(&name, file, |url| send(seed(url)))
+            && let Err(error) = read_list(&name, file, policy, |url| send(seed(url)))
         {
             send(Err(error));
         }
     });
     Ok((spec, seeds))
+}
+
+/// A URL is kept in its record and its trace.
+fn impersonal(url: Url, policy: Policy) -> Result<Url, String> {
+    let refusal =
+        || "the URL itself has personal data in it, which `personal_data` keeps out of records".into();
+    (!policy.forbids(&url)).then_some(url).ok_or_else(refusal)
 }
 
 fn is_on_loopback(url: &Url, fixed: impl Fn(&str) -> Option<IpAddr>) -> bool {
@@ -120,10 +135,10 @@ fn open_list(path: &Path) -> Result<(String, Box<dyn Read + Send>)> {
     Ok((path.display().to_string(), Box::new(file)))
 }
 
-fn read_list(name: &str, file: impl Read, mut take: impl FnMut(Url) -> bool) -> Result<()> {
+fn read_list(name: &str, file: impl Read, policy: Policy, mut take: impl FnMut(Url) -> bool) -> Result<()> {
     let mut bad = 0;
     let read = list::read(file, |number, url| {
-        url.map(&mut take).unwrap_or_else(|why| {
+        url.and_then(|url| impersonal(url, policy)).map(&mut take).unwrap_or_else(|why| {
             bad += 1;
             if bad <= BAD_LINES_SHOWN {
                 say(format!("{name}, line {number}, left out: {why}"));
@@ -140,10 +155,21 @@ fn read_list(name: &str, file: impl Read, mut take: impl FnMut(Url) -> bool) -> 
 /// Prints the job's id.
 async fn take_in(services: &Services, spec: &JobSpec, mut seeds: Seeds) -> Result<JobId> {
     let mut read = vec![seeds.recv().await.unwrap_or_else(|| Err(usage("the list has no URL to crawl")))?];
-    let mut job = OpenJob::create(&services.frontier, spec).await?;
+    let mut series = None;
+    if let Some(Incremental { name, .. }) = &spec.incremental {
+        series = Some(Series::open(services, name).await?);
+    }
+    let mut spec = spec.clone();
+    if let (Some(incremental), Some(series)) = (&mut spec.incremental, &series) {
+        incremental.thorough = series.lost_a_listing().await?;
+    }
+    let mut job = OpenJob::create(&services.frontier, &spec).await?;
     let (id, bar, mut taken) =
         (job.id().clone(), progress("{spinner} {human_pos} URLs taken in ({per_sec})"), 0);
     let fed = async {
+        if let Some(series) = &series {
+            series.continue_in(&mut job).await?;
+        }
         loop {
             job.add(std::mem::take(&mut read), &mut taken).await?;
             bar.set_position(taken);

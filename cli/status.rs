@@ -4,7 +4,7 @@ use anyhow::Result;
 use jiff::Timestamp;
 use mosey_scheduler::results::find_job;
 use mosey_shared::frontier::steps::{JobReport, ListDomains, Listing, ReadFleet};
-use mosey_shared::job::{JobState, Problem, StoppedBy};
+use mosey_shared::job::{JobState, Offer, Problem, StoppedBy};
 use mosey_shared::{JobId, Services, Time};
 use serde::Serialize;
 
@@ -25,12 +25,17 @@ struct JobView<'a> {
     accepted: u64,
     waiting: u64,
     fetched: u64,
+    unchanged: u64,
+    cached: u64,
     skipped: u64,
     failed: u64,
     bytes: u64,
+    saved_bytes: u64,
+    left_alone: u64,
     seconds_left: Option<u64>,
     stopped_by: Option<StoppedBy>,
     problems: &'a [Problem],
+    offers: &'a [Offer],
     #[serde(skip_serializing_if = "Option::is_none")]
     waiting_for: Option<Vec<String>>,
 }
@@ -47,9 +52,14 @@ impl<'a> JobView<'a> {
             accepted: job.counts.accepted,
             waiting: job.counts.waiting(),
             fetched: job.counts.fetched,
+            unchanged: job.counts.unchanged,
+            cached: job.counts.cached,
             skipped: job.counts.skipped,
             failed: job.counts.failed,
             bytes: job.counts.bytes,
+            saved_bytes: job.counts.saved_bytes,
+            left_alone: job.counts.left_alone,
+            offers: &job.offers,
             seconds_left: words::time_left(report).map(|left| left.as_secs_f64().ceil() as u64),
             stopped_by: job.stopped_by,
             problems: &job.problems,

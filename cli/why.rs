@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 use jiff::Timestamp;
 use mosey_scheduler::whereabouts::{self, Place, Whereabouts};
-use mosey_shared::frontier::steps::{DomainReport, Hold, JobReport, ReadDomain, ReadOrigin};
+use mosey_shared::frontier::steps::{DomainReport, Hold, JobReport, OriginReport, ReadDomain, ReadOrigin};
 use mosey_shared::job::JobState;
 use mosey_shared::record::{Outcome, Record};
 use mosey_shared::task::Task;
@@ -38,7 +38,7 @@ pub(crate) async fn run(services: &Services, url: &str, only_in: Option<JobId>, 
         let who = only_in.map_or("no job has".into(), |job| format!("job {job} has not"));
         bail!(
             "{who} accepted {url}: no page fetched so far links to it, or it is outside the job's scope, depth, \
-             patterns or --max-pages, or the job was cancelled before its turn"
+             patterns or --max-pages, or an incremental job left it alone, or the job was cancelled before its turn"
         );
     };
     let explanation = match found {
@@ -74,6 +74,8 @@ fn of_record(record: &Record) -> Vec<String> {
     let attempts = words::count(record.attempts.into(), "request");
     let mut lines = vec![match (record.outcome, record.reason, record.status) {
         (Outcome::Fetched, _, Some(status)) => format!("fetched with status {status}, after {attempts}"),
+        (Outcome::Unchanged, ..) => format!("unchanged since it was stored, the site said, after {attempts}"),
+        (Outcome::Cached, ..) => "served from the cache, with no request".into(),
         (outcome, Some(reason), _) => format!("{outcome} ({reason}), after {attempts}"),
         (outcome, ..) => outcome.to_string(),
     }];
@@ -92,9 +94,10 @@ async fn of_wait(services: &Services, report: &JobReport, task: Task, place: Pla
     let (now, origin) = (report.now, Origin::of(&task.url));
     let domain = services.frontier.run(ReadDomain { domain: Domain::of(&task.url) }).await?;
     let domain = crate::domain::in_force(services, domain);
-    let site = services.frontier.run(ReadOrigin { origin: origin.clone() }).await?;
-    let holds: Vec<Hold> = domain.holds().chain(site.down).filter(|hold| hold.ends > now).collect();
-    let (rate, pacing) = slowest_rate(&domain, report, site.rate);
+    let site =
+        services.frontier.run(ReadOrigin { domain: domain.domain.clone(), origin: origin.clone() }).await?;
+    let holds: Vec<Hold> = domain.holds().chain(site.down.clone()).filter(|hold| hold.ends > now).collect();
+    let (rate, pacing) = slowest_rate(&domain, report, &site);
     let mut starts = holds.iter().map(|hold| hold.ends).fold(now, Time::max);
 
     let (state, ahead, whereabouts) = match &place {
@@ -147,7 +150,7 @@ async fn of_wait(services: &Services, report: &JobReport, task: Task, place: Pla
     })
 }
 
-fn slowest_rate(domain: &DomainReport, report: &JobReport, crawl_delay_rate: Option<f64>) -> (f64, String) {
+fn slowest_rate(domain: &DomainReport, report: &JobReport, site: &OriginReport) -> (f64, String) {
     let DomainReport { domain, budget, open, .. } = domain;
     let of_domain = (
         budget.rate,
@@ -162,10 +165,15 @@ fn slowest_rate(domain: &DomainReport, report: &JobReport, crawl_delay_rate: Opt
         .limits
         .rate
         .map(|rate| (rate, format!("its job is limited to {rate} requests a second")));
-    let of_host = crawl_delay_rate
-        .map(|rate| (rate, format!("robots.txt asks for a Crawl-delay of {:.1} s", rate.recip())));
+    let limited =
+        site.host_rate.map(|rate| (rate, format!("its host is limited to {rate} requests a second")));
+    let eased = site.eased_rate.map(|rate| {
+        (rate, format!("the site is struggling, so it gets {rate:.1} requests a second for now"))
+    });
+    let of_host =
+        site.rate.map(|rate| (rate, format!("robots.txt asks for a Crawl-delay of {:.1} s", rate.recip())));
     of_job
         .into_iter()
-        .chain(of_host)
+        .chain([of_host, limited, eased].into_iter().flatten())
         .fold(of_domain, |slowest, other| if other.0 < slowest.0 { other } else { slowest })
 }

@@ -8,7 +8,7 @@ use mosey_shared::frontier::{BATCH_WEIGHT, Frontier};
 use mosey_shared::job::{Job, JobSpec, StoppedBy};
 use mosey_shared::scope::trust_anchor;
 use mosey_shared::task::Task;
-use mosey_shared::{Fault, JobId};
+use mosey_shared::{Fault, JobId, Time};
 use url::Url;
 
 /// An intake that has had no seeds for this long must say that it is still there.
@@ -38,9 +38,16 @@ pub struct Seed {
 
 impl Seed {
     pub fn new(url: Url, spec: &JobSpec) -> Self {
-        let scope = spec.follows_links_at(0).then(|| spec.scope.anchor(&url)).flatten();
+        let scope = spec.has_scope().then(|| spec.scope.anchor(&url)).flatten();
         let anchors = [scope, spec.trust_seeds.then(|| trust_anchor(&url))];
-        Self { candidate: Candidate::new(&Task::seed(url), Vec::new()), anchors }
+        let mut task = Task::seed(url);
+        task.changed = if spec.incremental.is_some() { Time::NEVER } else { Time(0) };
+        Self { candidate: Candidate::new(&task, Vec::new()), anchors }
+    }
+
+    /// A URL of an earlier job, which does not widen the scope.
+    pub(crate) fn again(task: &Task) -> Self {
+        Self { candidate: Candidate::new(task, Vec::new()), anchors: [None, None] }
     }
 }
 
@@ -48,6 +55,8 @@ pub struct OpenJob {
     frontier: Frontier,
     id: JobId,
     batches: u64,
+    /// Added after the seeds, so that a URL that is both is a seed.
+    last: Vec<Seed>,
 }
 
 impl OpenJob {
@@ -56,7 +65,7 @@ impl OpenJob {
         // Not `insist`: a server that cannot be reached at the start is likely a wrong setting.
         let create = || frontier.run(CreateJob::new(id.clone(), spec));
         accepted(create().or_else(|_| create()).await?)?;
-        Ok(Self { frontier: frontier.clone(), id, batches: 0 })
+        Ok(Self { frontier: frontier.clone(), id, batches: 0, last: Vec::new() })
     }
 
     pub fn id(&self) -> &JobId {
@@ -76,12 +85,7 @@ impl OpenJob {
             batch.anchors.sort_unstable();
             batch.anchors.dedup();
             let count = batch.candidates.len() as u64;
-            accepted(
-                self.frontier
-                    .insist(AddSeeds { job: self.id.clone(), batch: self.batches + 1, seeds: batch })
-                    .await?,
-            )?;
-            self.batches += 1;
+            self.send(batch).await?;
             *taken += count;
             if seeds.peek().is_none() {
                 return Ok(());
@@ -89,7 +93,25 @@ impl OpenJob {
         }
     }
 
+    pub(crate) async fn add_known(&mut self, known: Vec<(String, Time)>) -> Result<(), IntakeError> {
+        self.send(Admission { known, ..Admission::default() }).await
+    }
+
+    pub(crate) fn add_last(&mut self, seeds: Vec<Seed>) {
+        self.last = seeds;
+    }
+
+    async fn send(&mut self, seeds: Admission) -> Result<(), IntakeError> {
+        accepted(
+            self.frontier.insist(AddSeeds { job: self.id.clone(), batch: self.batches + 1, seeds }).await?,
+        )?;
+        self.batches += 1;
+        Ok(())
+    }
+
     pub async fn seal(mut self) -> Result<Job, IntakeError> {
+        let last = std::mem::take(&mut self.last);
+        self.add(last, &mut 0).await?;
         // Finds out whether the last batch is still there.
         self.add(Vec::new(), &mut 0).await?;
         self.frontier.insist(Seal { job: self.id, stopped_by: None }).await?.ok_or(IntakeError::Closed)

@@ -16,16 +16,23 @@ pub async fn newest_job(Services { frontier, store, .. }: &Services) -> Result<J
 }
 
 pub async fn find_job(services: &Services, id: &JobId) -> Result<JobReport, Fault> {
-    if let Some(report) = services.frontier.run(ReadJob { job: id.clone() }).await? {
-        return Ok(report);
-    }
-    match services.store.summary(id).await? {
-        Some(stored) => {
-            let now = stored.job.ended.unwrap_or_default();
-            Ok(JobReport { now, job: stored.job, retries: Vec::new(), holds: Vec::new() })
-        }
+    match find_job_if_any(services, id).await? {
+        Some(report) => Ok(report),
         None => Err(missing(services, id).await?),
     }
+}
+
+pub(crate) async fn find_job_if_any(services: &Services, id: &JobId) -> Result<Option<JobReport>, Fault> {
+    if let report @ Some(_) = services.frontier.run(ReadJob { job: id.clone() }).await? {
+        return Ok(report);
+    }
+    let ended = |job: Job| JobReport {
+        now: job.ended.unwrap_or_default(),
+        job,
+        retries: Vec::new(),
+        holds: Vec::new(),
+    };
+    Ok(services.store.summary(id).await?.map(|stored| ended(stored.job)))
 }
 
 async fn missing(Services { frontier, store, .. }: &Services, id: &JobId) -> Result<Fault, Fault> {
@@ -83,15 +90,22 @@ impl<'a> RecordReader<'a> {
         let quoted = serde_json::Value::from(url.as_str()).to_string();
         while let lines @ [_, ..] = &self.next().await?[..] {
             for line in lines.iter().filter(|line| line.contains(&quoted)) {
-                let record: Record = serde_json::from_str(line).map_err(|error| {
-                    Fault::Fatal(format!("a record of job {} is unreadable: {error}", self.job))
-                })?;
+                let record = self.parse(line)?;
                 if record.url == url.as_str() {
                     return Ok(Some(record));
                 }
             }
         }
         Ok(None)
+    }
+
+    fn parse(&self, line: &str) -> Result<Record, Fault> {
+        serde_json::from_str(line)
+            .map_err(|error| Fault::Fatal(format!("a record of job {} is unreadable: {error}", self.job)))
+    }
+
+    pub async fn next_records(&mut self) -> Result<Vec<Record>, Fault> {
+        self.next().await?.iter().map(|line| self.parse(line)).collect()
     }
 
     /// Lines of JSON. None are left when there are none.

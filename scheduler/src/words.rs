@@ -6,7 +6,8 @@ use indicatif::{HumanBytes, HumanCount};
 use jiff::tz::TimeZone;
 use mosey_shared::frontier::limits::UNARCHIVED;
 use mosey_shared::frontier::steps::{Fleet, Hold, JobReport};
-use mosey_shared::job::{Job, JobState, Problem, StoppedBy};
+use mosey_shared::job::{Counts, Job, JobState, Offer, OfferKind, Problem, StoppedBy};
+use mosey_shared::record::Outcome;
 use mosey_shared::settings::Settings;
 use mosey_shared::{JobId, Services, Time};
 
@@ -55,9 +56,31 @@ pub fn time_left(JobReport { job, now, .. }: &JobReport) -> Option<Duration> {
 }
 
 fn outcomes(job: &Job) -> String {
-    let [fetched, skipped, failed] =
-        [job.counts.fetched, job.counts.skipped, job.counts.failed].map(HumanCount);
-    format!("{fetched} fetched, {skipped} skipped, {failed} failed")
+    let Counts { fetched, unchanged, cached, skipped, failed, .. } = job.counts;
+    let counted = Outcome::ALL.into_iter().zip([fetched, unchanged, cached, skipped, failed]);
+    let shown = counted
+        .filter(|(outcome, count)| *count > 0 || !matches!(outcome, Outcome::Unchanged | Outcome::Cached));
+    shown.map(|(outcome, count)| format!("{} {outcome}", HumanCount(count))).collect::<Vec<_>>().join(", ")
+}
+
+fn savings(Counts { cached, unchanged, saved_bytes, left_alone, .. }: Counts) -> Option<String> {
+    let savings: Vec<_> = [
+        (cached, format!("{} by the cache", count(cached, "request"))),
+        (cached + unchanged, format!("{} of bodies that were already stored", HumanBytes(saved_bytes))),
+        (left_alone, format!("{} left alone", count(left_alone, "known URL"))),
+    ]
+    .into_iter()
+    .filter_map(|(count, words)| (count > 0).then_some(words))
+    .collect();
+    (!savings.is_empty()).then(|| format!("Saved: {}.", savings.join("; ")))
+}
+
+fn offer(Offer { kind, domain, url }: &Offer) -> String {
+    let kind = match kind {
+        OfferKind::Api => "an API",
+        OfferKind::Feed => "a feed",
+    };
+    format!("{domain} offers {kind}, which may spare it the crawl: {url}")
 }
 
 pub fn progress(report: &JobReport) -> String {
@@ -95,10 +118,12 @@ pub fn summary(job: &Job) -> Vec<String> {
         HumanBytes(counts.bytes)
     )];
     lines.extend(problems(job));
+    lines.extend(savings(counts));
+    lines.extend(job.offers.iter().map(offer));
     lines.extend(stopped_by(job).map(String::from));
     if counts.waiting() > 0 {
         lines.push(format!("That left {} without a record.", count(counts.waiting(), "URL")));
-    } else if counts.pages == 0 && counts.fetched > 0 {
+    } else if counts.pages == 0 && counts.fetched + counts.unchanged + counts.cached > 0 {
         lines.push("No URL gave a page: each answer was an error such as 404, or a redirect.".into());
     }
     lines
@@ -126,6 +151,7 @@ pub fn hold(Hold { subject, cause, ends }: &Hold, now: Time) -> String {
             format!("{subject} is paused until `mosey domain resume {subject}`")
         }
         Hold::BY_OPERATOR => format!("{subject} is paused by `mosey domain pause` until {time}"),
+        Hold::BY_STRAIN => format!("{subject} is struggling, so it gets less than its budget for now"),
         Hold::BY_CRAWL_DELAY => format!("{subject} asks for a Crawl-delay, next request {time}"),
         cause => format!("{subject} {}, so all its URLs wait, next try {time}", what_happened(cause)),
     }
@@ -164,7 +190,7 @@ pub fn fleet_obstacles(fleet: &Fleet) -> Vec<String> {
         (fleet.workers == 0, "no worker is running: start one with `mosey worker`"),
         (
             fleet.workers > 0 && fleet.capacity == 0,
-            "no worker can use RabbitMQ, the store and its temporary files: see the workers' logs",
+            "no worker can use RabbitMQ, the store, its temporary files and any proxies: see the workers' logs",
         ),
         (
             fleet.full,

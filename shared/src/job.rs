@@ -1,13 +1,15 @@
 //! What a job is asked to do, and how far it has come.
 
 use std::fmt;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
 use crate::budget::Limits;
+use crate::personal::Policy;
 use crate::record::{Outcome, Reason};
 use crate::scope::Scope;
-use crate::{JobId, Time};
+use crate::{Domain, JobId, Time};
 
 /// A job's options. They never change once it has started.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -26,9 +28,31 @@ pub struct JobSpec {
     pub contact: Option<String>,
     /// The seeds' hosts pass the address guard.
     pub trust_seeds: bool,
+    /// In place of `cache.ttl`.
+    pub max_age: Option<Duration>,
+    /// Also read the sitemaps that the seeds' robots.txt names.
+    pub sitemaps: bool,
+    pub incremental: Option<Incremental>,
+    /// A worker's own setting holds if it is stricter.
+    pub personal_data: Policy,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Incremental {
+    pub name: String,
+    /// Links that match are next pages, as those with `rel=next` are.
+    pub next: Vec<String>,
+    /// The last run lost a page of a listing, so this one follows pagination to its end.
+    pub thorough: bool,
 }
 
 impl JobSpec {
+    /// Whether the seeds make a scope that other URLs are held against.
+    pub fn has_scope(&self) -> bool {
+        self.follows_links_at(0) || self.sitemaps
+    }
+
     pub fn follows_links_at(&self, depth: u32) -> bool {
         self.depth.is_none_or(|deepest| depth < deepest)
     }
@@ -80,6 +104,23 @@ pub struct Job {
     pub rules: Rules,
     pub counts: Counts,
     pub problems: Vec<Problem>,
+    pub offers: Vec<Offer>,
+}
+
+/// Something that a site advertises, and that may spare it the crawl.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Offer {
+    pub kind: OfferKind,
+    /// Whose page has it.
+    pub domain: Domain,
+    pub url: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum OfferKind {
+    Api,
+    Feed,
 }
 
 /// The options that the frontier itself acts on.
@@ -87,6 +128,7 @@ pub struct Job {
 pub struct Rules {
     pub priority: i32,
     pub follows_links: bool,
+    pub incremental: bool,
     pub max_pages: Option<u64>,
     pub limits: Limits,
 }
@@ -94,7 +136,13 @@ pub struct Rules {
 impl From<&JobSpec> for Rules {
     fn from(spec: &JobSpec) -> Self {
         let JobSpec { priority, max_pages, limits, .. } = *spec;
-        Self { priority, follows_links: spec.follows_links_at(0), max_pages, limits }
+        Self {
+            priority,
+            follows_links: spec.has_scope(),
+            incremental: spec.incremental.is_some(),
+            max_pages,
+            limits,
+        }
     }
 }
 
@@ -108,12 +156,18 @@ pub struct Counts {
     pub redirected: u64,
     pub settled: u64,
     pub fetched: u64,
+    pub unchanged: u64,
+    pub cached: u64,
     pub skipped: u64,
     pub failed: u64,
     /// Replies with a 2xx status.
     pub pages: u64,
     /// Body bytes, as they were sent.
     pub bytes: u64,
+    /// The same, of the stored bodies that were used in place of new ones.
+    pub saved_bytes: u64,
+    /// URLs that an incremental job knows from earlier ones and has not asked for.
+    pub left_alone: u64,
     /// The greatest depth among the accepted URLs.
     pub deepest: u32,
     /// Records that have moved to the store.

@@ -6,12 +6,14 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::Domain;
-use crate::task::Task;
+use crate::task::{Role, Task};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Outcome {
     Fetched,
+    Unchanged,
+    Cached,
     Skipped,
     Failed,
 }
@@ -24,6 +26,8 @@ pub enum Reason {
     NoContact,
     Blocked,
     TooLarge,
+    Paywall,
+    PersonalData,
     RobotsUnreachable,
     TooManyRedirects,
     Timeout,
@@ -40,18 +44,31 @@ impl Reason {
     /// A rule skips a URL; anything else fails it.
     pub fn outcome(self) -> Outcome {
         match self {
-            Self::Robots | Self::PrivateAddress | Self::NoContact | Self::Blocked | Self::TooLarge => {
-                Outcome::Skipped
-            }
+            Self::Robots
+            | Self::PrivateAddress
+            | Self::NoContact
+            | Self::Blocked
+            | Self::TooLarge
+            | Self::Paywall
+            | Self::PersonalData => Outcome::Skipped,
             _ => Outcome::Failed,
         }
     }
 }
 
 impl Outcome {
+    pub const ALL: [Self; 5] = [Self::Fetched, Self::Unchanged, Self::Cached, Self::Skipped, Self::Failed];
+
+    /// The record is of a reply from the site, new or stored.
+    pub fn has_reply(self) -> bool {
+        matches!(self, Self::Fetched | Self::Unchanged | Self::Cached)
+    }
+
     pub fn name(self) -> &'static str {
         match self {
             Self::Fetched => "fetched",
+            Self::Unchanged => "unchanged",
+            Self::Cached => "cached",
             Self::Skipped => "skipped",
             Self::Failed => "failed",
         }
@@ -89,6 +106,7 @@ pub struct Record {
     pub attempts: u32,
     pub domain: Domain,
     pub depth: u32,
+    pub role: Role,
     pub referrer: Option<String>,
     pub location: Option<String>,
     pub fetched_at: Option<Timestamp>,
@@ -97,6 +115,8 @@ pub struct Record {
     pub size: Option<u64>,
     pub digest: Option<String>,
     pub title: Option<String>,
+    /// Personal data was taken out of the reply.
+    pub redacted: bool,
     pub warc: Option<WarcLocation>,
     pub trace_id: Option<String>,
 }
@@ -113,6 +133,7 @@ impl Record {
             attempts: task.attempts,
             domain,
             depth: task.depth,
+            role: task.role(),
             referrer: task.referrer(),
             location: None,
             fetched_at: None,
@@ -121,6 +142,7 @@ impl Record {
             size: None,
             digest: None,
             title: None,
+            redacted: false,
             warc: None,
             trace_id: None,
         }

@@ -54,20 +54,29 @@ pub fn trust_anchor(url: &Url) -> String {
     format!("trust {}", url.host_str().unwrap_or_default())
 }
 
-/// A job's `--include` and `--exclude`.
+/// A job's `--include`, `--exclude` and `--next`.
 pub struct LinkFilter {
     include: RegexSet,
     exclude: RegexSet,
+    next: RegexSet,
 }
 
 impl LinkFilter {
     pub fn new(spec: &JobSpec) -> Result<Self, regex::Error> {
-        Ok(Self { include: RegexSet::new(&spec.include)?, exclude: RegexSet::new(&spec.exclude)? })
+        let next = RegexSet::new(spec.incremental.iter().flat_map(|incremental| &incremental.next))?;
+        Ok(Self { include: RegexSet::new(&spec.include)?, exclude: RegexSet::new(&spec.exclude)?, next })
     }
 
     pub fn passes(&self, url: &Url) -> bool {
-        (self.include.is_empty() || self.include.is_match(url.as_str()))
-            && (self.exclude.is_empty() || !self.exclude.is_match(url.as_str()))
+        (self.include.is_empty() || self.include.is_match(url.as_str())) && !self.excludes(url)
+    }
+
+    pub fn excludes(&self, url: &Url) -> bool {
+        !self.exclude.is_empty() && self.exclude.is_match(url.as_str())
+    }
+
+    pub fn is_next(&self, url: &Url) -> bool {
+        !self.next.is_empty() && self.next.is_match(url.as_str())
     }
 }
 

@@ -56,6 +56,12 @@ impl Origin {
     pub fn of(url: &Url) -> Self {
         Self(url[..Position::BeforePath].into())
     }
+
+    pub(crate) fn host(&self) -> &str {
+        let authority = self.0.split_once("://").map_or("", |(_, authority)| authority);
+        let port = authority.rsplit_once(':').filter(|(_, port)| !port.ends_with(']'));
+        port.map_or(authority, |(host, _)| host).trim_end_matches('.')
+    }
 }
 
 /// Far above what browsers and servers accept in practice.

@@ -4,7 +4,8 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use url::Url;
 
-use crate::Fault;
+use crate::record::Record;
+use crate::{Fault, Time};
 
 /// Millions of these wait in Redis, hence the one-letter names and the omitted defaults.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -30,6 +31,38 @@ pub struct Task {
     /// Of the latest attempt.
     #[serde(rename = "s", default, skip_serializing_if = "is_default")]
     pub status: Option<u16>,
+    /// Unless it is a seed at depth 0, or a link below.
+    #[serde(rename = "o", default, skip_serializing_if = "is_default")]
+    role: Option<Role>,
+    /// A copy from before this time is out of date. With `NEVER` the site is always asked.
+    #[serde(rename = "m", default, skip_serializing_if = "is_default")]
+    pub changed: Time,
+    /// Of a sitemap, the indexes above it. Of a next page, the pages before it that only repeated `offered`.
+    #[serde(rename = "k", default, skip_serializing_if = "is_default")]
+    pub streak: u32,
+    /// Of a next page, short marks of the new links on the page before.
+    #[serde(rename = "n", default, skip_serializing_if = "is_default")]
+    pub offered: Vec<String>,
+    /// The proxy that the site refused, which the next try must use again.
+    #[serde(rename = "p", default, skip_serializing_if = "is_default")]
+    pub proxy: Option<u32>,
+    /// Its stored body has gone, so the cache is of no use.
+    #[serde(rename = "w", default, skip_serializing_if = "is_default")]
+    pub whole: bool,
+}
+
+/// How a URL came into its job. A redirect's target has the role of the URL that led to it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Role {
+    Seed,
+    Link,
+    /// Named by robots.txt or by a sitemap index.
+    Sitemap,
+    /// An entry of a sitemap or a feed.
+    Listed,
+    /// A later page of a seed, in an incremental job.
+    Next,
 }
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
@@ -38,7 +71,41 @@ fn is_default<T: Default + PartialEq>(value: &T) -> bool {
 
 impl Task {
     pub fn seed(url: Url) -> Self {
-        Self { url, depth: 0, referrer: None, hops: 0, attempts: 0, refusals: 0, transients: 0, status: None }
+        Self {
+            url,
+            depth: 0,
+            referrer: None,
+            hops: 0,
+            attempts: 0,
+            refusals: 0,
+            transients: 0,
+            status: None,
+            role: None,
+            changed: Time(0),
+            streak: 0,
+            offered: Vec::new(),
+            proxy: None,
+            whole: false,
+        }
+    }
+
+    /// The URL of a record, to be asked for afresh.
+    pub fn again(record: &Record) -> Option<Self> {
+        let url = record.url.parse().ok()?;
+        let task = match record.referrer.as_ref().and_then(|page| page.parse().ok()) {
+            Some(page) => Self::seed(page).lead_to(url),
+            None => Self::seed(url),
+        };
+        Some(Self { depth: record.depth, role: Some(record.role), changed: Time::NEVER, ..task })
+    }
+
+    pub fn role(&self) -> Role {
+        self.role.unwrap_or(if self.depth == 0 { Role::Seed } else { Role::Link })
+    }
+
+    /// A URL at the same depth as this one.
+    pub fn beside(&self, url: Url, role: Role) -> Self {
+        Self { depth: self.depth, role: Some(role), ..self.lead_to(url) }
     }
 
     pub fn link(&self, url: Url) -> Self {
@@ -46,7 +113,16 @@ impl Task {
     }
 
     pub fn redirect(&self, url: Url) -> Self {
-        Self { depth: self.depth, hops: self.hops + 1, ..self.lead_to(url) }
+        let Self { depth, role, changed, streak, .. } = *self;
+        Self {
+            depth,
+            role,
+            changed,
+            streak,
+            offered: self.offered.clone(),
+            hops: self.hops + 1,
+            ..self.lead_to(url)
+        }
     }
 
     fn lead_to(&self, url: Url) -> Self {
@@ -87,7 +163,11 @@ impl PackedTask {
 /// What a job remembers of a URL that it has seen: 96 bits of its SHA-256. Among a billion URLs the
 /// chance that any two share a mark is under 1 in 10^11.
 pub fn seen_mark(url: &Url) -> String {
-    data_encoding::BASE64_NOPAD.encode(&Sha256::digest(url.as_str())[..12])
+    mark_of(url.as_str())
+}
+
+pub fn mark_of(text: &str) -> String {
+    data_encoding::BASE64_NOPAD.encode(&Sha256::digest(text)[..12])
 }
 
 #[cfg(test)]

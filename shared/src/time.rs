@@ -16,6 +16,10 @@ impl Time {
     /// In the year 2112: the numbers of Lua are exact only up to 2^53.
     pub const NEVER: Self = Self(1 << 52);
 
+    pub fn of(timestamp: Timestamp) -> Self {
+        Self(timestamp.as_microsecond().clamp(0, Self::NEVER.0))
+    }
+
     pub fn timestamp(self) -> Timestamp {
         Timestamp::from_microsecond(self.0).unwrap_or(Timestamp::MAX)
     }

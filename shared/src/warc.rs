@@ -92,28 +92,48 @@ fn write_member<W: Write>(
     member.finish()
 }
 
-/// The body of a `response` record, with its Content-Encoding removed.
-pub fn decoded_body(member: &[u8]) -> io::Result<impl Read + '_> {
-    let mut record = BufReader::new(GzDecoder::new(member));
-    let length = field(&mut record, "Content-Length")?.parse().map_err(io::Error::other)?;
-    let mut block = record.take(length);
-    crate::coding::decode(&field(&mut block, "Content-Encoding")?, block)
+/// A WARC or HTTP head, as this module writes them.
+pub struct Head {
+    pub first_line: String,
+    pub fields: Vec<(String, Vec<u8>)>,
 }
 
-/// Reads a head up to its blank line, and joins the values of one field.
-fn field(from: &mut impl BufRead, wanted: &str) -> io::Result<String> {
-    let mut values = Vec::new();
-    for line in from.split(b'\n') {
-        match String::from_utf8_lossy(&line?).trim_end() {
-            "" => return Ok(values.join(",")),
-            line => values.extend(
-                line.split_once(':')
-                    .filter(|(name, _)| name.eq_ignore_ascii_case(wanted))
-                    .map(|(_, value)| value.trim().to_owned()),
-            ),
+/// A `response` record's HTTP head, and its body as it was sent.
+pub fn response(member: &[u8]) -> io::Result<(Head, io::Take<impl BufRead + '_>)> {
+    let mut record = BufReader::new(GzDecoder::new(member));
+    let length = Head::read(&mut record)?.field("Content-Length").parse().map_err(io::Error::other)?;
+    let mut block = record.take(length);
+    Ok((Head::read(&mut block)?, block))
+}
+
+/// The body of a `response` record, with its Content-Encoding removed.
+pub fn decoded_body(member: &[u8]) -> io::Result<impl Read + '_> {
+    let (head, body) = response(member)?;
+    crate::coding::decode(&head.field("Content-Encoding"), body)
+}
+
+impl Head {
+    /// Up to its blank line.
+    fn read(from: &mut impl BufRead) -> io::Result<Self> {
+        let mut lines = from.split(b'\n');
+        let mut next = || lines.next().unwrap_or_else(|| Err(ErrorKind::UnexpectedEof.into()));
+        let mut head =
+            Self { first_line: String::from_utf8_lossy(next()?.trim_ascii()).into(), fields: Vec::new() };
+        loop {
+            let line = next()?;
+            let Some(colon) = line.iter().position(|byte| *byte == b':') else { return Ok(head) };
+            head.fields.push((
+                String::from_utf8_lossy(&line[..colon]).into(),
+                line[colon + 1..].trim_ascii().into(),
+            ));
         }
     }
-    Err(ErrorKind::UnexpectedEof.into())
+
+    /// Its values, joined.
+    pub fn field(&self, wanted: &str) -> String {
+        let named = self.fields.iter().filter(|(name, _)| name.eq_ignore_ascii_case(wanted));
+        named.map(|(_, value)| String::from_utf8_lossy(value)).collect::<Vec<_>>().join(",")
+    }
 }
 
 /// Where the last member starts if it was cut short, or 0 for an empty file. Damage of any other

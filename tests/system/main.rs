@@ -15,13 +15,17 @@ mod dashboard;
 #[cfg(feature = "deployment-tests")]
 mod deployments;
 mod embedded;
+mod ethics;
 mod fairness;
 mod faults;
 mod formats;
+mod frugal;
+mod gentle;
 mod invariants;
 mod links;
 mod manual;
 mod observability;
+mod proxies;
 mod redirects;
 mod refusals;
 mod retries;

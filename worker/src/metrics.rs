@@ -2,6 +2,7 @@
 
 use std::sync::LazyLock;
 
+use mosey_shared::record::Outcome;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
@@ -24,11 +25,13 @@ pub(crate) struct Metrics {
     pub pauses: Counter,
     cache_lookups: Counters<2>,
     pub urls_in_hand: Gauge,
+    pub slowdowns: Counter,
+    pub usable_proxies: Gauge,
 }
 
 pub(crate) static METRICS: LazyLock<Metrics> = LazyLock::new(|| Metrics {
     requests: starting_at_zero(
-        ["ok", "redirect", "client_error", "refused", "transient", "unreachable", "unusable"]
+        ["ok", "redirect", "client_error", "refused", "transient", "unreachable", "unusable", "proxy"]
             .map(|class| [("class", class)]),
     ),
     request_duration: Histogram::new(SECONDS),
@@ -36,11 +39,17 @@ pub(crate) static METRICS: LazyLock<Metrics> = LazyLock::new(|| Metrics {
     void_permits: Counter::default(),
     received_bytes: Counter::default(),
     stored_bytes: Counter::default(),
-    urls: starting_at_zero(["fetched", "skipped", "failed"].map(|outcome| [("outcome", outcome)])),
+    urls: starting_at_zero(Outcome::ALL.map(|outcome| [("outcome", outcome.name())])),
     retries: starting_at_zero(["refused", "transient"].map(|class| [("class", class)])),
     pauses: Counter::default(),
-    cache_lookups: starting_at_zero(["hit", "miss"].map(|result| [("cache", "robots"), ("result", result)])),
+    cache_lookups: starting_at_zero(
+        ["robots", "pages"]
+            .into_iter()
+            .flat_map(|cache| ["hit", "miss"].map(|result| [("cache", cache), ("result", result)])),
+    ),
     urls_in_hand: Gauge::default(),
+    slowdowns: Counter::default(),
+    usable_proxies: Gauge::default(),
 });
 
 /// `rate()` misses the first event of a series that starts with it.
@@ -86,6 +95,8 @@ impl Metrics {
             "Lookups in what the fleet has already fetched",
             self.cache_lookups.clone(),
         );
+        to.register("slowdowns", "Cuts in the rate of a struggling origin", self.slowdowns.clone());
+        to.register("usable_proxies", "Proxies that are not resting", self.usable_proxies.clone());
         to.register("worker_urls", "URLs that this worker holds now", self.urls_in_hand.clone());
     }
 }

@@ -57,6 +57,7 @@ pub(crate) fn exchange(
         Ok(reply) if reply.status.is_redirection() => (Some(reply.status.as_u16()), "redirect"),
         Ok(reply) => (Some(reply.status.as_u16()), "client_error"),
         Err(Failure { kind: Kind::Unreachable | Kind::Hopeless, .. }) => (None, "unreachable"),
+        Err(Failure { kind: Kind::Proxy, .. }) => (None, "proxy"),
         Err(Failure { kind: Kind::Last | Kind::Local, status, .. }) => (*status, "unusable"),
         Err(Failure { kind, status, .. }) => (*status, kind.retry_class()),
     };
@@ -131,6 +132,11 @@ pub(crate) fn pause(Charge { job, domain, origin, .. }: &Charge, report: &Report
             tracing::warn!(%job, %domain, pause_ms, "{subject} is paused: {}", trouble.fate.detail);
         }
     }
+}
+
+pub(crate) fn slowdown(Charge { job, domain, origin, .. }: &Charge, rate: f64) {
+    METRICS.slowdowns.inc();
+    tracing::info!(%job, %domain, rate, "{origin} is struggling, so it gets {rate:.1} requests a second for now");
 }
 
 pub(crate) fn settled(visit: &Span, job: &JobId, record: &Record) {

@@ -70,6 +70,14 @@ limits! {
         FAILURES_NOTED = 5;
         /// Records in each of a job's files but the last.
         RECORDS_IN_A_FILE = 1000;
+        /// Offers of an API or a feed that a job keeps.
+        OFFERS = 10;
+        /// Answers that make a window for judging an origin's strain, once they span a second.
+        WINDOW = 10;
+        /// Errors that end a window at once.
+        WINDOW_ERRORS = 4;
+        /// Hashes that Redis's cache index is spread over, so that one can expire or be dropped quickly.
+        CACHE_SHARDS = 1024;
         /// A job waits while this many of its records have not reached the store.
         UNARCHIVED = 20_000;
     }

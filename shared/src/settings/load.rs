@@ -7,7 +7,6 @@ use std::time::Duration;
 use config::{Config, ConfigError, Environment, Map, Source, Value};
 
 use super::Settings;
-use crate::Domain;
 
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
@@ -95,7 +94,7 @@ fn with_variables(
     }
     for (key, value) in environment.collect()? {
         builder = match key.as_str() {
-            "network.allow" => builder
+            "network.allow" | "network.proxies" => builder
                 .set_override(key, value.into_string()?.split(',').map(str::trim).collect::<Vec<_>>())?,
             _ => builder.set_override(key, value)?,
         };
@@ -105,10 +104,6 @@ fn with_variables(
 
 fn check_values(settings: &Settings) -> Result<(), String> {
     let require = |holds: bool, otherwise: &str| if holds { Ok(()) } else { Err(otherwise.to_owned()) };
-    let is_word = |text: &str, others: &str| {
-        (1..=64).contains(&text.len())
-            && text.chars().all(|c| c.is_ascii_alphanumeric() || others.contains(c))
-    };
     let Settings { api, fetch, retry, worker, .. } = settings;
     require(
         api.operator_key
@@ -123,6 +118,11 @@ fn check_values(settings: &Settings) -> Result<(), String> {
         "`api.trace_url` must be an http:// or https:// URL with {trace_id} in it",
     )?;
     require(is_word(&settings.agent, "_-"), "`agent` must be one word of letters, digits, `_` and `-`")?;
+    if let Some(name) = borrowed_name(&settings.agent) {
+        return Err(format!(
+            "`agent` must be your own name: mosey does not pose as {name}, or any browser or other crawler"
+        ));
+    }
     require(
         is_word(&settings.namespace, "_-.")
             && !settings.namespace.starts_with('.')
@@ -153,25 +153,37 @@ fn check_values(settings: &Settings) -> Result<(), String> {
         }
     }
     settings.budget.check().map_err(|(key, why)| format!("`budget.{key}` {why}"))?;
-    for (name, limits) in &settings.domains {
-        let domain: Domain = name.parse().map_err(|why| format!("`domains.{name:?}`: {why}"))?;
-        require(
-            url::Host::parse(name).map_or(name.clone(), |host| host.to_string()).trim_matches(['[', ']'])
-                == domain.as_str(),
-            &format!(
-                "`domains.{name:?}`: a budget belongs to a whole domain, so write [domains.\"{domain}\"]"
-            ),
-        )?;
-        limits.check().map_err(|(key, why)| format!("`domains.{name:?}.{key}` {why}"))?;
-    }
-    Ok(())
+    super::domains::plans(&settings.domains).map(drop)
+}
+
+/// Up to 64 ASCII letters, digits and `others`.
+pub fn is_word(text: &str, others: &str) -> bool {
+    (1..=64).contains(&text.len()) && text.chars().all(|c| c.is_ascii_alphanumeric() || others.contains(c))
+}
+
+/// The name of a browser or a well-known crawler, if `text` has it as a word.
+fn borrowed_name(text: &str) -> Option<&'static str> {
+    const NAMES: &str = "mozilla applewebkit chrome chromium crios edg firefox gecko msie opera safari trident \
+        ahrefsbot amazonbot applebot baiduspider bingbot bytespider ccbot claudebot discordbot duckduckbot \
+        facebookexternalhit googlebot googleother gptbot heritrix linkedinbot msnbot perplexitybot petalbot \
+        semrushbot slackbot slurp twitterbot yandex yandexbot";
+    let words = || text.split(|c: char| !c.is_ascii_alphanumeric());
+    NAMES.split_whitespace().find(|name| words().any(|word| word.eq_ignore_ascii_case(name)))
 }
 
 /// A contact goes into a comment of the User-Agent header.
 pub fn check_contact(contact: &str) -> Result<String, &'static str> {
     let fits = |c: char| (c == ' ' || c.is_ascii_graphic()) && !"()\\".contains(c);
     if contact.len() <= 200 && contact.chars().all(fits) && (contact.contains('@') || contact.contains('.')) {
-        Ok(contact.trim().into())
+        // An address may well have such a word in it, as `ops@yandex.ru` does. A product's name has a version.
+        let products = contact
+            .split([' ', ';'])
+            .filter_map(|word| word.split_once('/'))
+            .filter(|(name, _)| is_word(name, "_-"));
+        match products.filter_map(|(name, _)| borrowed_name(name)).next() {
+            Some(_) => Err("must not name a browser or another crawler"),
+            None => Ok(contact.trim().into()),
+        }
     } else {
         Err(
             "must be an e-mail address or a URL at which a site's owner reaches you, in ASCII and without parentheses",
@@ -195,12 +207,20 @@ mod tests {
         let variables =
             [("MOSEY_BUDGET__RATE", "0.5"), ("MOSEY_NETWORK__ALLOW", "10.0.0.0/8, ::1"), ("MOSEY_PORT", "1")];
         let Loaded { settings, warnings } = parsed(text, &variables).unwrap();
-        let own = settings.budgets().domains[&"example.org".parse().unwrap()];
+        let own = settings.budgets().of(&"example.org".parse().unwrap(), crate::Time(0));
         assert_eq!(own, Budget { rate: 0.5, burst: 3, concurrency: 1 });
         assert_eq!((settings.retry.refused.base.as_secs(), settings.retry.refused.attempts), (5, 4));
         assert_eq!(settings.network.allow.len(), 2);
         assert!(settings.network.hosts.contains_key("www.a.test"));
         assert_eq!(warnings, ["MOSEY_PORT is not a setting, and is ignored"]);
+    }
+
+    #[test]
+    fn own_values_outrank_a_preset_and_a_shared_budget_fills_in_the_rest() {
+        let text = "[domains.'a.org']\npreset = 'small'\nrate = 3\n[domains.'b.org']\nshare = 'www.a.org'\nburst = 4";
+        let budgets = parsed(text, &[]).unwrap().settings.budgets();
+        let [a, b] = ["a.org", "b.org"].map(|name| budgets.of(&name.parse().unwrap(), crate::Time(0)));
+        assert_eq!([a, b], [1, 4].map(|burst| Budget { rate: 3.0, burst, concurrency: 2 }));
     }
 
     #[test]
@@ -216,6 +236,17 @@ mod tests {
             ("[fetch]\nmax_body = 'big'", "fetch.max_body"),
             ("[network]\nallow = ['10.0.0.0/33']", "network.allow"),
             ("[domains.'www.example.org']\nrate = 1", "[domains.\"example.org\"]"),
+            ("[domains.'a.org']\npreset = 'tiny'", "preset"),
+            ("[domains.'a.org']\nhours = [{ rate = 1 }]", "`domains.\"a.org\".timezone`"),
+            ("[domains.'a.org']\ntimezone = 'UTC'\nhours = [{ from = '9am', rate = 1 }]", "hours.from`"),
+            ("[domains.'a.org']\ntimezone = 'UTC'\nhours = [{ day = 'mon', rate = 1 }]", "hours.0.day`"),
+            ("[domains.'a.org']\nhosts.'b.org'.rate = 1", "not a host in a.org"),
+            ("[domains.'a.org']\nshare = 'b.org'\n[domains.'b.org']\nshare = 'a.org'", "`share`"),
+            ("[network]\nproxies = ['ftp://me:hunter2@127.0.0.1']", "network.proxies"),
+            ("personal_data = 'hide'", "personal_data"),
+            ("agent = 'Googlebot-News'", "googlebot"),
+            ("agent = 'Mozilla'", "mozilla"),
+            ("contact = 'a@b.c Chrome/120.0'", "`contact`"),
             ("contact = \"a@b.c\\r\\nX: y\"", "`contact`"),
             ("redis = 'redis://:hunter2@127.0.0.1'", "`amqp`"),
             ("\nredis = \"redis://:hunter2@127.0.0.1", "line 2"),

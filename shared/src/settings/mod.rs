@@ -1,21 +1,27 @@
 //! The settings file, with `MOSEY_*` variables over it.
 
+mod domains;
 mod load;
+mod proxy;
 mod servers;
 
 use std::collections::BTreeMap;
 use std::net::{IpAddr, SocketAddr};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use ipnet::IpNet;
 use serde::de::Error as _;
 use serde::{Deserialize, Deserializer};
 
-pub use self::load::{Loaded, SettingsError, check_contact, load};
+pub use self::domains::DomainSettings;
+pub use self::load::{Loaded, SettingsError, check_contact, is_word, load};
+pub use self::proxy::ProxyAddress;
 pub(crate) use self::servers::RedisTopology;
 pub use self::servers::{AmqpAddress, RedisAddress, StoreAddress};
 use crate::Domain;
 use crate::budget::{Budget, Budgets, Limits};
+use crate::personal::Policy;
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default)]
@@ -27,7 +33,9 @@ pub struct Settings {
     pub redis: Option<RedisAddress>,
     pub amqp: Option<AmqpAddress>,
     pub budget: Limits,
-    pub domains: BTreeMap<String, Limits>,
+    pub domains: BTreeMap<String, DomainSettings>,
+    pub personal_data: Policy,
+    pub cache: Cache,
     pub retry: Retry,
     pub fetch: Fetch,
     pub network: Network,
@@ -46,6 +54,8 @@ impl Default for Settings {
             amqp: None,
             budget: Limits::default(),
             domains: BTreeMap::new(),
+            personal_data: Policy::Keep,
+            cache: Cache::default(),
             retry: Retry::default(),
             fetch: Fetch::default(),
             network: Network::default(),
@@ -61,10 +71,29 @@ impl Settings {
     }
 
     pub fn budgets(&self) -> Budgets {
-        let default = self.budget.over(Budget::default());
-        let own =
-            |(name, limits): (&String, &Limits)| Some((name.parse::<Domain>().ok()?, limits.over(default)));
-        Budgets { default, domains: self.domains.iter().filter_map(own).collect() }
+        let domains = domains::plans(&self.domains).expect("they were checked when they were loaded");
+        Budgets { default: self.budget.over(Budget::default()), domains }
+    }
+
+    /// The table of each domain that has one, however its name was spelt.
+    pub fn by_domain(&self) -> impl Iterator<Item = (Domain, &DomainSettings)> {
+        self.domains.iter().filter_map(|(name, table)| Some((name.parse().ok()?, table)))
+    }
+}
+
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(default)]
+pub struct Cache {
+    #[serde(deserialize_with = "duration")]
+    pub ttl: Duration,
+    /// How long a page can be revalidated.
+    #[serde(deserialize_with = "duration")]
+    pub keep: Duration,
+}
+
+impl Default for Cache {
+    fn default() -> Self {
+        Self { ttl: Duration::from_hours(1), keep: Duration::from_hours(35 * 24) }
     }
 }
 
@@ -142,6 +171,14 @@ pub struct Network {
     pub allow: Vec<IpNet>,
     #[serde(deserialize_with = "hosts")]
     pub hosts: BTreeMap<String, IpAddr>,
+    pub proxies: Vec<ProxyAddress>,
+    pub proxy_file: Option<PathBuf>,
+}
+
+impl Network {
+    pub fn uses_proxies(&self) -> bool {
+        !self.proxies.is_empty() || self.proxy_file.is_some()
+    }
 }
 
 #[derive(Clone, Copy, Debug, Deserialize)]
@@ -195,6 +232,10 @@ pub fn parse_duration(text: &str) -> Result<Duration, String> {
 
 fn duration<'de, D: Deserializer<'de>>(from: D) -> Result<Duration, D::Error> {
     parse_duration(&String::deserialize(from)?).map_err(D::Error::custom)
+}
+
+fn some_duration<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Duration>, D::Error> {
+    duration(from).map(Some)
 }
 
 fn size<'de, D: Deserializer<'de>>(from: D) -> Result<u64, D::Error> {

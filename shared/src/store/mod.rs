@@ -7,6 +7,7 @@
 //! open/<uuid>                          there while that WARC file is being written
 //! jobs/<id>/records-<number>.jsonl.gz  1,000 records from that number on; the last file has fewer
 //! jobs/<id>/job.json                   the job's options and counts, once it has ended
+//! incremental/<name>/<id>              there for each job of `--incremental <name>`
 //! journal/<hour>/<time>-<n>.jsonl.gz   the permits granted and released, for `audit`
 //! ```
 
@@ -166,6 +167,20 @@ impl Store {
     /// Oldest first.
     pub async fn jobs(&self) -> Result<Vec<JobId>, Fault> {
         Ok(self.list("jobs").await?.iter().filter_map(|name| name.parse().ok()).collect())
+    }
+
+    /// The jobs of one `--incremental` name, oldest first.
+    pub async fn series(&self, name: &str) -> Result<Vec<JobId>, Fault> {
+        Ok(self
+            .list(&format!("incremental/{name}"))
+            .await?
+            .iter()
+            .filter_map(|job| job.parse().ok())
+            .collect())
+    }
+
+    pub async fn join_series(&self, name: &str, job: &JobId) -> Result<(), Fault> {
+        self.put(&format!("incremental/{name}/{job}"), job.as_str().into(), true).await
     }
 
     pub async fn summary(&self, job: &JobId) -> Result<Option<Summary>, Fault> {

@@ -41,7 +41,7 @@ pub(crate) fn numbered(host: &str, count: usize) -> Vec<String> {
 
 pub(crate) fn admission(tasks: impl IntoIterator<Item = Task>) -> Admission {
     let candidates = tasks.into_iter().map(|task| Candidate::new(&task, Vec::new())).collect();
-    Admission { anchors: Vec::new(), candidates }
+    Admission { candidates, ..Admission::default() }
 }
 
 pub(crate) fn charge(issued: &Issued) -> Charge {
@@ -63,6 +63,7 @@ pub(crate) fn trouble() -> Trouble {
         round: START,
         drop_unanswered: None,
         drop_all: None,
+        proxy: None,
         robots_only: false,
         cause: "429".into(),
         fate,

@@ -1,14 +1,14 @@
 //! Feeds both back ends the same random steps, some of them stale or repeated, and compares every reply.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::fmt::Debug;
 use std::time::Duration;
 
 use fastrand::Rng;
-use mosey_shared::budget::{Budget, Budgets, Limits};
+use mosey_shared::budget::{Budget, Budgets, Limits, Plan};
 use mosey_shared::frontier::limits::{MEMORY, STRIKES};
 use mosey_shared::frontier::steps::*;
-use mosey_shared::job::{JobSpec, JobState};
+use mosey_shared::job::{JobSpec, JobState, Offer, OfferKind};
 use mosey_shared::task::{PackedTask, Task, seen_mark};
 use mosey_shared::{Domain, JobId, Time, Token};
 
@@ -46,9 +46,27 @@ impl Game {
         let task = |_| {
             let mut task = Task::seed(url(&format!("{}/{}", self.site(), self.random.u8(..30))));
             (task.depth, task.hops) = (self.random.u32(..3), self.random.u32(..8) / 7);
+            task.changed = Time(self.random.i64(0..3));
             task
         };
         (0..most).map(task).collect()
+    }
+
+    fn cache_key(&mut self) -> String {
+        format!("key {}", self.random.u8(..4))
+    }
+
+    /// `a` has a host with a limit of its own, and `c` draws on `b`'s budget.
+    fn plans(&mut self) -> BTreeMap<Domain, Plan> {
+        let [a, b, c] = ["a", "b", "c"].map(|site| Domain::of(&url(site)));
+        let pool = Plan { pool: Some(b.clone()), ..Plan::default() };
+        let hosts = [("shop.a.test".into(), self.limits())].into();
+        [
+            (a, Plan { hosts, ..Plan::default() }),
+            (b, Plan { limits: self.limits(), ..pool.clone() }),
+            (c, pool),
+        ]
+        .into()
     }
 
     fn limits(&mut self) -> Limits {
@@ -77,10 +95,22 @@ impl Game {
         let job = JobId::generate();
         let limits = if self.random.u8(..3) == 0 { self.limits() } else { Limits::default() };
         let (depth, max_pages) = (self.random.bool().then_some(0), self.random.bool().then_some(25));
-        let spec =
-            JobSpec { depth, max_pages, priority: self.random.i32(-1..=1), limits, ..JobSpec::default() };
+        let spec = JobSpec {
+            depth,
+            max_pages,
+            priority: self.random.i32(-1..=1),
+            limits,
+            incremental: self.random.bool().then(Default::default),
+            ..JobSpec::default()
+        };
         self.both(CreateJob::new(job.clone(), &spec));
-        let seeds = admission(self.tasks(20));
+        let known = self
+            .tasks(30)
+            .iter()
+            .map(|task| (seen_mark(&task.url), Time(1)))
+            .filter(|_| spec.incremental.is_some())
+            .collect();
+        let seeds = Admission { known, ..admission(self.tasks(20)) };
         self.both(AddSeeds { job: job.clone(), batch: 1, seeds });
         if self.random.u8(..5) > 0 {
             self.both(Seal { job: job.clone(), stopped_by: None });
@@ -98,8 +128,8 @@ impl Game {
         let (ticket, charge) = (issued.ticket.clone(), charge(&issued));
         match self.random.u8(..12) {
             0 | 1 => {
-                let claimant = Token::generate();
-                if self.both(Claim { ticket, claimant: claimant.clone() }).is_some() {
+                let (claimant, cache_key) = (Token::generate(), Some(self.cache_key()));
+                if self.both(Claim { ticket, claimant: claimant.clone(), cache_key }).is_some() {
                     self.tickets.push((issued, Some(claimant)));
                 }
             }
@@ -113,7 +143,13 @@ impl Game {
             }
             6..=8 => {
                 let links = admission(self.tasks(2));
-                self.both(Settle { links, ..settlement(&issued, claimant) });
+                self.both(Sift { job: issued.job.clone(), candidates: links.candidates.clone() });
+                let entry = self.random.bool().then(|| ticket.to_string());
+                let cache =
+                    Some(CacheChange { key: self.cache_key(), entry, life: ms(self.random.u64(..9000)) });
+                let kind = [OfferKind::Api, OfferKind::Feed][self.random.usize(..2)];
+                let offers = vec![Offer { kind, domain: issued.domain.clone(), url: ticket.to_string() }];
+                self.both(Settle { links, cache, offers, saved_bytes: 5, ..settlement(&issued, claimant) });
             }
             9 => {
                 let (delay, rank) = (
@@ -163,7 +199,7 @@ impl Game {
             return;
         }
         let (task, origin) = (issued.task.unpack().unwrap(), charge(&issued).origin);
-        self.both(ReadOrigin { origin: origin.clone() });
+        self.both(ReadOrigin { domain: issued.domain.clone(), origin: origin.clone() });
         self.both(HasSeen { job: job.clone(), mark: seen_mark(&task.url) });
         for pile in [Pile::Line { origin, rank: task.depth }, Pile::Retries("403".into()), Pile::Tickets] {
             self.both(Search {
@@ -204,6 +240,11 @@ impl Game {
                 let (permit, charge, at) = self.permits[self.permits.len() - 1].clone();
                 self.permits.truncate(self.permits.len() - usize::from(self.random.u8(..10) > 0));
                 let report = Report {
+                    sample: Some(Sample {
+                        error: self.random.bool(),
+                        recovered: self.random.bool(),
+                        took: ms(self.random.u64(..900)),
+                    }),
                     unspent: (self.random.u8(..5) == 0).then_some(at),
                     domain: self.verdict(),
                     origin: self.verdict(),
@@ -214,7 +255,11 @@ impl Game {
                         took: ms(5),
                     }),
                 };
-                self.both(Release { permit, charge, report });
+                if self.both(Release { permit, charge: charge.clone(), report }).strain.is_some() {
+                    let ease = Ease { rate: self.limits().rate, memory: "memory".into() };
+                    let cut = self.random.bool();
+                    self.both(SetEase { domain: charge.domain, origin: charge.origin, ease, cut });
+                }
             }
             _ => self.work(),
         }
@@ -274,10 +319,11 @@ fn both_back_ends_answer_random_steps_alike_and_lose_no_url() {
             burst: game.random.u32(1..4),
             concurrency: game.random.u32(1..6),
         };
+        let domains = if seed % 2 == 0 { game.plans() } else { BTreeMap::new() };
         game.both(Join {
             store: "store".into(),
             returning: false,
-            budgets: Some(Budgets { default, ..Budgets::default() }),
+            budgets: Some(Budgets { default, domains }),
         });
         game.start_job();
         (0..1200).for_each(|_| game.step());

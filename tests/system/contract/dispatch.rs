@@ -120,7 +120,9 @@ fn only_the_first_claimant_may_settle_and_only_once(bench: Bench) {
     let issued = bench.dispatch().remove(0);
     let (first, second) = (Token::generate(), Token::generate());
     let claim = |claimant: &Token| {
-        bench.run(Claim { ticket: issued.ticket.clone(), claimant: claimant.clone() }).is_some()
+        bench
+            .run(Claim { ticket: issued.ticket.clone(), claimant: claimant.clone(), cache_key: None })
+            .is_some()
     };
     assert_eq!([claim(&first), claim(&first), claim(&second)], [true, true, false]);
     let settle = |claimant: Option<&Token>| bench.run(settlement(&issued, claimant.cloned())).is_some();
@@ -150,7 +152,7 @@ fn lost_claims_fail_a_url_and_lost_messages_do_not(bench: Bench) {
     for _ in 0..LOST_CLAIMS {
         let issued = bench.dispatch().into_iter().find(|issued| short(issued) == "a/claimed").unwrap();
         assert_eq!(issued.fate, None);
-        bench.run(Claim { ticket: issued.ticket, claimant: Token::generate() }).unwrap();
+        bench.run(Claim { ticket: issued.ticket, claimant: Token::generate(), cache_key: None }).unwrap();
         bench.pass(LAPSE);
         bench.sweep();
     }

@@ -19,11 +19,13 @@ macro_rules! on_both_back_ends {
 }
 
 pub(crate) mod bench;
+mod cache;
 mod comparison;
 mod dispatch;
 mod health;
 mod jobs;
 mod orders;
 mod permits;
+mod plans;
 mod queue;
 mod recovery;

@@ -33,7 +33,9 @@ fn a_page_whose_links_may_be_lost_is_fetched_again(bench: Bench) {
     bench.job(&["a/1"]);
     let settles = |shift| {
         let (issued, claimant) = (bench.dispatch().remove(0), Token::generate());
-        let claimed = bench.run(Claim { ticket: issued.ticket.clone(), claimant: claimant.clone() }).unwrap();
+        let claimed = bench
+            .run(Claim { ticket: issued.ticket.clone(), claimant: claimant.clone(), cache_key: None })
+            .unwrap();
         let epoch = Some(Time(claimed.epoch.0 + shift));
         bench.run(Settle { epoch, ..settlement(&issued, Some(claimant)) }).is_some()
     };

@@ -2,9 +2,11 @@
 
 use std::time::Duration;
 
-use mosey_shared::budget::{Budget, Budgets, Limits};
+use jiff::tz::TimeZone;
+use mosey_shared::budget::{Budgets, Limits, Plan};
 use mosey_shared::frontier::limits::STRIKES;
 use mosey_shared::frontier::steps::*;
+use mosey_shared::hours::{Span, Timetable};
 use mosey_shared::job::{JobSpec, JobState};
 use mosey_shared::record::{Reason, Record};
 use mosey_shared::task::Task;
@@ -27,10 +29,15 @@ fn token(name: &str) -> Token {
 }
 
 fn fill(bench: &Bench) {
-    let budgets = Budgets {
-        default: FAST,
-        domains: [("b.test".parse().unwrap(), Budget { rate: 2.5, ..FAST })].into(),
-    };
+    let limits = Limits { rate: Some(2.5), ..Limits::default() };
+    let hours = Timetable::new(
+        &[Span { days: vec![0], from: 60, to: 120, limits }],
+        &TimeZone::UTC,
+        START.timestamp(),
+    );
+    let hosts = [("www.b.test".into(), limits)].into();
+    let plan = Plan { limits, hours: Some(hours), pool: Some("b.test".parse().unwrap()), hosts };
+    let budgets = Budgets { default: FAST, domains: [("b.test".parse().unwrap(), plan)].into() };
     bench.run(Join { store: "5703e".into(), returning: false, budgets: Some(budgets) });
     bench.run(Beat { member: token("worker"), role: Role::Worker, capacity: Some(100) });
     bench.run(Beat { member: token("scheduler"), role: Role::Scheduler, capacity: Some(0) });
@@ -41,11 +48,20 @@ fn fill(bench: &Bench) {
     bench.save_robots("b", Some(1000.0));
 
     let limits = Limits { concurrency: Some(8), ..Limits::default() };
-    let spec =
-        JobSpec { exclude: vec!["x".into()], max_pages: Some(50), priority: 3, limits, ..JobSpec::default() };
+    let spec = JobSpec {
+        exclude: vec!["x".into()],
+        max_pages: Some(50),
+        priority: 3,
+        limits,
+        incremental: Some(Default::default()),
+        ..JobSpec::default()
+    };
     bench.run(CreateJob::new(job(), &spec));
-    let seeds =
-        Admission { anchors: vec!["a.test".into()], ..admission(SEEDS.map(|seed| Task::seed(url(seed)))) };
+    let seeds = Admission {
+        anchors: vec!["a.test".into()],
+        known: vec![("mark".into(), START)],
+        ..admission(SEEDS.map(|seed| Task::seed(url(seed))))
+    };
     bench.run(AddSeeds { job: job(), batch: 1, seeds });
     bench.run(Seal { job: job(), stopped_by: None });
     bench.pass(ms(5));
@@ -62,7 +78,12 @@ fn fill(bench: &Bench) {
     bench.release(
         ticket("a/failed"),
         token("a/failed"),
-        Report { answered: true, answer: answer("200", false), ..Report::default() },
+        Report {
+            answered: true,
+            answer: answer("200", false),
+            sample: Some(Sample { error: false, recovered: true, took: ms(3) }),
+            ..Report::default()
+        },
     );
     let refusal = Report {
         domain: failed(STRIKES, ms(4000), trouble()),
@@ -74,8 +95,11 @@ fn fill(bench: &Bench) {
     let page = ticket("a/failed").task.unpack().unwrap();
     let record = Record::of(&page, ticket("a/failed").domain.clone()).ended_by(Reason::BadReply, "broken");
     let links = admission([page.link(url("a/linked")), page.redirect(url("a/moved"))]);
-    bench.run(Settle { links, ..Settle::new(ticket("a/failed").ticket.clone(), None, &record) });
-    bench.run(Claim { ticket: ticket("a/claimed").ticket.clone(), claimant: token("c1a1") });
+    let cache = Some(CacheChange { key: "key".into(), entry: Some("entry".into()), life: ms(9000) });
+    let Charge { domain, origin, .. } = charge(ticket("a/failed"));
+    bench.run(SetEase { domain, origin, ease: Ease { rate: Some(500.0), memory: "{}".into() }, cut: false });
+    bench.run(Settle { links, cache, ..Settle::new(ticket("a/failed").ticket.clone(), None, &record) });
+    bench.run(Claim { ticket: ticket("a/claimed").ticket.clone(), claimant: token("c1a1"), cache_key: None });
     let mut task = ticket("a/delayed").task.unpack().unwrap();
     (task.attempts, task.refusals, task.transients, task.status) = (2, 1, 1, Some(403));
     let retry = Retry { task: task.pack(), rank: Retry::LAST, delay: ms(7000), cause: "403".into() };

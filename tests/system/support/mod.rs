@@ -4,12 +4,14 @@
 //! - [`origin`] is the site being crawled, and [`judge`] holds its log against a budget.
 //! - [`servers`] are the Redis and RabbitMQ that tests share. A test that breaks one starts its own
 //!   ([`redis`], [`rabbitmq`]) or puts a [`proxy`] in front.
+//! - [`forward`] runs the proxies that a crawl goes through.
 //! - [`process`] and [`scratch`] see to it that nothing outlives the test binary.
 
 pub(crate) mod amqp;
 pub(crate) mod archive;
 pub(crate) mod clock;
 pub(crate) mod fleet;
+pub(crate) mod forward;
 pub(crate) mod judge;
 pub(crate) mod lab;
 pub(crate) mod nginx;
@@ -37,5 +39,5 @@ pub(crate) mod prelude {
     };
     pub(crate) use super::lab::{CONTACT, Lab};
     pub(crate) use super::origin::{A, B, C, FOREVER, Hit, Origin, Reply};
-    pub(crate) use super::records::{assert_all_fetched, record_of};
+    pub(crate) use super::records::{assert_all_fetched, record_of, tally};
 }

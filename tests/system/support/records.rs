@@ -1,6 +1,6 @@
 //! Result records, as `mosey export` prints them.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 use serde::Deserialize;
 
@@ -10,6 +10,9 @@ pub(crate) struct Record {
     pub(crate) outcome: String,
     pub(crate) status: Option<u16>,
     pub(crate) reason: Option<String>,
+    pub(crate) detail: Option<String>,
+    pub(crate) role: String,
+    pub(crate) redacted: bool,
     pub(crate) attempts: u32,
     pub(crate) domain: String,
     pub(crate) depth: u32,
@@ -45,6 +48,13 @@ pub(crate) fn parse(json_lines: &str) -> Vec<Record> {
         .lines()
         .map(|line| serde_json::from_str(line).unwrap_or_else(|e| panic!("{e}: {line}")))
         .collect()
+}
+
+/// Such as `2 cached: 200, 1 fetched: 404`.
+pub(crate) fn tally(records: &[Record]) -> String {
+    let mut counts = BTreeMap::<_, usize>::new();
+    records.iter().for_each(|record| *counts.entry(record.verdict()).or_default() += 1);
+    counts.iter().map(|(verdict, count)| format!("{count} {verdict}")).collect::<Vec<_>>().join(", ")
 }
 
 /// The one record whose URL ends so.

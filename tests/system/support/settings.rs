@@ -23,9 +23,13 @@ pub(crate) fn to_toml(settings: &Value) -> String {
 }
 
 fn pairs(table: &Value) -> Vec<String> {
-    let pair = |(key, value): (&String, &Value)| match value {
-        Value::Object(_) => format!("{key:?} = {{ {} }}", pairs(value).join(", ")),
-        _ => format!("{key:?} = {value}"),
-    };
-    table.as_object().unwrap().iter().map(pair).collect()
+    table.as_object().unwrap().iter().map(|(key, value)| format!("{key:?} = {}", inline(value))).collect()
+}
+
+fn inline(value: &Value) -> String {
+    match value {
+        Value::Object(_) => format!("{{ {} }}", pairs(value).join(", ")),
+        Value::Array(items) => format!("[{}]", items.iter().map(inline).collect::<Vec<_>>().join(", ")),
+        _ => value.to_string(),
+    }
 }

@@ -22,15 +22,18 @@ const FORMAT: u32 = 1;
 const LUA: &str = concat!(
     include_str!("lua/01_state.lua"),
     include_str!("lua/02_server.lua"),
-    include_str!("lua/03_gates.lua"),
-    include_str!("lua/04_lines.lua"),
-    include_str!("lua/05_jobs.lua"),
-    include_str!("lua/06_dispatch.lua"),
-    include_str!("lua/07_tickets.lua"),
-    include_str!("lua/08_permits.lua"),
-    include_str!("lua/09_fleet.lua"),
-    include_str!("lua/10_insight.lua"),
-    include_str!("lua/11_batch.lua"),
+    include_str!("lua/03_budgets.lua"),
+    include_str!("lua/04_gates.lua"),
+    include_str!("lua/05_lines.lua"),
+    include_str!("lua/06_jobs.lua"),
+    include_str!("lua/07_dispatch.lua"),
+    include_str!("lua/08_cache.lua"),
+    include_str!("lua/09_tickets.lua"),
+    include_str!("lua/10_strain.lua"),
+    include_str!("lua/11_permits.lua"),
+    include_str!("lua/12_fleet.lua"),
+    include_str!("lua/13_insight.lua"),
+    include_str!("lua/14_batch.lua"),
 );
 
 pub(super) struct RedisBackend {

@@ -126,7 +126,19 @@ impl Tx<'_> {
             return Ok(Err(held_until));
         }
         let gate = self.domain_gate(domain)?;
-        self.room_at(&gate)
+        let mut room = self.room_at(&gate)?;
+        if let (Ok(own), Some(pool)) = (room, self.pool_gate(domain)?) {
+            room = self.room_at(&pool)?.map(|in_pool| in_pool.min(own));
+            // Each domain may have one ticket in line for the pool, or a busy one would keep the others out.
+            if room.is_err()
+                && self.leases.pending.live(domain.as_str(), self.now) == 0
+                && self.tokens_at(&pool, self.now + HORIZON)? >= 1.0
+            {
+                return Ok(Ok(1));
+            }
+        }
+        let changes = self.budget_changes(domain)?;
+        Ok(room.map_err(|later| later.min(changes)))
     }
 
     fn room_in_job(&mut self, line: &Line<'_>) -> Result<Room> {
@@ -143,17 +155,22 @@ impl Tx<'_> {
         {
             return Ok(Err(held_until));
         }
-        let room = site.pace.as_ref().map(Gate::of_pace).map_or(Ok(Ok(VISIT)), |gate| self.room_at(&gate))?;
-        match room {
-            Err(later) if later > self.now + PENDING => {
-                self.note_hold(domain, origin.as_str(), Hold::BY_CRAWL_DELAY, later + HORIZON)?;
+        let mut room = VISIT;
+        for (place, gate) in self.origin_gates(domain, origin)?.iter().enumerate() {
+            match gate.as_ref().map_or(Ok(Ok(VISIT)), |gate| self.room_at(gate))? {
+                Ok(at_gate) => room = room.min(at_gate),
+                Err(later) => {
+                    if place == 0 && later > self.now + PENDING {
+                        self.note_hold(domain, origin.as_str(), Hold::BY_CRAWL_DELAY, later + HORIZON)?;
+                    }
+                    return Ok(Err(later));
+                }
             }
-            Ok(_) if self.needs_scout(origin)? => {
-                return Ok(if self.scout_is_out(origin)? { Err(self.now + RECHECK) } else { Ok(1) });
-            }
-            _ => {}
         }
-        Ok(room)
+        if self.needs_scout(origin)? {
+            return Ok(if self.scout_is_out(origin)? { Err(self.now + RECHECK) } else { Ok(1) });
+        }
+        Ok(Ok(room))
     }
 
     /// Serves a job's first line, or moves it out of the way. Returns a time if the domain must wait.

@@ -5,7 +5,7 @@ use std::time::Duration;
 use rusqlite::{Result, params};
 
 use super::Apply;
-use super::state::{Sql, Tx};
+use super::state::{Packed, Sql, Tx};
 use crate::budget::Limits;
 use crate::frontier::limits::{CHUNK, LAPSE, RECALL};
 use crate::frontier::steps::{
@@ -29,6 +29,7 @@ impl Tx<'_> {
             domain: domain.clone(),
             budget: self.budget_for(domain)?,
             orders: self.orders_for(domain)?,
+            pool: self.plan_for(domain)?.pool.clone(),
             waiting: self.db.count(sql, [domain])?,
             open: self.leases.slots.live(domain.as_str(), self.now),
             refusing,
@@ -69,14 +70,11 @@ impl Apply for Join {
         let store = meta.store.get_or_insert_with(|| self.store.clone()).clone();
         if let Some(budgets) = self.budgets.as_ref().filter(|_| store == self.store) {
             meta.budget = Some(budgets.default);
-            tx.db.run("DELETE FROM budgets", [])?;
-            for (domain, own) in &budgets.domains {
-                tx.db.run(
-                    "INSERT INTO budgets VALUES (?, ?, ?, ?)",
-                    params![domain, own.rate, own.burst, own.concurrency],
-                )?;
+            tx.db.run("DELETE FROM plans", [])?;
+            for (domain, plan) in &budgets.domains {
+                tx.db.run("INSERT INTO plans VALUES (?, ?)", params![domain, Packed(plan)])?;
             }
-            tx.budgets.clear();
+            tx.plans.clear();
             tx.db.run("UPDATE ready SET due = ?1 WHERE due > ?1", [tx.now])?;
             tx.take_over()?;
         }

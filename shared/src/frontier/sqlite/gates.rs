@@ -1,15 +1,15 @@
-//! Token buckets with slots. A request passes its domain's gate, and its job's and its host's
-//! (Crawl-delay) if they have one.
+//! Token buckets with slots. A request passes its domain's gate, and any that its pool of domains, its
+//! job or its origin has.
 
 use std::collections::HashMap;
 use std::time::Duration;
 
 use rusqlite::Result;
 
-use super::state::{Sql, Tx};
-use crate::budget::Budget;
+use super::state::Tx;
+use crate::budget::{Budget, Limits};
 use crate::frontier::limits::{HORIZON, RAMP, RECHECK, TICK, VISIT};
-use crate::frontier::steps::{Orders, Pace};
+use crate::frontier::steps::Pace;
 use crate::job::Job;
 use crate::{Domain, JobId, Origin, Time};
 
@@ -61,8 +61,11 @@ pub(super) struct Gate {
 
 impl Gate {
     pub(super) fn of_pace(pace: &Pace) -> Self {
-        let id = format!("{} pace", pace.host);
-        Self { id, rate: Some(pace.rate), burst: 1, concurrency: None, probing: false }
+        Self::of_rate(format!("{} pace", pace.host), pace.rate)
+    }
+
+    fn of_rate(id: String, rate: f64) -> Self {
+        Self { id, rate: Some(rate), burst: 1, concurrency: None, probing: false }
     }
 
     pub(super) fn time_to_gain(&self, tokens: f64) -> Duration {
@@ -74,23 +77,6 @@ impl Gate {
 pub(super) type Room = std::result::Result<u32, Time>;
 
 impl Tx<'_> {
-    pub(super) fn orders_for(&mut self, domain: &Domain) -> Result<Orders> {
-        let orders = self.orders.get(domain.as_str())?.clone();
-        Ok(Orders { paused_until: orders.paused_until.filter(|ends| *ends > self.now), ..orders })
-    }
-
-    pub(super) fn budget_for(&mut self, domain: &Domain) -> Result<Budget> {
-        if !self.budgets.contains_key(domain) {
-            let own = self.db.one(
-                "SELECT rate, burst, concurrency FROM budgets WHERE domain = ?",
-                [domain],
-                |row| Ok(Budget { rate: row.get(0)?, burst: row.get(1)?, concurrency: row.get(2)? }),
-            )?;
-            self.budgets.insert(domain.clone(), own.or(self.meta.get("")?.budget).unwrap_or_default());
-        }
-        Ok(self.orders.get(domain.as_str())?.limits.over(self.budgets[domain]))
-    }
-
     pub(super) fn domain_gate(&mut self, domain: &Domain) -> Result<Gate> {
         let Budget { mut rate, mut burst, mut concurrency } = self.budget_for(domain)?;
         let health = &self.gates.get(domain.as_str())?.health;
@@ -113,12 +99,39 @@ impl Tx<'_> {
         Ok(Some(Gate { id, rate: limits.rate, burst, concurrency: limits.concurrency, probing: false }))
     }
 
-    pub(super) fn gates_for(&mut self, job: &JobId, domain: &Domain, origin: &Origin) -> Result<Vec<Gate>> {
+    pub(super) fn pool_gate(&mut self, domain: &Domain) -> Result<Option<Gate>> {
+        let Some(pool) = &self.plan_for(domain)?.pool else { return Ok(None) };
+        let Budget { rate, burst, concurrency } = self.budget_for(pool)?;
+        Ok(Some(Gate {
+            concurrency: Some(concurrency),
+            burst,
+            ..Gate::of_rate(format!("{pool} pool"), rate)
+        }))
+    }
+
+    pub(super) fn host_gate(&mut self, domain: &Domain, origin: &Origin) -> Result<Option<Gate>> {
+        let Some(&Limits { rate, burst, concurrency }) = self.plan_for(domain)?.hosts.get(origin.host())
+        else {
+            return Ok(None);
+        };
+        let burst = burst.unwrap_or(self.budget_for(domain)?.burst);
+        Ok(Some(Gate { id: format!("{} host", origin.host()), rate, burst, concurrency, probing: false }))
+    }
+
+    /// That of its Crawl-delay comes first.
+    pub(super) fn origin_gates(&mut self, domain: &Domain, origin: &Origin) -> Result<[Option<Gate>; 3]> {
         let pace = self.sites.get(origin.as_str())?.pace.as_ref().map(Gate::of_pace);
-        Ok([Some(self.domain_gate(domain)?), self.job_gate(job, domain)?, pace]
-            .into_iter()
-            .flatten()
-            .collect())
+        let eased = self.ease_at(origin)?.and_then(|ease| ease.rate);
+        Ok([
+            pace,
+            self.host_gate(domain, origin)?,
+            eased.map(|rate| Gate::of_rate(format!("{origin} ease"), rate)),
+        ])
+    }
+
+    pub(super) fn gates_for(&mut self, job: &JobId, domain: &Domain, origin: &Origin) -> Result<Vec<Gate>> {
+        let gates = [Some(self.domain_gate(domain)?), self.pool_gate(domain)?, self.job_gate(job, domain)?];
+        Ok(gates.into_iter().chain(self.origin_gates(domain, origin)?).flatten().collect())
     }
 
     /// Below zero while a token is reserved for a later moment.

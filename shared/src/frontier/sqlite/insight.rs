@@ -76,8 +76,12 @@ impl Apply for ReadLoad {
 
 impl Apply for ReadOrigin {
     fn apply(&self, tx: &mut Tx<'_>) -> Result<OriginReport> {
+        let host_rate = tx.host_gate(&self.domain, &self.origin)?.and_then(|gate| gate.rate);
+        let eased_rate = tx.ease_at(&self.origin)?.and_then(|ease| ease.rate);
         let site = tx.sites.get(self.origin.as_str())?;
         Ok(OriginReport {
+            host_rate,
+            eased_rate,
             rate: site.pace.as_ref().map(|pace| pace.rate),
             down: site.health.as_hold(self.origin.as_str(), tx.now),
         })

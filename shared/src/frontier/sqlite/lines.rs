@@ -4,9 +4,10 @@ use std::collections::HashMap;
 
 use rusqlite::{Result, Row, params};
 
+use super::Apply;
 use super::state::{Sql, Tx, is_runnable};
 use crate::frontier::limits::{CHUNK, VISIT};
-use crate::frontier::steps::{Admission, Candidate, OutOfScope};
+use crate::frontier::steps::{Admission, Candidate, OutOfScope, Sift};
 use crate::job::{Job, StoppedBy};
 use crate::{Domain, JobId, Origin, Time};
 
@@ -171,7 +172,19 @@ impl Tx<'_> {
         Ok(needs.is_empty())
     }
 
+    /// When an earlier run of an incremental job fetched it.
+    fn known_since(&self, job: &Job, mark: &str) -> Result<Option<Time>> {
+        if !job.rules.incremental {
+            return Ok(None);
+        }
+        self.db.value("SELECT fetched FROM known WHERE job = ? AND mark = ?", params![job.id, mark])
+    }
+
     fn take_if_new(&self, job: &mut Job, candidate: &Candidate) -> Result<bool> {
+        let known = self.known_since(job, &candidate.mark)?;
+        if known >= Some(candidate.changed) {
+            return Ok(false);
+        }
         let pages = job.counts.accepted - job.counts.redirected;
         if !candidate.is_redirect && job.rules.max_pages.is_some_and(|limit| pages >= limit) {
             if job.stopped_by.is_none() && !self.has_mark(&job.id, Mark::Seen, &candidate.mark)? {
@@ -181,6 +194,7 @@ impl Tx<'_> {
         }
         let is_new = self.mark(&job.id, Mark::Seen, &candidate.mark)?;
         job.counts.accepted += u64::from(is_new);
+        job.counts.left_alone -= u64::from(is_new && known.is_some());
         job.counts.deepest = job.counts.deepest.max(if is_new { candidate.rank } else { 0 });
         job.counts.redirected += u64::from(is_new && candidate.is_redirect);
         Ok(is_new)
@@ -189,6 +203,10 @@ impl Tx<'_> {
     pub(super) fn admit(&mut self, job: &mut Job, admission: &Admission) -> Result<OutOfScope> {
         for anchor in &admission.anchors {
             self.mark(&job.id, Mark::Anchor, anchor)?;
+        }
+        for (mark, fetched) in &admission.known {
+            job.counts.left_alone += u64::from(self.known_since(job, mark)?.is_none());
+            self.db.run("INSERT OR REPLACE INTO known VALUES (?, ?, ?)", params![job.id, mark, fetched])?;
         }
         let (mut out_of_scope, mut lines) = (Vec::new(), HashMap::new());
         for (position, candidate) in admission.candidates.iter().enumerate() {
@@ -229,5 +247,17 @@ impl Tx<'_> {
             }
         }
         Ok(())
+    }
+}
+
+impl Apply for Sift {
+    fn apply(&self, tx: &mut Tx<'_>) -> Result<Vec<usize>> {
+        let (Some(job), mut positions) = (tx.open_job(&self.job)?, Vec::new()) else { return Ok(Vec::new()) };
+        for (position, Candidate { mark, needs, .. }) in self.candidates.iter().enumerate() {
+            if tx.is_in_scope(&job.id, needs)? && tx.known_since(&job, mark)?.is_none() {
+                positions.push(position);
+            }
+        }
+        Ok(positions)
     }
 }

@@ -1,5 +1,7 @@
 //! The frontier of embedded mode: one SQLite file. Each module mirrors the Lua file of its name.
 
+mod budgets;
+mod cache;
 mod dispatch;
 mod fleet;
 mod gates;
@@ -8,6 +10,7 @@ mod jobs;
 mod lines;
 mod permits;
 mod state;
+mod strain;
 mod tickets;
 
 use std::path::Path;

@@ -1,6 +1,7 @@
 //! One transaction, and the cells that it reads once and writes once.
 
 use std::collections::HashMap;
+use std::rc::Rc;
 
 use rusqlite::types::{Assign, FromSql, FromSqlError, FromSqlResult, ValueRef};
 use rusqlite::{Connection, OptionalExtension, Params, Result, Row, ToSql, params};
@@ -8,9 +9,9 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::gates::Leases;
-use crate::budget::Budget;
+use crate::budget::{Budget, Plan};
 use crate::frontier::limits::IDLE;
-use crate::frontier::steps::{Hold, Orders, Pace, Trouble};
+use crate::frontier::steps::{Ease, Hold, Orders, Pace, Trouble, Window};
 use crate::job::{Job, JobState};
 use crate::{Domain, JobId, Ticket, Time, Token};
 
@@ -68,6 +69,12 @@ pub(super) struct Site {
     /// The one ticket that is out while robots.txt is unknown or the origin is on probes.
     pub scout: Option<Ticket>,
     pub health: Health,
+    pub window: Window,
+    /// When the last sample came, and when the rate was last cut.
+    pub sampled: Option<Time>,
+    pub cut_at: Time,
+    /// With its end.
+    pub ease: Option<(Ease, Time)>,
 }
 
 #[derive(Default)]
@@ -136,7 +143,7 @@ pub(in crate::frontier) struct Tx<'a> {
     pub(super) gates: Cells<'a, GateState>,
     pub(super) sites: Cells<'a, Site>,
     pub(super) orders: Cells<'a, Orders>,
-    pub(super) budgets: HashMap<Domain, Budget>,
+    pub(super) plans: HashMap<Domain, Rc<Plan>>,
     pub(super) stirred: bool,
     pub(super) failures_noted: u32,
 }
@@ -152,7 +159,7 @@ impl<'a> Tx<'a> {
             gates: Cells::new(db, now, "gate:"),
             sites: Cells::new(db, now, "site:"),
             orders: Cells::new(db, now, "domain:"),
-            budgets: HashMap::new(),
+            plans: HashMap::new(),
             stirred: false,
             failures_noted: 0,
         }

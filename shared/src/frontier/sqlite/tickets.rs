@@ -5,7 +5,7 @@ use rusqlite::{Result, params};
 use super::Apply;
 use super::lines::Url;
 use super::state::{Sql, Tx};
-use crate::frontier::limits::{CHUNK, FAILURES_NOTED, LAPSE, RECORDS_IN_A_FILE};
+use crate::frontier::limits::{CHUNK, FAILURES_NOTED, LAPSE, OFFERS, RECORDS_IN_A_FILE};
 use crate::frontier::steps::{AddLinks, Claim, Claimed, Event, OutOfScope, Renew, Requeue, Settle};
 use crate::job::{Job, Problem};
 use crate::record::Outcome;
@@ -70,8 +70,9 @@ impl Apply for Claim {
         let values = params![self.claimant, tx.now + LAPSE, self.ticket];
         tx.db.run("UPDATE tickets SET claimant = ?, lapses = ? WHERE id = ?", values)?;
         let robots = tx.known_robots(&url.origin)?;
+        let (now, cached) = (tx.now, tx.read_cache(self.cache_key.as_deref())?);
         let Url { job, domain, origin, task, .. } = url;
-        Ok(Some(Claimed { job, domain, origin, task: PackedTask(task), epoch: EPOCH, robots }))
+        Ok(Some(Claimed { job, domain, origin, task: PackedTask(task), epoch: EPOCH, robots, now, cached }))
     }
 }
 
@@ -91,11 +92,21 @@ impl Apply for AddLinks {
 }
 
 impl Settle {
-    fn tally(&self, Job { counts, problems, .. }: &mut Job) {
+    fn tally(&self, Job { counts, problems, offers, .. }: &mut Job) {
         counts.settled += 1;
         counts.bytes += self.bytes;
         counts.pages += u64::from(self.is_page);
+        counts.saved_bytes += self.saved_bytes;
+        for offer in &self.offers {
+            let is_noted =
+                offers.iter().any(|noted| noted.kind == offer.kind && noted.domain == offer.domain);
+            if !is_noted && offers.len() < OFFERS as usize {
+                offers.push(offer.clone());
+            }
+        }
         *match self.outcome {
+            Outcome::Unchanged => &mut counts.unchanged,
+            Outcome::Cached => &mut counts.cached,
             Outcome::Fetched => &mut counts.fetched,
             Outcome::Skipped => &mut counts.skipped,
             Outcome::Failed => &mut counts.failed,
@@ -125,6 +136,7 @@ impl Apply for Settle {
         let number = job.counts.settled.cast_signed();
         tx.db.run("INSERT INTO records VALUES (?, ?, ?)", params![job.id, number, self.line])?;
         self.tally(&mut job);
+        self.cache.iter().try_for_each(|change| tx.change_cache(change))?;
         if let (Outcome::Failed, Some(reason), ..FAILURES_NOTED) =
             (self.outcome, self.reason, tx.failures_noted)
         {

@@ -123,6 +123,8 @@ pub struct DomainReport {
     /// With the orders applied.
     pub budget: Budget,
     pub orders: Orders,
+    /// Set if it draws on one budget with other domains.
+    pub pool: Option<Domain>,
     /// URLs that have not settled, of all jobs.
     pub waiting: u64,
     /// Requests open now.

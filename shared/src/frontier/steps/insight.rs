@@ -135,6 +135,7 @@ pub struct Sighting {
 
 #[derive(Clone, Debug, Serialize)]
 pub struct ReadOrigin {
+    pub domain: Domain,
     pub origin: Origin,
 }
 
@@ -143,6 +144,9 @@ pub struct ReadOrigin {
 pub struct OriginReport {
     /// What its Crawl-delay allows, in requests a second.
     pub rate: Option<f64>,
+    /// The same by its host's own limit, and while it is struggling.
+    pub host_rate: Option<f64>,
+    pub eased_rate: Option<f64>,
     /// Set while it is on probes.
     pub down: Option<Hold>,
 }

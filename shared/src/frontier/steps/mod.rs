@@ -85,12 +85,14 @@ steps! {
     Dispatch -> Dispatched,
     Claim -> Option<Claimed>,
     Renew -> (),
+    Sift -> Vec<usize>,
     AddLinks -> Option<OutOfScope>,
     Settle -> Option<OutOfScope>,
     Requeue -> (),
     Sweep -> Swept,
     Acquire -> Acquired,
     Release -> Released,
+    SetEase -> (),
     ReadRobots -> RobotsState,
     SaveRobots -> (),
     Join -> Joined,
@@ -114,6 +116,7 @@ impl Request {
             Self::AddSeeds(AddSeeds { seeds: admission, .. })
             | Self::AddLinks(AddLinks { links: admission, .. })
             | Self::Settle(Settle { links: admission, .. }) => 8 + admission.weight(),
+            Self::Sift(sift) => 8 + sift.candidates.iter().map(Candidate::weight).sum::<usize>(),
             Self::Renew(renew) => renew.tickets.len(),
             Self::Dispatch(_)
             | Self::Retire(_)
@@ -126,6 +129,9 @@ impl Request {
 
     /// A late permit is void, and a late release idles a slot.
     pub(super) fn is_urgent(&self) -> bool {
-        matches!(self, Self::Acquire(_) | Self::Release(_) | Self::Renew(_) | Self::Beat(_))
+        matches!(
+            self,
+            Self::Acquire(_) | Self::Release(_) | Self::SetEase(_) | Self::Renew(_) | Self::Beat(_)
+        )
     }
 }

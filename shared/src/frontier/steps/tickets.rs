@@ -2,7 +2,8 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::Admission;
+use super::{Admission, Candidate};
+use crate::job::Offer;
 use crate::record::{Outcome, Reason, Record};
 use crate::task::PackedTask;
 use crate::time::micros;
@@ -48,6 +49,8 @@ pub struct Fate {
 pub struct Claim {
     pub ticket: Ticket,
     pub claimant: Token,
+    /// What to look up in the cache index.
+    pub cache_key: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
@@ -60,11 +63,21 @@ pub struct Claimed {
     pub epoch: Time,
     /// When the origin's robots.txt expires, if it is known. This names the copy in force.
     pub robots: Option<Time>,
+    pub now: Time,
+    /// The cache index's entry.
+    pub cached: Option<String>,
 }
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Renew {
     pub tickets: Vec<Ticket>,
+}
+
+/// The positions of the candidates that are in scope and new to an incremental job's earlier runs.
+#[derive(Clone, Debug, Serialize)]
+pub struct Sift {
+    pub job: JobId,
+    pub candidates: Vec<Candidate>,
 }
 
 /// The links of a page that has too many for one `Settle`.
@@ -93,6 +106,18 @@ pub struct Settle {
     pub trace_id: Option<String>,
     pub is_page: bool,
     pub bytes: u64,
+    pub saved_bytes: u64,
+    pub offers: Vec<Offer>,
+    pub cache: Option<CacheChange>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct CacheChange {
+    pub key: String,
+    /// Only workers read it. `None` removes the key.
+    pub entry: Option<String>,
+    #[serde(with = "micros")]
+    pub life: Duration,
 }
 
 impl Settle {
@@ -107,8 +132,11 @@ impl Settle {
             reason: record.reason,
             example: record.detail.as_ref().map(|why| format!("{}: {why}", record.url)).unwrap_or_default(),
             trace_id: record.trace_id.clone(),
-            is_page: record.outcome == Outcome::Fetched && matches!(record.status, Some(200..300)),
+            is_page: record.outcome.has_reply() && matches!(record.status, Some(200..300)),
             bytes: 0,
+            saved_bytes: 0,
+            offers: Vec::new(),
+            cache: None,
         }
     }
 }

@@ -127,6 +127,15 @@ impl Origin {
         paths
     }
 
+    /// The same, of those that come while `work` runs.
+    pub(crate) fn paths_during<T>(&self, work: impl FnOnce() -> T) -> Vec<String> {
+        let before = self.pages().len();
+        work();
+        let mut paths: Vec<_> = self.pages().into_iter().skip(before).map(|hit| hit.path).collect();
+        paths.sort();
+        paths
+    }
+
     pub(crate) fn count(&self) -> usize {
         self.site.log().hits.len()
     }

@@ -91,8 +91,13 @@ impl Reply {
     }
 
     pub(crate) fn gzipped(self) -> Self {
+        self.packed().header("content-encoding", "gzip")
+    }
+
+    /// As a `.gz` file is sent.
+    pub(crate) fn packed(self) -> Self {
         let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
         encoder.write_all(&self.body).unwrap();
-        Self { body: encoder.finish().unwrap(), ..self }.header("content-encoding", "gzip")
+        Self { body: encoder.finish().unwrap(), ..self }
     }
 }

@@ -38,8 +38,13 @@ local function restart_hold(timeout)
   return held_until
 end
 
-local function memory_is_short()
+-- The share of `maxmemory` that is in use, or 0 if there is no limit.
+local function memory_share()
   local memory = server_info('memory')
   local used, limit = memory:match('used_memory:(%d+)'), tonumber(memory:match('\nmaxmemory:(%d+)'))
-  return limit ~= nil and limit > 0 and tonumber(used) >= 0.8 * limit
+  return limit and limit > 0 and used / limit or 0
+end
+
+local function memory_is_short()
+  return memory_share() >= 0.8
 end

@@ -100,7 +100,7 @@ function steps.Release(step)
   local job = find_job(charge.job)
   local domain_cell, site_cell = 'gate:' .. charge.domain, 'site:' .. charge.origin
   local lease_ends = tonumber(call('ZSCORE', key('slots:' .. charge.domain), step.permit))
-  local paused = false
+  local paused, strain = false, nil
   journal(charge.domain, { Released = { permit = step.permit, answer = report.answer } })
   if lease_ends and lease_ends > now then
     for _, gate in ipairs(gates_for(job, charge.domain, charge.origin)) do
@@ -113,6 +113,7 @@ function steps.Release(step)
         set_tokens(gate, state.tokens + 1, state.spent)
       end
     end
+    strain = add_sample(charge.domain, charge.origin, report.sample)
     paused = judge(domain_cell, step.permit, report.domain, charge.domain, charge.domain)
     paused = judge(site_cell, step.permit, report.origin, charge.domain, charge.origin) or paused
     if report.answered and not has_ended(job) then
@@ -120,7 +121,8 @@ function steps.Release(step)
     end
     nudge(charge.domain, charge.job, charge.origin)
   end
-  return { troubled = cell(domain_cell).trouble ~= nil or cell(site_cell).trouble ~= nil, paused = paused }
+  local troubled = cell(domain_cell).trouble ~= nil or cell(site_cell).trouble ~= nil
+  return { troubled = troubled, paused = paused, strain = strain }
 end
 
 function steps.ReadRobots(step)

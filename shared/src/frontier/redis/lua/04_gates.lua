@@ -1,6 +1,6 @@
--- A gate is a token bucket with slots. A request passes its domain's, and its job's and its host's
--- (Crawl-delay) if they have one. `slots:<gate>` holds the leases, and `pending:<gate>` the tickets
--- that have no permit yet, each scored by its expiry.
+-- A gate is a token bucket with slots. A request passes its domain's, and any that its pool of domains,
+-- its job or its origin has. `slots:<gate>` holds the leases, and `pending:<gate>` the tickets that
+-- have no permit yet, each scored by its expiry.
 
 local function live(name)
   return call('ZCOUNT', key(name), now + 1, '+inf')
@@ -21,33 +21,6 @@ local function expire_leases()
       call('PEXPIRE', set, life, 'NX')
     end
   end
-end
-
-local orders_read, budgets_read = {}, {}
-
-local function orders_for(domain)
-  if not orders_read[domain] then
-    local packed = call('HGET', key('orders'), domain)
-    local orders = packed and unpack_value(packed) or { limits = {} }
-    if orders.paused_until and orders.paused_until <= now then
-      orders.paused_until = nil
-    end
-    orders_read[domain] = orders
-  end
-  return orders_read[domain]
-end
-
-local function budget_for(domain)
-  if not budgets_read[domain] then
-    local packed = call('HGET', key('budgets'), domain) or meta.budget
-    budgets_read[domain] = packed and unpack_value(packed) or DEFAULT_BUDGET
-  end
-  local base, limits = budgets_read[domain], orders_for(domain).limits
-  return {
-    rate = limits.rate or base.rate,
-    burst = limits.burst or base.burst,
-    concurrency = limits.concurrency or base.concurrency,
-  }
 end
 
 local function gate_state(gate)
@@ -76,14 +49,51 @@ local function job_gate(job, domain)
 end
 
 local function pace_gate(pace)
-  return pace and { id = pace.host .. ' pace', rate = pace.rate, burst = 1 }
+  return pace and { id = pace.host .. ' pace', rate = pace.rate, burst = 1, is_pace = true }
+end
+
+local function pool_gate(domain)
+  local pool = plan_for(domain).pool
+  local gate = pool and budget_for(pool)
+  if gate then
+    gate.id = pool .. ' pool'
+  end
+  return gate
+end
+
+local function host_gate(domain, origin)
+  local hosts = plan_for(domain).hosts
+  local host = next(hosts) and origin:match('//(.*)'):gsub(':%d+$', ''):gsub('%.+$', '')
+  local limits = host and hosts[host]
+  local gate = limits and over(limits, { burst = budget_for(domain).burst })
+  if gate then
+    gate.id = host .. ' host'
+  end
+  return gate
+end
+
+local function ease_at(origin)
+  local site = cell('site:' .. origin)
+  return site.ease and site.ease_ends > now and site.ease or nil
+end
+
+local function ease_gate(origin)
+  local ease = ease_at(origin)
+  return ease and ease.rate and { id = origin .. ' ease', rate = ease.rate, burst = 1 }
+end
+
+local function add_origin_gates(gates, domain, origin)
+  gates[#gates + 1] = pace_gate(cell('site:' .. origin).pace)
+  gates[#gates + 1] = host_gate(domain, origin)
+  gates[#gates + 1] = ease_gate(origin)
+  return gates
 end
 
 local function gates_for(job, domain, origin)
   local gates = { domain_gate(domain) }
+  gates[#gates + 1] = pool_gate(domain)
   gates[#gates + 1] = job_gate(job, domain)
-  gates[#gates + 1] = pace_gate(cell('site:' .. origin).pace)
-  return gates
+  return add_origin_gates(gates, domain, origin)
 end
 
 -- Below zero while a token is reserved for a later moment.

@@ -39,6 +39,7 @@ function steps.Claim(step)
   return {
     job = url.job, domain = url.domain, origin = url.origin, task = url.task,
     epoch = epoch(), robots = knows_robots(site) and site.robots or nil,
+    now = now, cached = read_cache(step.cache_key),
   }
 end
 
@@ -51,7 +52,12 @@ end
 function steps.AddLinks(step)
   local url = find_ticket(step.ticket)
   local job = url and find_job(url.job)
-  return not has_ended(job) and admit(job, step.links) or nil
+  if has_ended(job) then
+    return nil
+  end
+  -- A list with a large sitemap in it can fill the memory as a crawl can.
+  job.grows = true
+  return admit(job, step.links)
 end
 
 local function count_problem(job, step)
@@ -62,6 +68,15 @@ local function count_problem(job, step)
     end
   end
   job.problems[#job.problems + 1] = { outcome = step.outcome, reason = step.reason, count = 1, example = step.example }
+end
+
+local function note_offer(job, offer)
+  for _, noted in ipairs(job.offers) do
+    if noted.kind == offer.kind and noted.domain == offer.domain then
+      return
+    end
+  end
+  job.offers[#job.offers + 1] = #job.offers < LIMIT.OFFERS and offer or nil
 end
 
 local failures_noted = 0
@@ -79,6 +94,13 @@ function steps.Settle(step)
   counts.settled, counts.bytes = counts.settled + 1, counts.bytes + step.bytes
   counts[step.outcome] = (counts[step.outcome] or 0) + 1
   counts.pages = counts.pages + (step.is_page and 1 or 0)
+  counts.saved_bytes = counts.saved_bytes + step.saved_bytes
+  for _, offer in ipairs(step.offers) do
+    note_offer(job, offer)
+  end
+  if step.cache then
+    change_cache(step.cache)
+  end
   if step.reason then
     count_problem(job, step)
   end

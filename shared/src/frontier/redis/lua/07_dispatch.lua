@@ -59,11 +59,22 @@ local function room_at_domain(domain)
   if held_until > now then
     return 0, held_until
   end
-  return room_at(gate)
+  local room, later = room_at(gate)
+  local pool = room > 0 and pool_gate(domain)
+  if pool then
+    local in_pool
+    in_pool, later = room_at(pool)
+    -- Each domain may have one ticket in line for the pool, or a busy one would keep the others out.
+    if in_pool == 0 and live('pending:' .. domain) == 0 and tokens_at(pool, now + LIMIT.HORIZON) >= 1 then
+      return 1
+    end
+    room = min(room, in_pool)
+  end
+  return room, later and min(later, budget_changes(domain))
 end
 
 local function room_in_job(job, domain)
-  if meta.full and job.rules.follows_links then
+  if meta.full and (job.rules.follows_links or job.grows) then
     return 0, now + LIMIT.PENDING
   elseif job.counts.settled - job.counts.archived >= LIMIT.UNARCHIVED then
     return 0, now + LIMIT.RECHECK
@@ -80,20 +91,24 @@ local function room_at_origin(domain, origin, site)
   if held_until > now then
     return 0, held_until
   end
-  local room, later = LIMIT.VISIT, nil
-  if site.pace then
-    room, later = room_at(pace_gate(site.pace))
-    if later and later > now + LIMIT.PENDING then
-      note_hold(domain, origin, 'crawl_delay', later + LIMIT.HORIZON)
+  local room = LIMIT.VISIT
+  for _, gate in ipairs(add_origin_gates({}, domain, origin)) do
+    local at_gate, later = room_at(gate)
+    if later then
+      if gate.is_pace and later > now + LIMIT.PENDING then
+        note_hold(domain, origin, 'crawl_delay', later + LIMIT.HORIZON)
+      end
+      return 0, later
     end
+    room = min(room, at_gate)
   end
-  if room > 0 and (site.trouble or not knows_robots(site)) then
+  if site.trouble or not knows_robots(site) then
     if scout_is_out(site) then
       return 0, now + LIMIT.RECHECK
     end
     return 1
   end
-  return room, later
+  return room
 end
 
 -- Serves a job's first line, or moves it out of the way. Returns a time if the domain must wait.

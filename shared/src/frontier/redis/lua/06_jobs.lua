@@ -38,10 +38,11 @@ function steps.CreateJob(step)
   set_meta('format', FORMAT)
   local counts = {
     batches = 0, accepted = 0, redirected = 0, settled = 0, archived = 0, pages = 0, bytes = 0, deepest = 0,
+    saved_bytes = 0, left_alone = 0,
   }
   local job = {
     id = step.job, state = 'running', sealed = false, created = now, pace_from = { now, 0 },
-    rules = step.rules, counts = counts, problems = {},
+    rules = step.rules, counts = counts, problems = {}, offers = {},
   }
   cells['job:' .. job.id] = job
   save_job(job)
@@ -57,7 +58,7 @@ function steps.AddSeeds(step)
     return 'Closed'
   elseif step.batch > job.counts.batches + 1 then
     return 'Gap'
-  elseif step.seeds.candidates[1] and memory_is_short() then
+  elseif (step.seeds.candidates[1] or step.seeds.known[1]) and memory_is_short() then
     return 'Full'
   end
   call('ZADD', key('intakes'), now + LIMIT.INTAKE_LAPSE, job.id)
@@ -208,7 +209,7 @@ function steps.Retire(step)
   elseif not job or job.expires then
     return 'Wholly'
   end
-  for _, part in ipairs({ 'seen', 'anchors', 'answered', 'spec' }) do
+  for _, part in ipairs({ 'seen', 'known', 'anchors', 'answered', 'spec' }) do
     call('UNLINK', job_key(job.id, part))
   end
   for _, cause in ipairs(call('SMEMBERS', job_key(job.id, 'causes'))) do

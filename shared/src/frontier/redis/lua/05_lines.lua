@@ -150,7 +150,7 @@ local function rejoin(job_id, cursor)
   end
 end
 
--- A candidate is {mark, domain, origin, rank, task, is_redirect, needs}.
+-- A candidate is {mark, domain, origin, rank, task, is_redirect, changed, needs}.
 local function is_in_scope(anchors, needs, known)
   for _, anchor in ipairs(needs) do
     if known[anchor] == nil then
@@ -163,8 +163,16 @@ local function is_in_scope(anchors, needs, known)
   return false
 end
 
+-- When an earlier run of an incremental job fetched it.
+local function known_since(job, candidate)
+  return job.rules.incremental and tonumber(call('HGET', job_key(job.id, 'known'), candidate[1])) or nil
+end
+
 local function take_if_new(job, seen, candidate)
-  local counts, limit = job.counts, job.rules.max_pages
+  local counts, limit, known = job.counts, job.rules.max_pages, known_since(job, candidate)
+  if known and known >= candidate[7] then
+    return false
+  end
   if limit and not candidate[6] and counts.accepted - counts.redirected >= limit then
     if not job.stopped_by and call('SISMEMBER', seen, candidate[1]) == 0 then
       job.stopped_by = 'max_pages'
@@ -175,6 +183,7 @@ local function take_if_new(job, seen, candidate)
     return false
   end
   counts.accepted = counts.accepted + 1
+  counts.left_alone = counts.left_alone - (known and 1 or 0)
   counts.deepest = max(counts.deepest, candidate[4])
   counts.redirected = counts.redirected + (candidate[6] and 1 or 0)
   return true
@@ -187,8 +196,11 @@ local function admit(job, admission)
   if admission.anchors[1] then
     call('SADD', anchors, unpack(admission.anchors))
   end
+  for _, url in ipairs(admission.known) do
+    job.counts.left_alone = job.counts.left_alone + call('HSET', job_key(job.id, 'known'), url[1], url[2])
+  end
   for i, candidate in ipairs(admission.candidates) do
-    if candidate[7] and not is_in_scope(anchors, candidate[7], known) then
+    if candidate[8] and not is_in_scope(anchors, candidate[8], known) then
       out_of_scope[#out_of_scope + 1] = i - 1
     elseif take_if_new(job, seen, candidate) then
       local name = candidate[4] .. ' ' .. candidate[3]
@@ -208,6 +220,17 @@ local function admit(job, admission)
   end
   save_job(job)
   return out_of_scope
+end
+
+function steps.Sift(step)
+  local job, positions, anchors = find_job(step.job), {}, {}
+  for i, candidate in ipairs(has_ended(job) and {} or step.candidates) do
+    if (not candidate[8] or is_in_scope(job_key(job.id, 'anchors'), candidate[8], anchors))
+        and not known_since(job, candidate) then
+      positions[#positions + 1] = i - 1
+    end
+  end
+  return positions
 end
 
 -- URLs that wait for another try: `job:<id>:retries:<cause>` by due time, and in `retries` the

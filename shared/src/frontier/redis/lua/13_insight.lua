@@ -39,7 +39,11 @@ end
 
 function steps.ReadOrigin(step)
   local site = cell('site:' .. step.origin)
-  return { rate = site.pace and site.pace.rate, down = trouble_as_hold(site, step.origin) }
+  local host, ease = host_gate(step.domain, step.origin), ease_at(step.origin)
+  return {
+    rate = site.pace and site.pace.rate, host_rate = host and host.rate, eased_rate = ease and ease.rate,
+    down = trouble_as_hold(site, step.origin),
+  }
 end
 
 function steps.HasSeen(step)

@@ -24,12 +24,12 @@ function steps.Join(step)
     set_meta('store', step.store)
   end
   if step.budgets and meta.store == step.store then
-    call('UNLINK', key('budgets'))
+    call('UNLINK', key('plans'))
     set_meta('budget', pack(step.budgets.default))
-    for domain, budget in pairs(step.budgets.domains) do
-      call('HSET', key('budgets'), domain, pack(budget))
+    for domain, plan in pairs(step.budgets.domains) do
+      call('HSET', key('plans'), domain, pack(plan))
     end
-    budgets_read, stirred = {}, true
+    plans_read, stirred = {}, true
   end
   return { store = meta.store, data_lost = data_lost }
 end
@@ -91,6 +91,7 @@ function steps.Sweep(step)
   for _, id in ipairs(in_grace and {} or due(key('intakes'), 1)) do
     seal(find_job(id), 'intake_interrupted')
   end
+  sweep_cache()
   if memory_is_short() ~= (meta.full ~= nil) then
     set_meta('full', not meta.full and 1 or nil)
   end
@@ -107,7 +108,7 @@ function steps.ReadDomain(step)
   write_unsettled()
   local domain = step.domain
   return {
-    domain = domain, budget = budget_for(domain), orders = orders_for(domain),
+    domain = domain, budget = budget_for(domain), orders = orders_for(domain), pool = plan_for(domain).pool,
     waiting = tonumber(call('ZSCORE', key('backlog'), domain)) or 0, open = live('slots:' .. domain),
     refusing = trouble_as_hold(cell('gate:' .. domain), domain),
   }

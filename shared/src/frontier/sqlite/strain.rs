@@ -1,0 +1,61 @@
+//! Adds up how an origin copes. A worker judges each window, and may lower the origin's rate.
+
+use std::time::Duration;
+
+use rusqlite::Result;
+
+use super::Apply;
+use super::state::Tx;
+use crate::frontier::limits::{MEMORY, RAMP, WINDOW, WINDOW_ERRORS};
+use crate::frontier::steps::{Ease, Hold, Sample, SetEase, Strain, Window};
+use crate::{Domain, Origin};
+
+const SECOND: Duration = Duration::from_secs(1);
+
+impl Tx<'_> {
+    pub(super) fn ease_at(&mut self, origin: &Origin) -> Result<Option<&Ease>> {
+        let ease = self.sites.get(origin.as_str())?.ease.as_ref();
+        Ok(ease.filter(|(_, ends)| *ends > self.now).map(|(ease, _)| ease))
+    }
+
+    /// Returns the window if this sample closes it.
+    pub(super) fn add_sample(
+        &mut self,
+        domain: &Domain,
+        origin: &Origin,
+        sample: Sample,
+    ) -> Result<Option<Strain>> {
+        let (now, cell) = (self.now, self.sites.cell(origin.as_str())?);
+        if cell.value.health.trouble.is_some() || now < cell.value.cut_at + sample.took {
+            return Ok(None);
+        }
+        let site = cell.keep(now);
+        let window = &mut site.window;
+        window.answers += 1;
+        window.took += Duration::from_micros(sample.took.as_micros() as u64);
+        window.errors += u32::from(sample.error);
+        window.recovered += u32::from(sample.recovered);
+        window.span += (now - site.sampled.replace(now).unwrap_or(now)).min(SECOND + sample.took);
+        if window.errors < WINDOW_ERRORS && (window.answers < WINDOW || window.span < SECOND) {
+            return Ok(None);
+        }
+        let window = std::mem::take(window);
+        Ok(Some(Strain {
+            window,
+            budget: self.budget_for(domain)?.rate,
+            ease: self.ease_at(origin)?.cloned(),
+        }))
+    }
+}
+
+impl Apply for SetEase {
+    fn apply(&self, tx: &mut Tx<'_>) -> Result<()> {
+        let site = tx.sites.cell(self.origin.as_str())?.keep(tx.now + MEMORY);
+        site.ease = Some((self.ease.clone(), tx.now + MEMORY));
+        if self.cut {
+            (site.cut_at, site.window, site.sampled) = (tx.now, Window::default(), None);
+            tx.note_hold(&self.domain, self.origin.as_str(), Hold::BY_STRAIN, tx.now + RAMP)?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,40 @@
+//! Whether a worker has what it must not fetch without. While it lacks any of it, it takes no URLs.
+
+use std::io::{self, Read};
+use std::time::Duration;
+
+use mosey_shared::store::spool;
+use tokio::sync::watch;
+
+const LARGEST_TRIAL: u64 = 256 << 20;
+
+#[derive(Clone, Copy)]
+pub(crate) enum Need {
+    Store,
+    TemporaryFiles,
+    Proxy,
+}
+
+/// For each `Need`, whether it is lacking.
+#[derive(Clone, Default)]
+pub(crate) struct Fitness(watch::Sender<[bool; 3]>);
+
+impl Fitness {
+    /// Returns whether that is news.
+    pub(crate) fn set(&self, need: Need, is_met: bool) -> bool {
+        self.0.send_if_modified(|lacking| std::mem::replace(&mut lacking[need as usize], !is_met) == is_met)
+    }
+
+    pub(crate) async fn until(&self, fit: bool) {
+        let _ = self.0.subscribe().wait_for(|lacking| lacking.contains(&true) != fit).await;
+    }
+
+    /// Tries with a file of its own, and not by asking a site for the page again.
+    pub(crate) async fn keep_mending_temporary_files(self, max_body: u64) {
+        let try_file = move || io::copy(&mut io::repeat(0).take(max_body.min(LARGEST_TRIAL)), &mut spool());
+        while self.0.subscribe().wait_for(|lacking| lacking[Need::TemporaryFiles as usize]).await.is_ok() {
+            tokio::time::sleep(Duration::from_secs(5)).await;
+            self.set(Need::TemporaryFiles, matches!(tokio::task::spawn_blocking(try_file).await, Ok(Ok(_))));
+        }
+    }
+}

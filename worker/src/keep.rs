@@ -1,0 +1,131 @@
+//! From a reply, new or stored, to its record: read the body, store it, and pick the links to follow.
+
+use mosey_shared::Fault;
+use mosey_shared::frontier::steps::Fate;
+use mosey_shared::personal::Policy;
+use mosey_shared::record::{Reason, Record};
+use mosey_shared::store::Spool;
+use mosey_shared::task::Role;
+use mosey_shared::telemetry::{self, SpanKind};
+
+use crate::cache::Entry;
+use crate::failure::Failure;
+use crate::links::Links;
+use crate::page::{self, Page};
+use crate::reply::{Reply, Target};
+use crate::settle::Settled;
+use crate::visit::Visit;
+
+const MOST_HOPS: u32 = 10;
+
+impl Visit<'_> {
+    pub(crate) async fn keep(&self, reply: Reply, record: Record) -> Result<Result<Settled, Failure>, Fault> {
+        let (entry, bytes) = (Entry::of(&reply), reply.length);
+        let (mut settled, member) = match self.read(reply, record, true).await? {
+            Ok(read) => read,
+            Err(failure) => return Ok(Err(failure)),
+        };
+        if let Some(member) = member {
+            let _storing = self.span.child(|| telemetry::span("store", SpanKind::Internal, []));
+            settled.record.warc = Some(self.worker.bodies.commit(member).await?);
+        }
+        let Record { warc, redacted, .. } = &*settled.record;
+        let entry = entry.zip(warc.clone()).map(|(entry, place)| entry.stored_at(place, *redacted));
+        Ok(Ok(Settled { bytes, cache: self.cache_change(entry.as_ref()), ..settled }))
+    }
+
+    /// `None` if the stored reply has gone, or cannot be read.
+    pub(crate) async fn reuse(&self, entry: &Entry, record: Record) -> Result<Option<Settled>, Fault> {
+        let (place, url, checked) = (entry.place(), self.task.url.clone(), entry.checked);
+        let _in_hand = self.worker.cache.room_for(&place).await;
+        let Ok(member) = self.worker.services.store.warc_member(&place).await else { return Ok(None) };
+        let Ok(Ok(reply)) = self.off_the_runtime(move || Reply::of_member(&member, url, checked)).await
+        else {
+            return Ok(None);
+        };
+        let saved_bytes = reply.length;
+        let Ok((mut settled, _)) = self.read(reply, record, false).await? else { return Ok(None) };
+        settled.record.redacted = entry.redacted;
+        settled.record.warc = (!self.job.spec.no_bodies).then_some(place);
+        Ok(Some(Settled { saved_bytes, ..settled }))
+    }
+
+    /// Also gives a new reply's WARC record, if that is to be stored.
+    async fn read(
+        &self,
+        mut reply: Reply,
+        record: Record,
+        is_new: bool,
+    ) -> Result<Result<(Settled, Option<Spool>), Failure>, Fault> {
+        let (source, settings, status) =
+            (self.source(), self.worker.services.settings.clone(), Some(reply.status.as_u16()));
+        let read = self.off_the_runtime(move || {
+            let (spec, task) = (&source.job.spec, &source.page);
+            let personal_data = if is_new { source.job.personal_data } else { Policy::Keep };
+            let redirect = reply.redirect();
+            let redacted = personal_data != Policy::Keep && reply.redact_headers();
+            let location = reply.redirect().as_ref().map(Target::shown);
+            let record = Record { status, content_type: reply.content_type(), location, redacted, ..record };
+            let wanted = page::Wanted {
+                links: spec.follows_links_at(task.depth),
+                listing: matches!(task.role(), Role::Seed | Role::Sitemap),
+                body: is_new && !spec.no_bodies,
+                max_body: settings.fetch.max_body,
+                personal_data,
+                agent: &settings.agent,
+            };
+            let mut page = page::read(reply, wanted)?;
+            let links = (!source.is_paged()).then(|| source.links(std::mem::take(&mut page.found)));
+            Ok((record, redirect, page, links))
+        });
+        let (mut record, redirect, page, links) = match read.await.and_then(|read| read) {
+            Ok(read) => read,
+            Err(failure) => return Ok(Err(Failure { status, ..failure })),
+        };
+        let Page { withheld, noarchive, redacted, size, digest, title, found, offers, member } = page;
+        let mut links = match links {
+            Some(links) => links,
+            None => self.source().paged_links(&self.worker.services.frontier, found).await?,
+        };
+        let unstored = (noarchive && !self.job.spec.no_bodies)
+            .then(|| "its body was not stored: it says noarchive".into());
+        let notes: Vec<String> = unstored.into_iter().chain(links.note.take()).collect();
+        record = match withheld {
+            Some(Fate { reason, detail }) => record.ended_by(reason, detail),
+            None => {
+                let (detail, redacted) =
+                    ((!notes.is_empty()).then(|| notes.join("; ")), redacted || record.redacted);
+                Record { size: Some(size), digest: Some(digest), title, detail, redacted, ..record }
+            }
+        };
+        if let Some(target) = redirect {
+            (record, links) = self.follow(target, record);
+        }
+        let offers = self.job.offers(&self.charge.domain, offers);
+        Ok(Ok((Settled { links, offers, ..Settled::of(record) }, member)))
+    }
+
+    fn follow(&self, target: Target, record: Record) -> (Record, Links) {
+        let why = match target.crawlable() {
+            Ok(_) if self.task.hops >= MOST_HOPS => {
+                let detail = format!("more than {MOST_HOPS} redirects in a row");
+                return (record.ended_by(Reason::TooManyRedirects, detail), Links::default());
+            }
+            Ok(target) if self.job.personal_data.forbids(&target) => "its target has personal data in it",
+            Ok(target) => return (record, self.source().redirect(target)),
+            Err(why) => why,
+        };
+        (Record { detail: Some(format!("the redirect was not followed: {why}")), ..record }, Links::default())
+    }
+
+    /// A long parse on the runtime's threads would make other visits' permits late.
+    async fn off_the_runtime<T: Send + 'static>(
+        &self,
+        work: impl FnOnce() -> T + Send + 'static,
+    ) -> Result<T, Failure> {
+        let _reader = self.worker.readers.acquire().await;
+        tokio::task::spawn_blocking(work)
+            .await
+            .map_err(|_| Failure::last(Reason::BadReply, "the body could not be read"))
+    }
+}

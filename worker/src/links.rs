@@ -1,0 +1,99 @@
+//! Which of the URLs that a reply names its job is offered, and in what role.
+
+use std::sync::Arc;
+
+use mosey_shared::Time;
+use mosey_shared::frontier::steps::Candidate;
+use mosey_shared::task::{Role, Task};
+use url::Url;
+
+use crate::found::Found;
+use crate::jobs::{Admitted, JobRules};
+
+/// The protocol allows no index inside an index, but sites have them.
+const DEEPEST_INDEX: u32 = 5;
+
+/// What a page adds to its job.
+#[derive(Default)]
+pub(crate) struct Links {
+    pub anchors: Vec<String>,
+    /// A plain link comes with its key in `Admitted`.
+    pub new: Vec<(Option<u128>, Candidate)>,
+    pub note: Option<String>,
+}
+
+/// A page, as the source of links.
+#[derive(Clone)]
+pub(crate) struct Source {
+    pub job: Arc<JobRules>,
+    pub page: Task,
+    pub admitted: Arc<Admitted>,
+    pub epoch: Time,
+    pub now: Time,
+}
+
+impl Source {
+    pub(crate) fn links(&self, Found { urls, listed, sitemaps, mut note, .. }: Found) -> Links {
+        let Self { job, page, .. } = self;
+        let links = urls.into_iter().filter_map(|url| {
+            let key = self.admitted.key_if_new(&job.id, self.epoch, &url)?;
+            Some((Some(key), self.candidate(&page.link(url))?))
+        });
+        let listed = listed.into_iter().map(|(url, changed)| {
+            let mut task = page.beside(url, Role::Listed);
+            task.changed = changed.map_or(Time(0), |changed| changed.outdates(self.now));
+            task
+        });
+        let is_too_deep = page.streak >= DEEPEST_INDEX && !sitemaps.is_empty();
+        if is_too_deep {
+            note = Some(format!("its sitemaps were not read: it lies inside {DEEPEST_INDEX} other indexes"));
+        }
+        let sitemaps = sitemaps.into_iter().filter(|_| !is_too_deep).map(|url| self.sitemap(url));
+        let others = sitemaps.chain(listed).filter_map(|task| Some((None, self.candidate(&task)?)));
+        Links { anchors: Vec::new(), new: links.chain(others).collect(), note }
+    }
+
+    /// For `--sitemaps`: those that a seed's robots.txt names.
+    pub(crate) fn sitemaps(&self, named: &[Url]) -> Vec<(Option<u128>, Candidate)> {
+        let wanted = named.iter().filter(|_| self.job.spec.sitemaps && self.page.role() == Role::Seed);
+        let candidate = |url: &Url| {
+            let url = mosey_shared::crawlable(url.clone()).ok()?;
+            let key = self.admitted.key_if_new(&self.job.id, self.epoch, &url)?;
+            Some((Some(key), self.candidate(&self.sitemap(url))?))
+        };
+        wanted.filter_map(candidate).collect()
+    }
+
+    /// An incremental job asks for every sitemap: an index's dates are too often stale.
+    fn sitemap(&self, url: Url) -> Task {
+        let mut task = self.page.beside(url, Role::Sitemap);
+        task.streak = self.page.streak + 1;
+        task.changed = if self.job.spec.incremental.is_some() { Time::NEVER } else { Time(0) };
+        task
+    }
+
+    /// Where a seed redirects to is a seed too, as far as the scope goes.
+    pub(crate) fn redirect(&self, target: Url) -> Links {
+        let spec = &self.job.spec;
+        let anchors =
+            spec.scope.anchor(&target).filter(|_| spec.has_scope() && self.page.role() == Role::Seed);
+        let new = self.candidate(&self.page.redirect(target)).map(|candidate| (None, candidate));
+        Links { anchors: anchors.into_iter().collect(), new: new.into_iter().collect(), note: None }
+    }
+
+    /// `None` if the job's patterns or its policy rule the URL out.
+    pub(crate) fn candidate(&self, task: &Task) -> Option<Candidate> {
+        let (JobRules { spec, filter, personal_data, .. }, url) = (&*self.job, &task.url);
+        let (passes, needs_scope) = match task.role() {
+            Role::Seed => (true, false),
+            Role::Link => (filter.passes(url), true),
+            // `--include` names the pages that are wanted, not the way to them.
+            Role::Sitemap => (!filter.excludes(url), false),
+            Role::Next => (!filter.excludes(url), true),
+            // Whoever gives a sitemap or a feed wants what it lists, wherever that is.
+            Role::Listed => (filter.passes(url), spec.sitemaps),
+        };
+        let needs = || if needs_scope { spec.scope.anchors_covering(url) } else { Vec::new() };
+        (passes && !personal_data.forbids(url)).then(|| Candidate::new(task, needs()))
+    }
+}

@@ -1,0 +1,144 @@
+//! A site's final answer, just received or read back from the store.
+
+use std::io::{self, BufRead, BufReader, Seek};
+use std::net::IpAddr;
+
+use encoding_rs::Encoding;
+use mosey_shared::store::{Spool, spool};
+use mosey_shared::{Time, coding, crawlable, personal, warc};
+use reqwest::header::{self, HeaderMap, HeaderName, HeaderValue};
+use reqwest::{StatusCode, Version};
+use url::Url;
+
+pub(crate) struct Reply {
+    pub url: Url,
+    pub asked_at: Time,
+    pub address: Option<IpAddr>,
+    pub version: Version,
+    pub status: StatusCode,
+    pub headers: HeaderMap,
+    /// As it was sent, without any chunking.
+    pub body: Spool,
+    pub length: u64,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Content {
+    /// Also when it does not say.
+    Html,
+    Text,
+    Other,
+}
+
+/// Where a redirect points, or the text that is no URL.
+pub(crate) struct Target(Result<Url, String>);
+
+impl Target {
+    pub(crate) fn crawlable(self) -> Result<Url, &'static str> {
+        crawlable(self.0.or(Err("its Location is not a URL"))?)
+    }
+
+    /// Without any login.
+    pub(crate) fn shown(&self) -> String {
+        let mut url = match &self.0 {
+            Ok(url) => url.clone(),
+            Err(text) => return text.clone(),
+        };
+        url.set_fragment(None);
+        let _ = (url.set_username(""), url.set_password(None));
+        url.into()
+    }
+}
+
+impl Reply {
+    pub(crate) fn of_member(member: &[u8], url: Url, asked_at: Time) -> io::Result<Self> {
+        let (head, mut stored) = warc::response(member)?;
+        let status =
+            head.first_line.split(' ').nth(1).unwrap_or_default().parse().map_err(io::Error::other)?;
+        let field = |(name, value): (String, Vec<u8>)| {
+            Some((name.parse::<HeaderName>().ok()?, HeaderValue::from_bytes(&value).ok()?))
+        };
+        let (headers, mut body) = (head.fields.into_iter().filter_map(field).collect(), spool());
+        let length = io::copy(&mut stored, &mut body)?;
+        // Reading on to the member's end checks its CRC.
+        io::copy(&mut stored.into_inner(), &mut io::sink())?;
+        Ok(Self { url, asked_at, address: None, version: Version::HTTP_11, status, headers, body, length })
+    }
+
+    /// From its start, with its Content-Encoding removed.
+    pub(crate) fn decoded(&mut self) -> io::Result<Box<dyn BufRead + '_>> {
+        self.body.rewind()?;
+        coding::decode(&self.content_encoding(), BufReader::with_capacity(32 << 10, &mut self.body))
+    }
+
+    pub(crate) fn content(&self) -> Content {
+        let Some(text) = self.content_type() else { return Content::Html };
+        match text.split([';', ',']).next().unwrap_or_default().trim().to_ascii_lowercase().as_str() {
+            "text/html" | "application/xhtml+xml" => Content::Html,
+            kind if kind.starts_with("text/")
+                || ["json", "xml", "script"].iter().any(|end| kind.ends_with(end)) =>
+            {
+                Content::Text
+            }
+            _ => Content::Other,
+        }
+    }
+
+    pub(crate) fn charset(&self) -> Option<&'static Encoding> {
+        let media_type: mime::Mime = self.content_type()?.parse().ok()?;
+        Encoding::for_label(media_type.get_param(mime::CHARSET)?.as_str().as_bytes())
+    }
+
+    /// Returns whether any had personal data. An ETag must go back to the site as it came.
+    pub(crate) fn redact_headers(&mut self) -> bool {
+        let mut changed = false;
+        for (_, value) in self.headers.iter_mut().filter(|(name, _)| *name != header::ETAG) {
+            if let Some(clean) = personal::redact(&String::from_utf8_lossy(value.as_bytes()), &self.url) {
+                *value = HeaderValue::from_bytes(clean.as_bytes())
+                    .unwrap_or(HeaderValue::from_static(personal::MARKER));
+                changed = true;
+            }
+        }
+        changed
+    }
+
+    pub(crate) fn redirect(&self) -> Option<Target> {
+        let location = self
+            .headers
+            .get(header::LOCATION)
+            .filter(|_| matches!(self.status.as_u16(), 301..=303 | 307 | 308))?;
+        // Bytes above ASCII are sent on as they came, whatever their encoding.
+        let location =
+            percent_encoding::percent_encode(location.as_bytes(), percent_encoding::CONTROLS).to_string();
+        Some(Target(self.url.join(&location).or(Err(location))))
+    }
+
+    pub(crate) fn content_type(&self) -> Option<String> {
+        Some(
+            String::from_utf8_lossy(self.headers.get(header::CONTENT_TYPE)?.as_bytes())
+                .chars()
+                .take(200)
+                .collect(),
+        )
+    }
+
+    fn content_encoding(&self) -> String {
+        let values =
+            self.headers.get_all(header::CONTENT_ENCODING).iter().filter_map(|value| value.to_str().ok());
+        values.collect::<Vec<_>>().join(",")
+    }
+
+    /// In HTTP/1.1's syntax whatever the protocol was, since WARC readers know no other.
+    pub(crate) fn head(&self) -> Vec<u8> {
+        const WAS_CHUNKED: HeaderName = HeaderName::from_static("x-original-transfer-encoding");
+        let reason = self.status.canonical_reason().unwrap_or("Unknown");
+        let mut head = format!("HTTP/1.1 {} {reason}\r\n", self.status.as_u16()).into_bytes();
+        let renamed = WAS_CHUNKED;
+        for (name, value) in &self.headers {
+            let name = if name == header::TRANSFER_ENCODING { &renamed } else { name };
+            head.extend([name.as_str().as_bytes(), b": ", value.as_bytes(), b"\r\n"].into_iter().flatten());
+        }
+        head.extend(b"\r\n");
+        head
+    }
+}

@@ -1,0 +1,146 @@
+//! How much less a struggling origin gets. The rate is cut on errors or slow replies, climbs back
+//! quickly, and creeps where the origin last failed, since each overshoot costs it a few errors.
+
+use std::time::Duration;
+
+use mosey_shared::Time;
+use mosey_shared::frontier::limits::{MEMORY, WINDOW_ERRORS};
+use mosey_shared::frontier::steps::{Ease, Sample, Strain, Window};
+use mosey_shared::task::Task;
+use serde::{Deserialize, Serialize};
+
+use crate::failure::{Failure, Kind};
+
+/// The share of errors that any site has.
+const BACKGROUND: f64 = 0.004;
+/// Errors beyond that share which call for a cut.
+const DEBT: f64 = 2.5;
+/// This share of a window is a run of errors.
+const RUN: f64 = 0.25;
+/// In seconds. Replies are slow above this, if they are also `SLOWER` times their usual.
+const SLOW: f64 = 1.0;
+const SLOWER: f64 = 3.0;
+/// While replies stay slow, what counts as usual doubles in this many seconds.
+const HABITUATION: f64 = 300.0;
+/// Growth for each window, and near the ceiling for each answer.
+const CLIMB: f64 = 1.2;
+const CREEP: f64 = 1.0004;
+/// After this many answers with no cut, an origin that has its whole budget back starts afresh.
+const CALM: u32 = 2000;
+const LOWEST_RATE: f64 = 0.2;
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+struct Memory {
+    /// The mean reply, in seconds.
+    usual: Option<f64>,
+    debt: f64,
+    /// Pages that failed and then answered, beyond the background.
+    recovered: f64,
+    /// The rate at which it last failed after coping with less.
+    ceiling: Option<f64>,
+    floor: f64,
+    has_grown: bool,
+    /// Since the last cut.
+    answers: u32,
+    errors: u32,
+    /// Cuts in a row at ever lower rates: each one's rate, and the share of errors before it.
+    cuts: Vec<(f64, f64)>,
+    /// A share of errors that less load did not lower, and until when it is put up with.
+    tolerated: Option<(f64, Time)>,
+}
+
+/// `task` has not yet counted the failure. A page that has failed before says nothing by failing again.
+pub(crate) fn sample(task: &Task, failure: Option<&Failure>, took: Duration) -> Option<Sample> {
+    match failure.map(|failure| failure.kind) {
+        None => Some(Sample { error: false, recovered: task.transients > 0, took }),
+        Some(Kind::Transient) if task.transients == 0 => Some(Sample { error: true, recovered: false, took }),
+        Some(_) => None,
+    }
+}
+
+/// Also whether the rate is cut.
+pub(crate) fn judge(Strain { window, budget, ease }: &Strain, now: Time) -> (Ease, bool) {
+    let mut memory: Memory =
+        ease.as_ref().and_then(|ease| serde_json::from_str(&ease.memory).ok()).unwrap_or_default();
+    let eased = ease.as_ref().and_then(|ease| ease.rate).filter(|rate| rate < budget);
+    let sent = (f64::from(window.answers) / window.span.as_secs_f64()).min(eased.unwrap_or(*budget));
+    let (is_slow, is_failing) = (memory.is_slow(window), memory.is_failing(window, eased.is_some(), now));
+    let cut = is_slow || (is_failing && !memory.gives_up(sent, now));
+    let rate = match eased {
+        _ if cut => Some(memory.cut(window, sent, eased.is_some()).min(*budget)),
+        Some(rate) if memory.debt < DEBT / 2.0 || memory.tolerated.is_some() => {
+            Some(memory.grow(window, rate)).filter(|rate| rate < budget)
+        }
+        held => held,
+    };
+    (Ease { rate, memory: serde_json::to_string(&memory).expect("plain data") }, cut)
+}
+
+impl Memory {
+    fn is_slow(&mut self, window: &Window) -> bool {
+        let mean = window.took.as_secs_f64() / f64::from(window.answers);
+        let usual = self.usual.unwrap_or(mean);
+        let habit = usual * (window.span.as_secs_f64() / HABITUATION).exp2();
+        // Errors come faster than pages do, or are timeouts.
+        if window.errors == 0 {
+            self.usual = Some(if mean < usual { 0.9 * usual + 0.1 * mean } else { mean.min(habit) });
+        }
+        mean > SLOW && mean > SLOWER * usual
+    }
+
+    /// A few broken pages are no strain, so a trickle of errors counts only if pages then recover.
+    fn is_failing(&mut self, window: &Window, is_eased: bool, now: Time) -> bool {
+        let (answers, errors) = (f64::from(window.answers), f64::from(window.errors));
+        self.tolerated.take_if(|(_, until)| *until <= now);
+        let tolerated = self.tolerated.map_or(0.0, |(share, _)| share);
+        let limit = DEBT + 60.0 * tolerated;
+        self.debt =
+            (self.debt + errors - (BACKGROUND + 2.0 * tolerated).min(RUN) * answers).clamp(0.0, limit);
+        self.recovered =
+            (self.recovered + f64::from(window.recovered) - BACKGROUND * answers).clamp(0.0, 2.0 * DEBT);
+        (self.answers, self.errors) =
+            (self.answers.saturating_add(window.answers), self.errors.saturating_add(window.errors));
+        let is_run = window.errors >= WINDOW_ERRORS && errors >= RUN * answers;
+        window.errors > 0 && self.debt >= limit && (is_run || is_eased || self.recovered >= DEBT)
+    }
+
+    /// Whether cutting has proved useless against a modest share of errors.
+    fn gives_up(&mut self, sent: f64, now: Time) -> bool {
+        let share = f64::from(self.errors) / f64::from(self.answers);
+        if share >= RUN || self.cuts.last().is_some_and(|(rate, _)| sent > 0.9 * rate) {
+            self.cuts.clear();
+        }
+        self.cuts.push((sent, share));
+        let [(_, first), _, _] = self.cuts[..] else { return false };
+        if share < 0.5 * first {
+            self.cuts.remove(0);
+            return false;
+        }
+        let mean = self.cuts.drain(..).map(|(_, share)| share).sum::<f64>() / 3.0;
+        (self.tolerated, self.ceiling, self.debt) = (Some((mean, now + MEMORY)), None, 0.0);
+        true
+    }
+
+    fn cut(&mut self, window: &Window, sent: f64, was_eased: bool) -> f64 {
+        if !was_eased {
+            self.floor = (sent / 32.0).max(LOWEST_RATE);
+        }
+        self.ceiling = (self.has_grown && (was_eased || self.answers < CALM)).then_some(sent);
+        (self.has_grown, self.debt, self.answers, self.errors) = (false, 0.0, 0, 0);
+        let served = 1.0 - f64::from(window.errors) / f64::from(window.answers);
+        (sent * (0.9 * served).clamp(0.25, 0.72)).max(self.floor)
+    }
+
+    fn grow(&mut self, window: &Window, rate: f64) -> f64 {
+        self.has_grown = true;
+        match self.ceiling {
+            Some(ceiling) if rate < 0.7 * ceiling => (rate * CLIMB).min(0.7 * ceiling),
+            Some(ceiling) if rate < 1.1 * ceiling => rate * CREEP.powf(window.answers.into()).min(1.05),
+            _ => rate * CLIMB,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests;
