@@ -49,8 +49,9 @@ fn a_higher_priority_goes_first() {
     let in_force = now() + 2.0;
     assert_all_fetched(&fleet.finish(&job), &urgent);
 
-    // Workers race for the last tokens, so the first of the other job's may slip in at the very end.
-    let pages = between(&origin.pages(), in_force, origin.at("/urgent/55")[0].start);
+    // A second's worth is out with the workers, in no strict order, when the other job has its turn again.
+    let arrivals = origin.hits_where(|hit| hit.path.starts_with("/urgent/"));
+    let pages = between(&origin.pages(), in_force, arrivals[48].start);
     assert!(pages.iter().all(|hit| hit.path.starts_with("/urgent/")), "{pages:#?}");
     assert!(overtakers(&origin, "/urgent/", in_force - 2.0) < 40);
     origin.await_more(5);

@@ -78,7 +78,10 @@ fn enqueue_follows_no_links_unless_it_is_given_a_depth() {
     let seed = origin.urls(A, 1);
 
     assert_all_fetched(&fleet.finish(&fleet.enqueue(&seed, &[])), &seed);
-    assert_all_fetched(&fleet.finish(&fleet.enqueue(&seed, &["--depth", "1"])), &origin.urls(A, 3));
+    assert_all_fetched(
+        &fleet.finish(&fleet.enqueue(&seed, &["--depth", "1", "--max-age", "0s"])),
+        &origin.urls(A, 3),
+    );
 }
 
 #[test]

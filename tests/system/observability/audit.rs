@@ -93,7 +93,9 @@ fn a_request_whose_worker_died_is_in_the_audit() {
 #[test]
 fn an_embedded_audit_spans_crawls_and_leaves_out_what_never_connected() {
     let mut origin = Origin::plain(&[A]);
-    let lab = Lab::quick(json!({ "retry": { "transient": { "base": "20ms", "attempts": 2 } } }));
+    let lab = Lab::quick(
+        json!({ "cache": { "ttl": "0s" }, "retry": { "transient": { "base": "20ms", "attempts": 2 } } }),
+    );
     lab.crawl(&origin.urls(A, 4), &[]);
     lab.crawl(&origin.urls(A, 3), &[]);
     origin.go_down();

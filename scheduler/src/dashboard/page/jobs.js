@@ -39,9 +39,11 @@ function timing(job, now) {
  * @param {Time} now
  */
 function update(row, job, now) {
-  const { accepted, settled, fetched, skipped, failed } = job.counts;
+  const { accepted, settled, fetched, unchanged, cached, skipped, failed } = job.counts;
   const facts = [
     `${whole(fetched)} fetched`,
+    unchanged > 0 && `${whole(unchanged)} unchanged`,
+    cached > 0 && `${whole(cached)} cached`,
     skipped > 0 && `${whole(skipped)} skipped`,
     failed > 0 && `${whole(failed)} failed`,
     bytes(job.counts.bytes),

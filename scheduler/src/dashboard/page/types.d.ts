@@ -43,7 +43,10 @@ interface Job {
   priority: number;
   created: Time;
   ended: Time | null;
-  counts: Record<"accepted" | "settled" | "fetched" | "skipped" | "failed" | "bytes", number>;
+  counts: Record<
+    "accepted" | "settled" | "fetched" | "unchanged" | "cached" | "skipped" | "failed" | "bytes",
+    number
+  >;
   time_left: string | null;
   notes: string[];
 }
