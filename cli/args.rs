@@ -10,6 +10,8 @@ use mosey_shared::scope::Scope;
 use mosey_shared::settings::{check_contact, is_word, parse_duration};
 use mosey_shared::{Domain, JobId};
 
+use crate::export::Export;
+
 /// A web crawler that a site sees as one polite client, however many workers it has.
 ///
 /// With no servers in the settings, one process does everything. Try:
@@ -53,15 +55,7 @@ pub(crate) enum Command {
         json: bool,
     },
     /// Print one record for each URL of a job, in the order they settled
-    Export {
-        /// [default: the newest]
-        job: Option<JobId>,
-        #[arg(long, value_enum, default_value_t)]
-        format: Format,
-        /// Write to a file instead of stdout
-        #[arg(short, long, value_name = "PATH")]
-        output: Option<PathBuf>,
-    },
+    Export(Box<Export>),
     /// Print the stored body of a URL, with its Content-Encoding removed
     Cat { job: JobId, url: String },
     /// Stop fetching a job's URLs until it is resumed
@@ -78,6 +72,30 @@ pub(crate) enum Command {
     Cancel {
         /// [default: the newest, unless in a fleet]
         job: Option<JobId>,
+    },
+    /// List the jobs, newest first
+    Jobs {
+        /// Print a JSON array
+        #[arg(long)]
+        json: bool,
+    },
+    /// Fetch a job's failed URLs again, in the same job; without a fleet, run it to its end
+    Retry {
+        job: JobId,
+        /// A credential that the job had, since those are not kept; may be repeated
+        #[arg(long = "header", short = 'H', value_name = "'NAME: VALUE'")]
+        headers: Vec<String>,
+    },
+    /// Remove a job that has ended, and its records
+    Delete { job: JobId },
+    /// Remove the stored bodies that no record points to
+    Gc {
+        /// First delete the jobs that ended this long ago, such as 30d
+        #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
+        older_than: Option<Duration>,
+        /// Only say what would go
+        #[arg(long)]
+        dry_run: bool,
     },
     /// See and change what domains are sent, for all jobs and at once
     #[command(subcommand)]
@@ -106,6 +124,8 @@ pub(crate) enum Command {
     Scheduler,
     /// Run one of a fleet's workers, which fetch them
     Worker,
+    /// Print a shell's completions for mosey
+    Completions { shell: clap_complete::Shell },
 }
 
 #[derive(Args)]
@@ -113,15 +133,34 @@ pub(crate) struct NewJob {
     /// The seeds: pages, or sitemaps and feeds, whose entries are then seeds too
     #[arg(value_name = "URL", required_unless_present = "from")]
     pub urls: Vec<String>,
-    /// Read seeds from a text file, one on each line; - is stdin
+    /// Read seeds from text, CSV, TSV or JSON Lines, gzipped or not; - is stdin
     #[arg(long, value_name = "FILE")]
     pub from: Option<PathBuf>,
+    /// The column or field of that file with the URLs, by name or number [default: the one that has them]
+    #[arg(long, value_name = "NAME", requires = "from")]
+    pub column: Option<String>,
     /// How many links away from a seed to go [default: all for crawl, 0 for enqueue]
     #[arg(long, value_name = "N|all", value_parser = depth)]
     pub depth: Option<Depth>,
-    /// Accept at most this many URLs, not counting the targets of redirects
+    /// Accept at most this many URLs, not counting assets and the targets of redirects
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..1 << 53))]
     pub max_pages: Option<u64>,
+    /// The same for each domain
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..1 << 53))]
+    pub max_pages_per_domain: Option<u64>,
+    /// After this long, skip the URLs that still wait
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
+    pub max_time: Option<Duration>,
+    /// Also fetch each page's images, styles, scripts and fonts, from any domain
+    #[arg(long)]
+    pub assets: bool,
+    /// Remove a query parameter from seeds and links, such as 'utm_*'; may be repeated
+    #[arg(long = "drop-param", value_name = "NAME", value_delimiter = ',')]
+    pub drop_params: Vec<String>,
+    /// Send a header; a credential goes only to the seeds' own hosts; may be repeated
+    #[arg(long = "header", short = 'H', value_name = "'NAME: VALUE'")]
+    // Text, because clap would quote a bad value.
+    pub headers: Vec<String>,
     /// Which links belong to the job
     #[arg(long, value_enum, default_value = "host")]
     pub scope: ScopeName,
@@ -202,13 +241,6 @@ impl From<ScopeName> for Scope {
             ScopeName::Any => Self::Any,
         }
     }
-}
-
-#[derive(Clone, Copy, Default, ValueEnum)]
-pub(crate) enum Format {
-    /// JSON Lines
-    #[default]
-    Jsonl,
 }
 
 #[derive(Subcommand)]

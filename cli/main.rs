@@ -8,6 +8,7 @@ mod embedded;
 mod exit;
 mod export;
 mod fleet;
+mod housekeeping;
 mod list;
 mod signals;
 mod start;
@@ -19,7 +20,7 @@ mod why;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 use mosey_scheduler::words;
 use mosey_shared::frontier::steps::JobOrder;
 use mosey_shared::settings::{self, Loaded, Settings, StoreAddress};
@@ -44,6 +45,12 @@ fn main() -> ExitCode {
 }
 
 async fn run(cli: Cli) -> Result<Exit> {
+    if let Command::Completions { shell } = cli.command {
+        let mut script = Vec::new();
+        clap_complete::generate(shell, &mut Cli::command(), "mosey", &mut script);
+        terminal::print(String::from_utf8_lossy(&script))?;
+        return Ok(Exit::Done);
+    }
     let variables = std::env::vars_os()
         .map(|(name, value)| (name.to_string_lossy().into(), value.to_string_lossy().into()));
     let Loaded { mut settings, warnings } =
@@ -58,7 +65,9 @@ async fn run(cli: Cli) -> Result<Exit> {
             "`store` must be a folder unless `redis` and `amqp` are set: embedded mode keeps its database there",
         ));
     }
-    if !settings.is_fleet() && matches!(cli.command, Command::Crawl(_) | Command::Resume { .. }) {
+    if !settings.is_fleet()
+        && matches!(cli.command, Command::Crawl(_) | Command::Resume { .. } | Command::Retry { .. })
+    {
         telemetry::start("mosey").map_err(usage)?;
     }
     match cli.command {
@@ -72,9 +81,16 @@ async fn run(cli: Cli) -> Result<Exit> {
         Command::Cancel { job } => control::order(&existing(settings).await?, job, JobOrder::Cancel).await,
         Command::Status { job: Some(job), json } => status::job(&existing(settings).await?, &job, json).await,
         Command::Status { job: None, json } => status::fleet(&existing(settings).await?, json).await,
-        Command::Export { job, output, format: _ } => {
-            export::export(&existing(settings).await?, job, output).await
+        Command::Export(args) => export::export(&existing(settings).await?, *args).await,
+        Command::Jobs { json } => housekeeping::jobs(&existing(settings).await?, json).await,
+        Command::Retry { job, headers } => {
+            housekeeping::retry(&existing(settings).await?, job, &headers).await
         }
+        Command::Delete { job } => housekeeping::delete(&existing(settings).await?, job).await,
+        Command::Gc { older_than, dry_run } => {
+            housekeeping::gc(&existing(settings).await?, older_than, dry_run).await
+        }
+        Command::Completions { .. } => unreachable!("they need no settings"),
         Command::Cat { job, url } => export::cat(&existing(settings).await?, job, &url).await,
         Command::Why { url, job, json } => why::run(&existing(settings).await?, &url, job, json).await,
         Command::Audit { domain, since, json } => {

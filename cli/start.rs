@@ -1,26 +1,25 @@
 //! `crawl` and `enqueue`: options and seeds become a job.
 
-use std::io::Read;
-use std::net::IpAddr;
+use std::io::{ErrorKind, Read};
 use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow};
 use mosey_scheduler::incremental::Series;
 use mosey_scheduler::intake::{IntakeError, KEEP_ALIVE, OpenJob, Seed};
+use mosey_scheduler::seeds::{BadSeed, SeedRules};
 use mosey_shared::budget::Limits;
 use mosey_shared::frontier::steps::{Control, JobOrder};
+use mosey_shared::headers::Header;
 use mosey_shared::job::{Incremental, JobSpec, StoppedBy};
-use mosey_shared::personal::Policy;
-use mosey_shared::scope::LinkFilter;
 use mosey_shared::settings::Settings;
 use mosey_shared::{JobId, Services};
 use tokio::sync::mpsc;
-use url::{Host, Url};
 
 use crate::args::{Depth, NewJob, checked};
 use crate::embedded::{self, CrawlLock};
 use crate::exit::{Exit, usage};
+use crate::list::{Hints, Row};
 use crate::terminal::{print, progress, say};
 use crate::{list, watch, words};
 
@@ -74,33 +73,29 @@ fn prepare(settings: &Settings, args: NewJob, default_depth: Depth) -> Result<(A
         sitemaps: args.sitemaps,
         incremental: args.incremental.map(|name| Incremental { name, next: args.next, thorough: false }),
         personal_data: settings.personal_data,
+        assets: args.assets,
+        drop_params: args.drop_params,
+        headers: headers(&args.headers)?,
+        max_pages_per_domain: args.max_pages_per_domain,
+        max_time: args.max_time,
+        round: 0,
     });
-    LinkFilter::new(&spec).map_err(|error| usage(format!("in --include, --exclude or --next: {error}")))?;
-    let (seed_spec, hosts) = (spec.clone(), settings.network.hosts.clone());
-    let seed = move |url: Url| {
-        if seed_spec.contact.is_none() && !is_on_loopback(&url, |name| hosts.get(name).copied()) {
-            return Err(usage(format!(
-                "{} must be able to tell who is crawling it: add --contact you@example.com, or set `contact`",
-                url.host_str().unwrap_or_default()
-            )));
-        }
-        Ok(Seed::new(url, &seed_spec))
-    };
-    let policy = spec.personal_data;
-    let parse = |text: &String| {
+    let rules = SeedRules::new(&spec, settings)
+        .map_err(|error| usage(format!("in --include, --exclude or --next: {error}")))?;
+    let seed = |text: &String| {
         let url = list::parse_url(text.trim())
             .map_err(|why| usage(format!("cannot crawl {}: {why}", list::shown(text))))?;
-        impersonal(url, policy).map_err(|why| usage(format!("cannot crawl a seed: {why}")))
+        rules.seed(url, None).map_err(|why| usage(format!("cannot crawl a seed: {why}")))
     };
-    let given: Vec<Seed> = args.urls.iter().map(|text| seed(parse(text)?)).collect::<Result<_>>()?;
+    let given: Vec<Seed> = args.urls.iter().map(seed).collect::<Result<_>>()?;
     let file = args.from.as_deref().map(open_list).transpose()?;
-
     let (sender, seeds) = mpsc::channel(SEEDS_IN_HAND);
     std::thread::spawn(move || {
         let send = |seed| sender.blocking_send(seed).is_ok();
         if given.into_iter().map(Ok).all(send)
             && let Some((name, file)) = file
-            && let Err(error) = read_list(&name, file, policy, |url| send(seed(url)))
+            && let Err(error) =
+                read_list(file, Hints { file_name: &name, column: args.column.as_deref() }, &rules, send)
         {
             send(Err(error));
         }
@@ -108,22 +103,8 @@ fn prepare(settings: &Settings, args: NewJob, default_depth: Depth) -> Result<(A
     Ok((spec, seeds))
 }
 
-/// A URL is kept in its record and its trace.
-fn impersonal(url: Url, policy: Policy) -> Result<Url, String> {
-    let refusal =
-        || "the URL itself has personal data in it, which `personal_data` keeps out of records".into();
-    (!policy.forbids(&url)).then_some(url).ok_or_else(refusal)
-}
-
-fn is_on_loopback(url: &Url, fixed: impl Fn(&str) -> Option<IpAddr>) -> bool {
-    match url.host() {
-        Some(Host::Ipv4(address)) => address.is_loopback(),
-        Some(Host::Ipv6(address)) => address.to_canonical().is_loopback(),
-        Some(Host::Domain(name)) => {
-            fixed(name).map_or(name == "localhost" || name.ends_with(".localhost"), |ip| ip.is_loopback())
-        }
-        None => false,
-    }
+pub(crate) fn headers(given: &[String]) -> Result<Vec<Header>> {
+    given.iter().map(|text| Header::parse(text).map_err(|why| usage(format!("--header: {why}")))).collect()
 }
 
 fn open_list(path: &Path) -> Result<(String, Box<dyn Read + Send>)> {
@@ -135,21 +116,42 @@ fn open_list(path: &Path) -> Result<(String, Box<dyn Read + Send>)> {
     Ok((path.display().to_string(), Box::new(file)))
 }
 
-fn read_list(name: &str, file: impl Read, policy: Policy, mut take: impl FnMut(Url) -> bool) -> Result<()> {
-    let mut bad = 0;
-    let read = list::read(file, |number, url| {
-        url.and_then(|url| impersonal(url, policy)).map(&mut take).unwrap_or_else(|why| {
-            bad += 1;
-            if bad <= BAD_LINES_SHOWN {
-                say(format!("{name}, line {number}, left out: {why}"));
-            }
-            true
-        })
+fn read_list(
+    file: impl Read,
+    hints: Hints<'_>,
+    rules: &SeedRules,
+    send: impl Fn(Result<Seed>) -> bool,
+) -> Result<()> {
+    let (name, mut bad, mut garbled) = (hints.file_name, 0, false);
+    let read = list::read(file, hints, |number, row| {
+        let is_garbled = |value: &serde_json::Value| {
+            value.as_str().is_some_and(|text| text.contains(char::REPLACEMENT_CHARACTER))
+        };
+        if !garbled && row.iter().flat_map(|row| &row.meta).any(|meta| meta.values().any(is_garbled)) {
+            garbled = true;
+            say(format!(
+                "{name}, line {number}: it is not UTF-8, so `meta` lacks some letters. Save the file as CSV UTF-8"
+            ));
+        }
+        let why = match row.map(|Row { url, meta }| rules.seed(url, meta)) {
+            Ok(Ok(seed)) => return send(Ok(seed)),
+            Ok(Err(why @ BadSeed::NoContact(_))) => return send(Err(usage(why))),
+            Ok(Err(why)) => why.to_string(),
+            Err(why) => why,
+        };
+        bad += 1;
+        if bad <= BAD_LINES_SHOWN {
+            say(format!("{name}, line {number}, left out: {why}"));
+        }
+        true
     });
     if bad > BAD_LINES_SHOWN {
         say(format!("{name}: {} left out in all", words::count(bad, "bad line")));
     }
-    read.with_context(|| format!("cannot read {name}"))
+    read.map_err(|error| match format!("cannot read {name}: {error}") {
+        message if error.kind() == ErrorKind::InvalidInput => usage(message),
+        message => anyhow!(message),
+    })
 }
 
 /// Prints the job's id.

@@ -16,7 +16,7 @@ use crate::{embedded, watch, words};
 const DOMAINS_SHOWN: usize = 10;
 
 #[derive(Serialize)]
-struct JobView<'a> {
+pub(crate) struct JobView<'a> {
     id: &'a JobId,
     state: JobState,
     priority: i32,
@@ -41,7 +41,7 @@ struct JobView<'a> {
 }
 
 impl<'a> JobView<'a> {
-    fn of(report: &'a JobReport) -> Self {
+    pub(crate) fn of(report: &'a JobReport) -> Self {
         let job = &report.job;
         Self {
             id: &job.id,

@@ -55,7 +55,7 @@ pub(crate) async fn run(services: &Services, url: &str, only_in: Option<JobId>, 
                 record: Some(record),
             }
         }
-        Whereabouts::Unsettled { report, task, place } => of_wait(services, &report, task, place).await?,
+        Whereabouts::Unsettled { report, task, place } => of_wait(services, &report, *task, place).await?,
     };
     if json {
         print(serde_json::to_string(&explanation)?)?;
@@ -97,7 +97,18 @@ async fn of_wait(services: &Services, report: &JobReport, task: Task, place: Pla
     let site =
         services.frontier.run(ReadOrigin { domain: domain.domain.clone(), origin: origin.clone() }).await?;
     let holds: Vec<Hold> = domain.holds().chain(site.down.clone()).filter(|hold| hold.ends > now).collect();
-    let (rate, pacing) = slowest_rate(&domain, report, &site);
+    let (mut rate, mut pacing) = slowest_rate(&domain, report, &site);
+    if let Some(pool) = domain.pool.clone() {
+        let shared =
+            crate::domain::in_force(services, services.frontier.run(ReadDomain { domain: pool }).await?);
+        if shared.budget.rate <= rate {
+            rate = shared.budget.rate;
+            pacing = format!(
+                "it draws on {}'s budget of {rate} requests a second, together with other domains",
+                shared.domain
+            );
+        }
+    }
     let mut starts = holds.iter().map(|hold| hold.ends).fold(now, Time::max);
 
     let (state, ahead, whereabouts) = match &place {

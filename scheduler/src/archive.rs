@@ -30,12 +30,12 @@ pub async fn archive(Services { frontier, store, .. }: &Services, id: &JobId) ->
             break job;
         }
         let upto = job.counts.archived + lines.len() as u64;
-        store.put_records(id, job.counts.archived, lines).await?;
+        store.put_records(id, job.round, job.counts.archived, lines).await?;
         frontier.run(MarkArchived { job: id.clone(), upto }).await?;
     };
     if job.state.has_ended() {
         // The options go with the first `Retire`, by when the summary is stored.
-        if let Some(spec) = frontier.spec(id).await? {
+        if let Some(spec) = frontier.spec(id).await?.filter(|_| !job.abandoned) {
             store.put_summary(spec, job).await?;
         }
         while frontier.run(Retire { job: id.clone() }).await? == Retired::InPart {}

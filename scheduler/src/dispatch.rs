@@ -120,6 +120,8 @@ async fn settle_unrequested(frontier: &Frontier, issued: Issued) -> Result<(), F
     let Some(Fate { reason, mut detail }) = issued.fate.clone() else { return Ok(()) };
     if reason == Reason::WorkerLost {
         detail = format!("{LOST_CLAIMS} workers were lost while they had this URL");
+    } else if reason == Reason::MaxTime {
+        detail = "the job reached --max-time first".into();
     }
     let task = issued.task.unpack()?;
     let span = Span::of_url(&subject(&issued, &task), None, || {

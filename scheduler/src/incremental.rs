@@ -5,10 +5,11 @@
 
 use std::collections::BTreeMap;
 
+use mosey_shared::frontier::steps::Admission;
 use mosey_shared::job::{Job, JobState};
 use mosey_shared::record::{Outcome, Reason, Record};
-use mosey_shared::task::{Role, Task, mark_of};
-use mosey_shared::{Fault, Services, Time};
+use mosey_shared::task::{PackedTask, Role, Task, mark_of};
+use mosey_shared::{Fault, JobId, Services, Time};
 
 use crate::intake::{IntakeError, OpenJob, Seed};
 use crate::results::{RecordReader, find_job_if_any};
@@ -23,7 +24,17 @@ pub struct Series<'a> {
 /// The URL may well answer another time.
 fn is_owed(record: &Record) -> bool {
     record.outcome == Outcome::Failed
-        || matches!(record.reason, Some(Reason::Blocked | Reason::PrivateAddress | Reason::NoContact))
+        || matches!(
+            record.reason,
+            Some(Reason::Robots | Reason::Blocked | Reason::PrivateAddress | Reason::NoContact)
+        )
+}
+
+/// A 404 is how many listings end.
+fn is_lost_listing(record: &Record) -> bool {
+    let is_refused = record.status.is_some_and(|status| status >= 400 && !matches!(status, 404 | 410));
+    matches!(record.role, Role::Seed | Role::Next)
+        && (is_owed(record) || is_refused || record.reason == Some(Reason::TooLarge))
 }
 
 impl<'a> Series<'a> {
@@ -38,15 +49,18 @@ impl<'a> Series<'a> {
         Ok(Self { services, name, whole })
     }
 
+    /// As it was when this job began.
+    pub(crate) fn before(mut self, job: &JobId) -> Self {
+        self.whole.retain(|earlier| earlier.id < *job);
+        self
+    }
+
     /// Whether the last run went without a page of a listing, whose items may since have moved to any other.
     pub async fn lost_a_listing(&self) -> Result<bool, Fault> {
-        let Some(last) = self.whole.last().filter(|job| !job.problems.is_empty()) else { return Ok(false) };
+        let Some(last) = self.whole.last() else { return Ok(false) };
         let mut reader = RecordReader::open(self.services, last.id.clone()).await?;
         while let records @ [_, ..] = &reader.next_records().await?[..] {
-            if records
-                .iter()
-                .any(|record| matches!(record.role, Role::Seed | Role::Next) && !record.outcome.has_reply())
-            {
+            if records.iter().any(is_lost_listing) {
                 return Ok(true);
             }
         }
@@ -56,6 +70,20 @@ impl<'a> Series<'a> {
     /// Tells the job what is known, and gives it the URLs that are still owed.
     pub async fn continue_in(&self, job: &mut OpenJob) -> Result<(), IntakeError> {
         self.services.store.join_series(self.name, job.id()).await?;
+        let owed = self.tell_known(job).await?;
+        job.add_last(
+            owed.into_values()
+                .map(|task| task.unpack().map(|task| Seed::again(&task)))
+                .collect::<Result<_, _>>()?,
+        );
+        Ok(())
+    }
+
+    /// Returns the URLs that are still owed, by their marks.
+    pub(crate) async fn tell_known(
+        &self,
+        job: &mut OpenJob,
+    ) -> Result<BTreeMap<String, PackedTask>, IntakeError> {
         let mut owed = BTreeMap::new();
         for earlier in &self.whole {
             let mut reader = RecordReader::open(self.services, earlier.id.clone()).await?;
@@ -65,22 +93,21 @@ impl<'a> Series<'a> {
                     let (mark, fetched) =
                         (mark_of(&record.url), record.fetched_at.filter(|_| !is_owed(record)));
                     // Seeds, sitemaps and next pages are reached again in any case.
-                    match Task::again(record)
-                        .filter(|_| is_owed(record) && matches!(record.role, Role::Link | Role::Listed))
-                    {
+                    match Task::again(record).filter(|_| {
+                        is_owed(record) && matches!(record.role, Role::Link | Role::Listed | Role::Asset)
+                    }) {
                         Some(task) => owed.insert(mark.clone(), task.pack()),
                         None => owed.remove(&mark),
                     };
-                    known.push((mark, fetched.map_or(Time(0), Time::of)));
+                    // What looks like a next page may be an item, which only a link can bring back.
+                    known.extend(
+                        (record.role != Role::Next || !is_owed(record))
+                            .then(|| (mark, fetched.map_or(Time(0), Time::of))),
+                    );
                 }
-                job.add_known(known).await?;
+                job.send(Admission { known, ..Admission::default() }).await?;
             }
         }
-        job.add_last(
-            owed.into_values()
-                .map(|task| task.unpack().map(|task| Seed::again(&task)))
-                .collect::<Result<_, _>>()?,
-        );
-        Ok(())
+        Ok(owed)
     }
 }

@@ -3,11 +3,12 @@
 use std::time::Duration;
 
 use futures_util::TryFutureExt;
-use mosey_shared::frontier::steps::{AddSeeds, Admission, Candidate, CreateJob, Intake, Seal};
+use mosey_shared::frontier::steps::{AddSeeds, Admission, Candidate, CreateJob, Intake, Reopen, Seal};
 use mosey_shared::frontier::{BATCH_WEIGHT, Frontier};
+use mosey_shared::headers::credentials_anchors;
 use mosey_shared::job::{Job, JobSpec, StoppedBy};
 use mosey_shared::scope::trust_anchor;
-use mosey_shared::task::Task;
+use mosey_shared::task::{Meta, Task};
 use mosey_shared::{Fault, JobId, Time};
 use url::Url;
 
@@ -33,22 +34,34 @@ pub enum IntakeError {
 /// A URL made ready for a job. Making it is most of the intake's work, and needs no runtime.
 pub struct Seed {
     candidate: Candidate,
-    anchors: [Option<String>; 2],
+    anchors: Vec<String>,
 }
 
 impl Seed {
-    pub fn new(url: Url, spec: &JobSpec) -> Self {
-        let scope = spec.has_scope().then(|| spec.scope.anchor(&url)).flatten();
-        let anchors = [scope, spec.trust_seeds.then(|| trust_anchor(&url))];
-        let mut task = Task::seed(url);
-        task.changed = if spec.incremental.is_some() { Time::NEVER } else { Time(0) };
+    pub fn new(url: Url, meta: Option<Meta>, spec: &JobSpec) -> Self {
+        let (anchors, mut task) = (anchors_of(&url, spec), Task::seed(url));
+        (task.changed, task.meta) = (if spec.incremental.is_some() { Time::NEVER } else { Time(0) }, meta);
         Self { candidate: Candidate::new(&task, Vec::new()), anchors }
     }
 
-    /// A URL of an earlier job, which does not widen the scope.
+    /// A URL that was accepted before. It does not widen the scope, and no limit on pages turns it away.
     pub(crate) fn again(task: &Task) -> Self {
-        Self { candidate: Candidate::new(task, Vec::new()), anchors: [None, None] }
+        Self {
+            candidate: Candidate { is_uncounted: true, ..Candidate::new(task, Vec::new()) },
+            anchors: Vec::new(),
+        }
     }
+}
+
+/// What a seed that the user gave opens up: the scope, the address guard, and the job's credentials.
+pub(crate) fn anchors_of(seed: &Url, spec: &JobSpec) -> Vec<String> {
+    let scope = spec.has_scope().then(|| spec.scope.anchor(seed)).flatten();
+    let credentials = spec.has_credentials().then(|| credentials_anchors(seed));
+    scope
+        .into_iter()
+        .chain(spec.trust_seeds.then(|| trust_anchor(seed)))
+        .chain(credentials.into_iter().flatten())
+        .collect()
 }
 
 pub struct OpenJob {
@@ -68,6 +81,12 @@ impl OpenJob {
         Ok(Self { frontier: frontier.clone(), id, batches: 0, last: Vec::new() })
     }
 
+    pub(crate) async fn reopen(frontier: &Frontier, reopen: Reopen) -> Result<Self, IntakeError> {
+        let id = reopen.job.id.clone();
+        accepted(frontier.insist(reopen).await?)?;
+        Ok(Self { frontier: frontier.clone(), id, batches: 0, last: Vec::new() })
+    }
+
     pub fn id(&self) -> &JobId {
         &self.id
     }
@@ -80,7 +99,7 @@ impl OpenJob {
             while let Some(Seed { candidate, anchors }) = seeds.next_if(|_| weight < BATCH_WEIGHT) {
                 weight += candidate.weight();
                 batch.candidates.push(candidate);
-                batch.anchors.extend(anchors.into_iter().flatten());
+                batch.anchors.extend(anchors);
             }
             batch.anchors.sort_unstable();
             batch.anchors.dedup();
@@ -93,15 +112,11 @@ impl OpenJob {
         }
     }
 
-    pub(crate) async fn add_known(&mut self, known: Vec<(String, Time)>) -> Result<(), IntakeError> {
-        self.send(Admission { known, ..Admission::default() }).await
-    }
-
     pub(crate) fn add_last(&mut self, seeds: Vec<Seed>) {
         self.last = seeds;
     }
 
-    async fn send(&mut self, seeds: Admission) -> Result<(), IntakeError> {
+    pub(crate) async fn send(&mut self, seeds: Admission) -> Result<(), IntakeError> {
         accepted(
             self.frontier.insist(AddSeeds { job: self.id.clone(), batch: self.batches + 1, seeds }).await?,
         )?;

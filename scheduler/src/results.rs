@@ -1,8 +1,10 @@
 //! Finds a job and its records, in the frontier or in the store.
 
+use std::collections::BTreeSet;
+
 use mosey_shared::frontier::limits::RECORDS_IN_A_FILE;
 use mosey_shared::frontier::steps::{JobReport, ListJobs, ReadFleet, ReadJob, ReadRecords, Records};
-use mosey_shared::job::Job;
+use mosey_shared::job::{Job, JobSpec};
 use mosey_shared::record::Record;
 use mosey_shared::{Fault, JobId, Services};
 use url::Url;
@@ -15,6 +17,24 @@ pub async fn newest_job(Services { frontier, store, .. }: &Services) -> Result<J
     active.max(store.jobs().await?.pop()).ok_or_else(none)
 }
 
+/// Newest first.
+pub async fn all_jobs(Services { frontier, store, .. }: &Services) -> Result<Vec<JobId>, Fault> {
+    let mut jobs: BTreeSet<_> = frontier.jobs().await?.into_iter().map(|job| job.id).collect();
+    jobs.extend(store.jobs().await?);
+    Ok(jobs.into_iter().rev().collect())
+}
+
+/// Its options, without its credentials once it has ended.
+pub async fn find_spec(
+    Services { frontier, store, .. }: &Services,
+    id: &JobId,
+) -> Result<Option<JobSpec>, Fault> {
+    match store.summary(id).await? {
+        Some(summary) => Ok(Some(summary.spec)),
+        None => frontier.spec(id).await,
+    }
+}
+
 pub async fn find_job(services: &Services, id: &JobId) -> Result<JobReport, Fault> {
     match find_job_if_any(services, id).await? {
         Some(report) => Ok(report),
@@ -22,7 +42,7 @@ pub async fn find_job(services: &Services, id: &JobId) -> Result<JobReport, Faul
     }
 }
 
-pub(crate) async fn find_job_if_any(services: &Services, id: &JobId) -> Result<Option<JobReport>, Fault> {
+pub async fn find_job_if_any(services: &Services, id: &JobId) -> Result<Option<JobReport>, Fault> {
     if let report @ Some(_) = services.frontier.run(ReadJob { job: id.clone() }).await? {
         return Ok(report);
     }
@@ -35,8 +55,8 @@ pub(crate) async fn find_job_if_any(services: &Services, id: &JobId) -> Result<O
     Ok(services.store.summary(id).await?.map(|stored| ended(stored.job)))
 }
 
-async fn missing(Services { frontier, store, .. }: &Services, id: &JobId) -> Result<Fault, Fault> {
-    Ok(Fault::Fatal(if store.records(id, 0).await?.is_some() {
+pub(crate) async fn missing(Services { frontier, store, .. }: &Services, id: &JobId) -> Result<Fault, Fault> {
+    Ok(Fault::Fatal(if store.records(id, 0, 0).await?.is_some() {
         format!(
             "job {id} cannot go on: Redis has lost its data. `mosey export {id}` gives the records that had reached the store"
         )
@@ -56,6 +76,7 @@ async fn missing(Services { frontier, store, .. }: &Services, id: &JobId) -> Res
 pub struct RecordReader<'a> {
     services: &'a Services,
     job: JobId,
+    round: u32,
     position: u64,
     /// How many records there were at the start. Unknown if the frontier has lost the job.
     total: Option<u64>,
@@ -68,21 +89,31 @@ impl<'a> RecordReader<'a> {
     pub async fn open(services: &'a Services, job: JobId) -> Result<Self, Fault> {
         // The frontier goes first: if Redis lost writes, the job has gone on since its summary was stored.
         let in_frontier = services.frontier.run(ReadJob { job: job.clone() }).await;
-        let (total, live) = if let Ok(Some(JobReport { job: Job { counts, .. }, .. })) = &in_frontier {
-            (Some(counts.settled), counts.archived < counts.settled)
+        let (total, live, round) = if let Ok(Some(JobReport { job: Job { counts, round, .. }, .. })) =
+            &in_frontier
+        {
+            (Some(counts.settled), counts.archived < counts.settled, *round)
         } else if let Some(stored) = services.store.summary(&job).await? {
-            (Some(stored.job.counts.settled), false)
+            (Some(stored.job.counts.settled), false, stored.job.round)
         } else if let Err(fault) = in_frontier {
             return Err(fault);
-        } else if services.store.records(&job, 0).await?.is_some() {
+        } else if services.store.records(&job, 0, 0).await?.is_some() {
             tracing::warn!(
                 "Redis has lost its data, and job {job} with it: these are the records that had reached the store"
             );
-            (None, false)
+            (None, false, 0)
         } else {
             return Err(missing(services, &job).await?);
         };
-        Ok(Self { services, job, position: 0, total, live })
+        Ok(Self { services, job, round, position: 0, total, live })
+    }
+
+    /// Also takes the records that have settled since. Returns whether more may yet come.
+    pub async fn catch_up(&mut self) -> Result<bool, Fault> {
+        let job = find_job_if_any(self.services, &self.job).await?.map(|report| report.job);
+        let Some(job) = job.filter(|job| job.round == self.round) else { return Ok(false) };
+        (self.total, self.live) = (Some(job.counts.settled.max(self.position)), true);
+        Ok(!job.state.has_ended())
     }
 
     /// Reads on until it finds this URL's.
@@ -99,7 +130,7 @@ impl<'a> RecordReader<'a> {
         Ok(None)
     }
 
-    fn parse(&self, line: &str) -> Result<Record, Fault> {
+    pub fn parse(&self, line: &str) -> Result<Record, Fault> {
         serde_json::from_str(line)
             .map_err(|error| Fault::Fatal(format!("a record of job {} is unreadable: {error}", self.job)))
     }
@@ -121,7 +152,10 @@ impl<'a> RecordReader<'a> {
                 .frontier
                 .run(ReadRecords { job: self.job.clone(), from: Some(self.position) })
                 .await?;
-            lines = read.map(|Records { lines, .. }| lines).unwrap_or_default();
+            lines = read
+                .filter(|read| read.job.round == self.round)
+                .map(|Records { lines, .. }| lines)
+                .unwrap_or_default();
         }
         if lines.is_empty() {
             lines = self.stored_lines().await?;
@@ -134,7 +168,7 @@ impl<'a> RecordReader<'a> {
     async fn stored_lines(&self) -> Result<Vec<String>, Fault> {
         let Self { services, job, position, .. } = self;
         let within = position % u64::from(RECORDS_IN_A_FILE);
-        let file = services.store.records(job, position - within).await?.unwrap_or_default();
+        let file = services.store.records(job, self.round, position - within).await?.unwrap_or_default();
         let lines: Vec<String> = file.lines().skip(within as usize).map(String::from).collect();
         if lines.is_empty() && self.total.is_some() {
             services.check_store().await?;

@@ -1,21 +1,19 @@
 //! What became of a URL, or where it waits.
 
-use std::collections::BTreeSet;
-
 use mosey_shared::frontier::steps::{HasSeen, JobReport, Pile, ReadJob, Retry, Search, Searched, Sighting};
 use mosey_shared::record::Record;
 use mosey_shared::task::{PackedTask, Task, seen_mark};
 use mosey_shared::{Fault, JobId, Origin, Services, Time};
 use url::Url;
 
-use crate::results::RecordReader;
+use crate::results::{RecordReader, all_jobs};
 
 /// A URL can move from a place not yet searched to one that has been.
 const ROUNDS: usize = 5;
 
 pub enum Whereabouts {
     Settled(Box<Record>),
-    Unsettled { report: Box<JobReport>, task: Task, place: Place },
+    Unsettled { report: Box<JobReport>, task: Box<Task>, place: Place },
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -36,12 +34,11 @@ pub async fn find(
     url: &Url,
     job: Option<JobId>,
 ) -> Result<Option<(JobId, Whereabouts)>, Fault> {
-    let mut jobs = BTreeSet::from_iter(job);
-    if jobs.is_empty() {
-        jobs.extend(services.frontier.jobs().await?.into_iter().map(|job| job.id));
-        jobs.extend(services.store.jobs().await?);
-    }
-    for job in jobs.into_iter().rev() {
+    let jobs = match job {
+        Some(job) => vec![job],
+        None => all_jobs(services).await?,
+    };
+    for job in jobs {
         if let Some(found) = find_in_job(services, url, &job).await? {
             return Ok(Some((job, found)));
         }
@@ -61,7 +58,11 @@ async fn find_in_job(services: &Services, url: &Url, job: &JobId) -> Result<Opti
             if !seen {
                 return Ok(None);
             } else if let Some((task, place)) = find_waiting(services, url, &report).await? {
-                return Ok(Some(Whereabouts::Unsettled { report: Box::new(report), task, place }));
+                return Ok(Some(Whereabouts::Unsettled {
+                    report: Box::new(report),
+                    task: Box::new(task),
+                    place,
+                }));
             }
         }
         let record = RecordReader::open(services, job.clone()).await?.find(url).await?;

@@ -102,6 +102,10 @@ pub fn problems(job: &Job) -> impl Iterator<Item = String> {
 pub fn stopped_by(job: &Job) -> Option<&'static str> {
     job.stopped_by.map(|limit| match limit {
         StoppedBy::MaxPages => "It reached --max-pages, and left the other URLs out.",
+        StoppedBy::MaxPagesPerDomain => {
+            "A domain reached --max-pages-per-domain, and its other URLs were left out."
+        }
+        StoppedBy::MaxTime => "It reached --max-time, and skipped the URLs that were waiting.",
         StoppedBy::IntakeInterrupted => {
             "Its list was not read to the end: the command that started it was interrupted."
         }

@@ -3,6 +3,7 @@
 use std::io::{self, BufRead, BufReader, Read};
 
 use flate2::bufread::{DeflateDecoder, GzDecoder, ZlibDecoder};
+use ruzstd::decoding::{FrameDecoder, StreamingDecoder};
 
 pub const ACCEPTED: &str = "gzip, deflate, br, zstd";
 /// Each layer costs a decoder's memory.
@@ -21,12 +22,35 @@ pub fn decode<'a>(codings: &str, body: impl BufRead + 'a) -> io::Result<Box<dyn 
             "deflate" if first & 0x0f == 8 => Box::new(ZlibDecoder::new(body)),
             "deflate" => Box::new(DeflateDecoder::new(body)),
             "br" => Box::new(brotli_decompressor::Decompressor::new(body, 8192)),
-            "zstd" => Box::new(ruzstd::decoding::StreamingDecoder::new(body).map_err(io::Error::other)?),
+            "zstd" => Box::new(ZstdFrames { rest: Some(body), frame: None }),
             _ => continue,
         };
         body = Box::new(BufReader::new(decoded));
     }
     Ok(body)
+}
+
+/// A server that compresses as it goes may send several frames, and the decoder reads one.
+struct ZstdFrames<R: Read> {
+    rest: Option<R>,
+    frame: Option<StreamingDecoder<R, FrameDecoder>>,
+}
+
+impl<R: BufRead> Read for ZstdFrames<R> {
+    fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
+        loop {
+            if let read @ 1.. = self.frame.as_mut().map_or(Ok(0), |frame| frame.read(into))? {
+                return Ok(read);
+            }
+            let Some(mut rest) = self.rest.take().or(self.frame.take().map(StreamingDecoder::into_inner))
+            else {
+                return Ok(0);
+            };
+            if !rest.fill_buf()?.is_empty() {
+                self.frame = Some(StreamingDecoder::new(rest).map_err(io::Error::other)?);
+            }
+        }
+    }
 }
 
 #[cfg(test)]
@@ -53,6 +77,10 @@ mod tests {
             ("deflate", all(DeflateEncoder::new(plain, level))),
             ("br", b"\x0b\x02\x80hello\x03".to_vec()),
             ("zstd", b"\x28\xb5\x2f\xfd\x20\x05\x29\x00\x00hello".to_vec()),
+            (
+                "zstd",
+                b"\x28\xb5\x2f\xfd\x20\x02\x11\x00\x00he\x28\xb5\x2f\xfd\x20\x03\x19\x00\x00llo".to_vec(),
+            ),
             ("gzip, deflate", all(ZlibEncoder::new(GzEncoder::new(plain, level), level))),
         ] {
             assert_eq!(all(decode(codings, &body[..]).unwrap()), plain, "{codings}");

@@ -6,12 +6,13 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::budget::Limits;
+use crate::headers::Header;
 use crate::personal::Policy;
 use crate::record::{Outcome, Reason};
 use crate::scope::Scope;
 use crate::{Domain, JobId, Time};
 
-/// A job's options. They never change once it has started.
+/// A job's options. They never change within a round.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct JobSpec {
@@ -35,6 +36,15 @@ pub struct JobSpec {
     pub incremental: Option<Incremental>,
     /// A worker's own setting holds if it is stricter.
     pub personal_data: Policy,
+    /// Also fetch what a page needs to be shown.
+    pub assets: bool,
+    /// Names of query parameters, with `*` for any text.
+    pub drop_params: Vec<String>,
+    pub headers: Vec<Header>,
+    pub max_pages_per_domain: Option<u64>,
+    pub max_time: Option<Duration>,
+    /// As the `Job`'s.
+    pub round: u32,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -48,6 +58,10 @@ pub struct Incremental {
 }
 
 impl JobSpec {
+    pub fn has_credentials(&self) -> bool {
+        self.headers.iter().any(Header::is_credential)
+    }
+
     /// Whether the seeds make a scope that other URLs are held against.
     pub fn has_scope(&self) -> bool {
         self.follows_links_at(0) || self.sitemaps
@@ -85,6 +99,8 @@ impl fmt::Display for JobState {
 #[serde(rename_all = "snake_case")]
 pub enum StoppedBy {
     MaxPages,
+    MaxPagesPerDomain,
+    MaxTime,
     IntakeInterrupted,
     RedisFull,
 }
@@ -97,6 +113,14 @@ pub struct Job {
     /// No more seeds will come.
     pub sealed: bool,
     pub stopped_by: Option<StoppedBy>,
+    /// How often `mosey retry` has opened it again. Each round has all the records, in files of its own.
+    pub round: u32,
+    /// This round ended before all of its URLs were in, so the one before it stands.
+    #[serde(default)]
+    pub abandoned: bool,
+    /// It takes no more URLs, and those that wait are skipped.
+    #[serde(default)]
+    pub out_of_time: bool,
     pub created: Time,
     pub ended: Option<Time>,
     /// When it last began to run, and how many URLs had settled by then.
@@ -130,17 +154,24 @@ pub struct Rules {
     pub follows_links: bool,
     pub incremental: bool,
     pub max_pages: Option<u64>,
+    pub max_pages_per_domain: Option<u64>,
+    /// In microseconds, from when it last began to run.
+    pub max_time: Option<i64>,
+    pub has_credentials: bool,
     pub limits: Limits,
 }
 
 impl From<&JobSpec> for Rules {
     fn from(spec: &JobSpec) -> Self {
-        let JobSpec { priority, max_pages, limits, .. } = *spec;
+        let JobSpec { priority, max_pages, max_pages_per_domain, limits, .. } = *spec;
         Self {
             priority,
             follows_links: spec.has_scope(),
             incremental: spec.incremental.is_some(),
             max_pages,
+            max_pages_per_domain,
+            max_time: spec.max_time.map(crate::time::micros::count),
+            has_credentials: spec.has_credentials(),
             limits,
         }
     }
@@ -152,8 +183,8 @@ pub struct Counts {
     /// Batches of seeds.
     pub batches: u64,
     pub accepted: u64,
-    /// Of `accepted`, the targets of redirects, which `max_pages` does not count.
-    pub redirected: u64,
+    /// Of `accepted`, assets and the targets of redirects, which `max_pages` does not count.
+    pub uncounted: u64,
     pub settled: u64,
     pub fetched: u64,
     pub unchanged: u64,
@@ -175,6 +206,10 @@ pub struct Counts {
 }
 
 impl Counts {
+    pub fn pages_accepted(&self) -> u64 {
+        self.accepted.saturating_sub(self.uncounted)
+    }
+
     pub fn waiting(&self) -> u64 {
         self.accepted - self.settled
     }

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::Domain;
-use crate::task::{Role, Task};
+use crate::task::{Meta, Role, Task};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -27,9 +27,12 @@ pub enum Reason {
     Blocked,
     TooLarge,
     Paywall,
+    Trap,
+    MaxTime,
     PersonalData,
     RobotsUnreachable,
     TooManyRedirects,
+    RedirectLoop,
     Timeout,
     Connection,
     Dns,
@@ -49,6 +52,8 @@ impl Reason {
             | Self::NoContact
             | Self::Blocked
             | Self::TooLarge
+            | Self::Trap
+            | Self::MaxTime
             | Self::Paywall
             | Self::PersonalData => Outcome::Skipped,
             _ => Outcome::Failed,
@@ -119,6 +124,7 @@ pub struct Record {
     pub redacted: bool,
     pub warc: Option<WarcLocation>,
     pub trace_id: Option<String>,
+    pub meta: Option<Meta>,
 }
 
 impl Record {
@@ -145,7 +151,13 @@ impl Record {
             redacted: false,
             warc: None,
             trace_id: None,
+            meta: task.meta.clone(),
         }
+    }
+
+    /// It has a reply with a 2xx status.
+    pub fn is_page(&self) -> bool {
+        self.outcome.has_reply() && matches!(self.status, Some(200..300))
     }
 
     pub fn ended_by(self, reason: Reason, detail: impl Into<String>) -> Self {

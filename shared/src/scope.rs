@@ -54,21 +54,41 @@ pub fn trust_anchor(url: &Url) -> String {
     format!("trust {}", url.host_str().unwrap_or_default())
 }
 
-/// A job's `--include`, `--exclude` and `--next`.
+/// A job's `--include`, `--exclude`, `--next` and `--drop-param`.
 pub struct LinkFilter {
     include: RegexSet,
     exclude: RegexSet,
     next: RegexSet,
+    dropped: RegexSet,
 }
 
 impl LinkFilter {
     pub fn new(spec: &JobSpec) -> Result<Self, regex::Error> {
         let next = RegexSet::new(spec.incremental.iter().flat_map(|incremental| &incremental.next))?;
-        Ok(Self { include: RegexSet::new(&spec.include)?, exclude: RegexSet::new(&spec.exclude)?, next })
+        let whole_name = |name: &String| format!("^{}$", regex::escape(name).replace(r"\*", ".*"));
+        let dropped = RegexSet::new(spec.drop_params.iter().map(whole_name))?;
+        Ok(Self {
+            include: RegexSet::new(&spec.include)?,
+            exclude: RegexSet::new(&spec.exclude)?,
+            next,
+            dropped,
+        })
     }
 
     pub fn passes(&self, url: &Url) -> bool {
         (self.include.is_empty() || self.include.is_match(url.as_str())) && !self.excludes(url)
+    }
+
+    /// The parameters that stay are not rewritten.
+    pub fn drop_params(&self, url: &mut Url) {
+        let Some(query) = url.query().filter(|_| !self.dropped.is_empty()) else { return };
+        let stays = |pair: &&str| {
+            !url::form_urlencoded::parse(pair.as_bytes()).any(|(name, _)| self.dropped.is_match(&name))
+        };
+        let kept = query.split('&').filter(stays).collect::<Vec<_>>().join("&");
+        if kept != query {
+            url.set_query(Some(kept.as_str()).filter(|kept| !kept.is_empty()));
+        }
     }
 
     pub fn excludes(&self, url: &Url) -> bool {
@@ -102,6 +122,25 @@ mod tests {
             let anchor = scope.anchor(&seed.parse().unwrap()).unwrap();
             let found = scope.anchors_covering(&link.parse().unwrap()).contains(&anchor);
             assert_eq!(found, covered, "{scope:?} {seed} {link}");
+        }
+    }
+
+    #[test]
+    fn dropping_parameters_leaves_the_others_as_they_were_written() {
+        let filter = LinkFilter::new(&JobSpec {
+            drop_params: vec!["utm_*".into(), "a.b".into()],
+            ..JobSpec::default()
+        })
+        .unwrap();
+        for (query, kept) in [
+            ("?z=%7e&utm_x=1&&a+=90%&utm%5Fy", "?z=%7e&&a+=90%"),
+            ("?utm_=1&a.b", ""),
+            ("?axb&xutm_=1", "?axb&xutm_=1"),
+            ("?", "?"),
+        ] {
+            let mut url = format!("http://a.test/{query}").parse().unwrap();
+            filter.drop_params(&mut url);
+            assert_eq!(url.as_str(), format!("http://a.test/{kept}"));
         }
     }
 

@@ -52,6 +52,13 @@ impl FromStr for Domain {
     }
 }
 
+/// An IP address, `localhost`, or a name under a real public suffix.
+pub fn is_plausible_host(host: &str) -> bool {
+    host == "localhost"
+        || host.trim_matches(['[', ']']).parse::<std::net::IpAddr>().is_ok()
+        || psl::domain(host.as_bytes()).is_some_and(|name| name.suffix().is_known())
+}
+
 impl Origin {
     pub fn of(url: &Url) -> Self {
         Self(url[..Position::BeforePath].into())

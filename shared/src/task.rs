@@ -37,7 +37,8 @@ pub struct Task {
     /// A copy from before this time is out of date. With `NEVER` the site is always asked.
     #[serde(rename = "m", default, skip_serializing_if = "is_default")]
     pub changed: Time,
-    /// Of a sitemap, the indexes above it. Of a next page, the pages before it that only repeated `offered`.
+    /// Of a sitemap or an asset, the indexes or style sheets above it.
+    /// Of a next page, the pages before it that only repeated `offered`.
     #[serde(rename = "k", default, skip_serializing_if = "is_default")]
     pub streak: u32,
     /// Of a next page, short marks of the new links on the page before.
@@ -49,7 +50,12 @@ pub struct Task {
     /// Its stored body has gone, so the cache is of no use.
     #[serde(rename = "w", default, skip_serializing_if = "is_default")]
     pub whole: bool,
+    #[serde(rename = "x", default, skip_serializing_if = "is_default")]
+    pub meta: Option<Meta>,
 }
+
+/// The other columns of a seed's row, in their order.
+pub type Meta = indexmap::IndexMap<String, serde_json::Value>;
 
 /// How a URL came into its job. A redirect's target has the role of the URL that led to it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -63,6 +69,8 @@ pub enum Role {
     Listed,
     /// A later page of a seed, in an incremental job.
     Next,
+    /// What a page or a style sheet needs to be shown.
+    Asset,
 }
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
@@ -86,6 +94,7 @@ impl Task {
             offered: Vec::new(),
             proxy: None,
             whole: false,
+            meta: None,
         }
     }
 
@@ -96,7 +105,13 @@ impl Task {
             Some(page) => Self::seed(page).lead_to(url),
             None => Self::seed(url),
         };
-        Some(Self { depth: record.depth, role: Some(record.role), changed: Time::NEVER, ..task })
+        Some(Self {
+            depth: record.depth,
+            role: Some(record.role),
+            changed: Time::NEVER,
+            meta: record.meta.clone(),
+            ..task
+        })
     }
 
     pub fn role(&self) -> Role {
@@ -120,6 +135,7 @@ impl Task {
             changed,
             streak,
             offered: self.offered.clone(),
+            meta: self.meta.clone(),
             hops: self.hops + 1,
             ..self.lead_to(url)
         }

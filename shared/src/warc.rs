@@ -55,7 +55,7 @@ fn labelled(digest: Sha1) -> String {
 }
 
 /// The `warcinfo` record that a file starts with.
-pub(crate) fn info_member(file: &str) -> io::Result<Vec<u8>> {
+pub fn info_member(file: &str) -> io::Result<Vec<u8>> {
     let block = concat!(
         "software: mosey/",
         env!("CARGO_PKG_VERSION"),
@@ -99,15 +99,15 @@ pub struct Head {
 }
 
 /// A `response` record's HTTP head, and its body as it was sent.
-pub fn response(member: &[u8]) -> io::Result<(Head, io::Take<impl BufRead + '_>)> {
-    let mut record = BufReader::new(GzDecoder::new(member));
+pub fn response(member: impl Read) -> io::Result<(Head, io::Take<impl BufRead>)> {
+    let mut record = BufReader::new(GzDecoder::new(BufReader::new(member)));
     let length = Head::read(&mut record)?.field("Content-Length").parse().map_err(io::Error::other)?;
     let mut block = record.take(length);
     Ok((Head::read(&mut block)?, block))
 }
 
 /// The body of a `response` record, with its Content-Encoding removed.
-pub fn decoded_body(member: &[u8]) -> io::Result<impl Read + '_> {
+pub fn decoded_body<'a>(member: impl Read + 'a) -> io::Result<impl Read + 'a> {
     let (head, body) = response(member)?;
     crate::coding::decode(&head.field("Content-Encoding"), body)
 }
@@ -179,7 +179,7 @@ mod tests {
         let body: Vec<u8> =
             b"\r\n\r\nWARC/1.1\r\n".iter().copied().chain(0..=255).cycle().take(600_000).collect();
         let (member, mut read) = (member("HTTP/1.1 200 OK\r\n\r\n", &body), Vec::new());
-        decoded_body(&member).unwrap().read_to_end(&mut read).unwrap();
+        decoded_body(&member[..]).unwrap().read_to_end(&mut read).unwrap();
         assert_eq!(read, body);
     }
 

@@ -70,7 +70,7 @@ fn measure(urls: usize, domains: usize, with_few_domains: Option<f64>) -> f64 {
         ..Settings::default()
     };
     let services = runtime.block_on(Services::open(settings)).unwrap();
-    let dispatch = runtime.block_on(dispatch(&services, domains));
+    let dispatch = runtime.block_on(dispatch(&services, &job, domains));
     let cancel = runtime.block_on(cancel(&services, job));
 
     let keyspace: String = server.ask(&["INFO", "keyspace"]);
@@ -120,7 +120,7 @@ fn enqueue(server: &Redis, folder: &Path, urls: usize, domains: usize) -> (JobId
 }
 
 /// The time in dispatch for each ticket. The tickets are settled in between, untimed.
-async fn dispatch(Services { frontier, store, .. }: &Services, domains: usize) -> Duration {
+async fn dispatch(Services { frontier, store, .. }: &Services, job: &JobId, domains: usize) -> Duration {
     let default = Budget { rate: 1e6, burst: 1000, concurrency: 1000 };
     let budgets = Some(Budgets { default, ..Budgets::default() });
     frontier.run(Join { store: store.create().await.unwrap(), returning: false, budgets }).await.unwrap();
@@ -150,6 +150,7 @@ async fn dispatch(Services { frontier, store, .. }: &Services, domains: usize) -
             ))
         });
         try_join_all(settled).await.unwrap();
+        frontier.run(MarkArchived { job: job.clone(), upto: count as u64 }).await.unwrap();
     }
     beat(None).await.unwrap();
     took / count as u32

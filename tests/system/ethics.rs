@@ -6,7 +6,6 @@ use std::path::Path;
 
 use flate2::read::MultiGzDecoder;
 
-use crate::frugal::in_both_modes;
 use crate::support::archive;
 use crate::support::prelude::*;
 
@@ -162,4 +161,14 @@ fn a_body_that_was_kept_whole_is_not_served_to_a_job_that_redacts() {
         record.outcome == "fetched"
             && archive::stored(&lab.store(), &record).contains(r#"{"card":"[redacted]"}"#)
     );
+}
+
+#[test]
+fn redaction_reaches_the_title_and_leaves_other_bytes_as_they_were() {
+    let page = b"<html lang=en-GB><title>Acme 020 7946 0958</title>\xa39.50";
+    let origin = Origin::start(&[A], move |hit| hit.is_page().then(|| Reply::html(page.as_slice())));
+    let (lab, url) = (Lab::quick(json!({ "personal_data": "redact" })), origin.url(A, "/"));
+    let job = lab.ok(&["crawl", &url]);
+    assert_eq!(lab.export(&job)[0].title.as_deref(), Some("Acme [redacted]"));
+    assert!(lab.run(&["cat", &job, &url]).stdout.ends_with(b"[redacted]</title>\xa39.50"));
 }

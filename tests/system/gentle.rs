@@ -4,7 +4,6 @@ use std::sync::Mutex;
 
 use jiff::{SignedDuration, Timestamp};
 
-use crate::frugal::in_both_modes;
 use crate::support::prelude::*;
 
 in_both_modes!(a_struggling_site_settles_near_its_capacity_and_a_healthy_one_keeps_its_budget);

@@ -21,7 +21,10 @@ fn listed(help: &str, heading: &str) -> Vec<String> {
 
 #[test]
 fn every_command_and_flag_is_in_the_manual() {
-    let (lab, manual) = (Lab::bare(), page("docs/commands.md") + &page("docs/observability.md"));
+    let (lab, manual) = (
+        Lab::bare(),
+        ["commands", "observability", "results"].map(|name| page(&format!("docs/{name}.md"))).concat(),
+    );
     let mut commands = listed(&lab.ok(&["-h"]), "Commands:");
     commands
         .extend(listed(&lab.ok(&["domain", "-h"]), "Commands:").iter().map(|name| format!("domain {name}")));

@@ -59,7 +59,7 @@ fn a_loop_of_redirects_is_walked_once() {
 
     let records = Lab::quick(json!({})).crawl(&origin.urls(A, 1), &[]);
 
-    assert_eq!(records.len(), 3);
+    assert_eq!(tally(&records), "1 failed: redirect_loop, 2 fetched: 302");
     assert_eq!(origin.paths(), ["/p/0", "/p/1", "/p/2"]);
 }
 

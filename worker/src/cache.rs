@@ -6,6 +6,7 @@ use std::time::Duration;
 use mosey_shared::frontier::steps::CacheChange;
 use mosey_shared::record::WarcLocation;
 use mosey_shared::settings::Settings;
+use mosey_shared::store::PIECE;
 use mosey_shared::{Domain, Time};
 use reqwest::header::{self, HeaderMap, HeaderName};
 use serde::{Deserialize, Serialize};
@@ -38,6 +39,13 @@ pub(crate) struct Entry {
     modified: Option<String>,
     #[serde(rename = "r", default, skip_serializing_if = "std::ops::Not::not")]
     pub redacted: bool,
+    /// How many were sent. Two jobs with the same credentials may send them to different origins.
+    #[serde(rename = "c", default, skip_serializing_if = "is_zero")]
+    pub credentials: usize,
+}
+
+fn is_zero(count: &usize) -> bool {
+    *count == 0
 }
 
 impl Cache {
@@ -62,13 +70,13 @@ impl Cache {
     }
 
     pub(crate) async fn room_for(&self, place: &WarcLocation) -> Option<SemaphorePermit<'_>> {
-        self.in_hand.acquire_many((place.length >> 10).min(KIBIBYTES_IN_HAND) as u32).await.ok()
+        self.in_hand.acquire_many((place.length.min(PIECE) >> 10) as u32).await.ok()
     }
 }
 
 impl Entry {
     /// `None` if the reply must not be served again. It still lacks its place.
-    pub(crate) fn of(reply: &Reply) -> Option<Self> {
+    pub(crate) fn of(reply: &Reply, credentials: usize) -> Option<Self> {
         let is_lasting = matches!(reply.status.as_u16(), 200 | 203 | 204 | 301 | 308);
         let blank = Self {
             checked: reply.asked_at,
@@ -76,6 +84,7 @@ impl Entry {
             etag: None,
             modified: None,
             redacted: false,
+            credentials,
         };
         is_lasting.then(|| blank.renewed_by(reply)).flatten()
     }

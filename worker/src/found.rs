@@ -1,5 +1,8 @@
 //! The URLs that one reply names.
 
+use std::collections::HashSet;
+
+use mosey_shared::scope::LinkFilter;
 use url::Url;
 
 use crate::listing::Changed;
@@ -19,8 +22,19 @@ pub(crate) struct Found {
     pub listed: Vec<(Url, Option<Changed>)>,
     /// Those of a sitemap index.
     pub sitemaps: Vec<Url>,
+    /// What a page needs, and what a style sheet does.
+    pub assets: Vec<Url>,
+    pub imports: Vec<Url>,
     /// Why these are not all.
     pub note: Option<String>,
+}
+
+impl Found {
+    /// An asset keeps its own, or a replay of its page would not find it.
+    pub(crate) fn drop_params(&mut self, filter: &LinkFilter) {
+        let listed = self.listed.iter_mut().map(|(url, _)| url);
+        self.urls.iter_mut().chain(&mut self.next).chain(listed).for_each(|url| filter.drop_params(url));
+    }
 }
 
 #[derive(Default)]
@@ -34,6 +48,13 @@ impl Room {
     pub(crate) fn take(&mut self, url: &Url) -> bool {
         (self.urls, self.bytes) = (self.urls + 1, self.bytes + url.as_str().len());
         !self.is_exceeded()
+    }
+
+    /// Each target once, whatever its fragment, for as long as they fit.
+    pub(crate) fn resolve(&mut self, hrefs: &[String], resolve: impl Fn(&str) -> Option<Url>) -> Vec<Url> {
+        let (hrefs, mut seen) =
+            (hrefs.iter().map(|href| href.split_inclusive('#').next().unwrap_or_default()), HashSet::new());
+        hrefs.filter(|href| seen.insert(*href)).filter_map(resolve).take_while(|url| self.take(url)).collect()
     }
 
     pub(crate) fn is_exceeded(&self) -> bool {

@@ -1,11 +1,12 @@
 //! From a reply, new or stored, to its record: read the body, store it, and pick the links to follow.
 
 use mosey_shared::Fault;
-use mosey_shared::frontier::steps::Fate;
+use mosey_shared::frontier::limits::HOPS;
+use mosey_shared::frontier::steps::{Fate, NoteRedirect};
 use mosey_shared::personal::Policy;
 use mosey_shared::record::{Reason, Record};
 use mosey_shared::store::Spool;
-use mosey_shared::task::Role;
+use mosey_shared::task::{Role, seen_mark};
 use mosey_shared::telemetry::{self, SpanKind};
 
 use crate::cache::Entry;
@@ -16,11 +17,17 @@ use crate::reply::{Reply, Target};
 use crate::settle::Settled;
 use crate::visit::Visit;
 
-const MOST_HOPS: u32 = 10;
-
 impl Visit<'_> {
-    pub(crate) async fn keep(&self, reply: Reply, record: Record) -> Result<Result<Settled, Failure>, Fault> {
-        let (entry, bytes) = (Entry::of(&reply), reply.length);
+    pub(crate) async fn keep(
+        &self,
+        mut reply: Reply,
+        record: Record,
+    ) -> Result<Result<Settled, Failure>, Fault> {
+        if self.credentials > 0 {
+            // A cookie that answers a credential is as good as one.
+            reply.headers.remove(reqwest::header::SET_COOKIE);
+        }
+        let (entry, bytes) = (Entry::of(&reply, self.credentials), reply.length);
         let (mut settled, member) = match self.read(reply, record, true).await? {
             Ok(read) => read,
             Err(failure) => return Ok(Err(failure)),
@@ -39,8 +46,7 @@ impl Visit<'_> {
         let (place, url, checked) = (entry.place(), self.task.url.clone(), entry.checked);
         let _in_hand = self.worker.cache.room_for(&place).await;
         let Ok(member) = self.worker.services.store.warc_member(&place).await else { return Ok(None) };
-        let Ok(Ok(reply)) = self.off_the_runtime(move || Reply::of_member(&member, url, checked)).await
-        else {
+        let Ok(Ok(reply)) = self.off_the_runtime(move || Reply::of_member(member, url, checked)).await else {
             return Ok(None);
         };
         let saved_bytes = reply.length;
@@ -67,7 +73,8 @@ impl Visit<'_> {
             let location = reply.redirect().as_ref().map(Target::shown);
             let record = Record { status, content_type: reply.content_type(), location, redacted, ..record };
             let wanted = page::Wanted {
-                links: spec.follows_links_at(task.depth),
+                links: spec.follows_links_at(task.depth) && task.role() != Role::Asset,
+                assets: spec.assets,
                 listing: matches!(task.role(), Role::Seed | Role::Sitemap),
                 body: is_new && !spec.no_bodies,
                 max_body: settings.fetch.max_body,
@@ -75,6 +82,7 @@ impl Visit<'_> {
                 agent: &settings.agent,
             };
             let mut page = page::read(reply, wanted)?;
+            page.found.drop_params(&source.job.filter);
             let links = (!source.is_paged()).then(|| source.links(std::mem::take(&mut page.found)));
             Ok((record, redirect, page, links))
         });
@@ -99,23 +107,39 @@ impl Visit<'_> {
             }
         };
         if let Some(target) = redirect {
-            (record, links) = self.follow(target, record);
+            (record, links) = self.follow(target, record).await?;
         }
         let offers = self.job.offers(&self.charge.domain, offers);
         Ok(Ok((Settled { links, offers, ..Settled::of(record) }, member)))
     }
 
-    fn follow(&self, target: Target, record: Record) -> (Record, Links) {
-        let why = match target.crawlable() {
-            Ok(_) if self.task.hops >= MOST_HOPS => {
-                let detail = format!("more than {MOST_HOPS} redirects in a row");
-                return (record.ended_by(Reason::TooManyRedirects, detail), Links::default());
+    async fn follow(&self, target: Target, record: Record) -> Result<(Record, Links), Fault> {
+        let unfollowed =
+            |why| Record { detail: Some(format!("the redirect was not followed: {why}")), ..record.clone() };
+        let record = match target.crawlable() {
+            Ok(target) if self.job.personal_data.forbids(&target) => {
+                unfollowed("its target has personal data in it")
             }
-            Ok(target) if self.job.personal_data.forbids(&target) => "its target has personal data in it",
-            Ok(target) => return (record, self.source().redirect(target)),
-            Err(why) => why,
+            Ok(target) => {
+                let note = NoteRedirect {
+                    job: self.charge.job.clone(),
+                    from: seen_mark(&self.task.url),
+                    to: seen_mark(&target),
+                };
+                if self.worker.services.frontier.insist(note).await? {
+                    record.ended_by(
+                        Reason::RedirectLoop,
+                        "its redirect leads back to it; the site may want cookies",
+                    )
+                } else if self.task.hops >= HOPS {
+                    record.ended_by(Reason::TooManyRedirects, format!("more than {HOPS} redirects in a row"))
+                } else {
+                    return Ok((record, self.source().redirect(target)));
+                }
+            }
+            Err(why) => unfollowed(why),
         };
-        (Record { detail: Some(format!("the redirect was not followed: {why}")), ..record }, Links::default())
+        Ok((record, Links::default()))
     }
 
     /// A long parse on the runtime's threads would make other visits' permits late.

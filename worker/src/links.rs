@@ -10,7 +10,7 @@ use url::Url;
 use crate::found::Found;
 use crate::jobs::{Admitted, JobRules};
 
-/// The protocol allows no index inside an index, but sites have them.
+/// The protocol allows no index inside an index, but sites have them. Style sheets may nest as deep.
 const DEEPEST_INDEX: u32 = 5;
 
 /// What a page adds to its job.
@@ -33,11 +33,25 @@ pub(crate) struct Source {
 }
 
 impl Source {
-    pub(crate) fn links(&self, Found { urls, listed, sitemaps, mut note, .. }: Found) -> Links {
+    pub(crate) fn links(
+        &self,
+        Found { urls, listed, sitemaps, mut assets, imports, mut note, .. }: Found,
+    ) -> Links {
         let Self { job, page, .. } = self;
         let links = urls.into_iter().filter_map(|url| {
             let key = self.admitted.key_if_new(&job.id, self.epoch, &url)?;
             Some((Some(key), self.candidate(&page.link(url))?))
+        });
+        // A server may answer a missing image with a page, whose own images are missing too.
+        if page.role() == Role::Asset {
+            assets.clear();
+        }
+        assets.extend(imports.into_iter().filter(|_| page.streak <= DEEPEST_INDEX));
+        let assets = assets.into_iter().filter(|url| *url != page.url).filter_map(|url| {
+            let key = self.admitted.key_if_new(&job.id, self.epoch, &url)?;
+            let mut task = page.beside(url, Role::Asset);
+            task.streak = if page.role() == Role::Asset { page.streak + 1 } else { 0 };
+            Some((Some(key), self.candidate(&task)?))
         });
         let listed = listed.into_iter().map(|(url, changed)| {
             let mut task = page.beside(url, Role::Listed);
@@ -50,7 +64,7 @@ impl Source {
         }
         let sitemaps = sitemaps.into_iter().filter(|_| !is_too_deep).map(|url| self.sitemap(url));
         let others = sitemaps.chain(listed).filter_map(|task| Some((None, self.candidate(&task)?)));
-        Links { anchors: Vec::new(), new: links.chain(others).collect(), note }
+        Links { anchors: Vec::new(), new: links.chain(assets).chain(others).collect(), note }
     }
 
     /// For `--sitemaps`: those that a seed's robots.txt names.
@@ -88,7 +102,7 @@ impl Source {
             Role::Seed => (true, false),
             Role::Link => (filter.passes(url), true),
             // `--include` names the pages that are wanted, not the way to them.
-            Role::Sitemap => (!filter.excludes(url), false),
+            Role::Sitemap | Role::Asset => (!filter.excludes(url), false),
             Role::Next => (!filter.excludes(url), true),
             // Whoever gives a sitemap or a feed wants what it lists, wherever that is.
             Role::Listed => (filter.passes(url), spec.sitemaps),

@@ -31,8 +31,9 @@ impl Source {
         }
         // Such as "3" and "last". As plain links they would lie a step deeper, and end the pagination there.
         let shapes: HashSet<_> = next.iter().map(shape).collect();
-        let (pages, others): (Vec<_>, Vec<_>) =
-            found.urls.into_iter().partition(|url| shapes.contains(&shape(url)));
+        let (pages, others): (Vec<_>, Vec<_>) = found.urls.into_iter().partition(|url| {
+            next.contains(url) || (shapes.contains(&shape(url)) && self.job.filter.passes(url))
+        });
         let new_pages =
             self.sift(frontier, pages.iter().map(|url| self.page.beside(url.clone(), Role::Next))).await?;
         let mut new = self.sift(frontier, others.iter().map(|url| self.page.link(url.clone()))).await?;

@@ -2,8 +2,10 @@
 
 use std::io::{self, BufRead, BufReader, Seek};
 use std::net::IpAddr;
+use std::time::Duration;
 
 use encoding_rs::Encoding;
+use mosey_shared::media::{self, Content};
 use mosey_shared::store::{Spool, spool};
 use mosey_shared::{Time, coding, crawlable, personal, warc};
 use reqwest::header::{self, HeaderMap, HeaderName, HeaderValue};
@@ -13,6 +15,8 @@ use url::Url;
 pub(crate) struct Reply {
     pub url: Url,
     pub asked_at: Time,
+    /// A long download says nothing of how the site copes.
+    pub head_took: Duration,
     pub address: Option<IpAddr>,
     pub version: Version,
     pub status: StatusCode,
@@ -20,14 +24,6 @@ pub(crate) struct Reply {
     /// As it was sent, without any chunking.
     pub body: Spool,
     pub length: u64,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Content {
-    /// Also when it does not say.
-    Html,
-    Text,
-    Other,
 }
 
 /// Where a redirect points, or the text that is no URL.
@@ -51,7 +47,7 @@ impl Target {
 }
 
 impl Reply {
-    pub(crate) fn of_member(member: &[u8], url: Url, asked_at: Time) -> io::Result<Self> {
+    pub(crate) fn of_member(member: Spool, url: Url, asked_at: Time) -> io::Result<Self> {
         let (head, mut stored) = warc::response(member)?;
         let status =
             head.first_line.split(' ').nth(1).unwrap_or_default().parse().map_err(io::Error::other)?;
@@ -62,7 +58,17 @@ impl Reply {
         let length = io::copy(&mut stored, &mut body)?;
         // Reading on to the member's end checks its CRC.
         io::copy(&mut stored.into_inner(), &mut io::sink())?;
-        Ok(Self { url, asked_at, address: None, version: Version::HTTP_11, status, headers, body, length })
+        Ok(Self {
+            url,
+            asked_at,
+            head_took: Duration::ZERO,
+            address: None,
+            version: Version::HTTP_11,
+            status,
+            headers,
+            body,
+            length,
+        })
     }
 
     /// From its start, with its Content-Encoding removed.
@@ -72,21 +78,11 @@ impl Reply {
     }
 
     pub(crate) fn content(&self) -> Content {
-        let Some(text) = self.content_type() else { return Content::Html };
-        match text.split([';', ',']).next().unwrap_or_default().trim().to_ascii_lowercase().as_str() {
-            "text/html" | "application/xhtml+xml" => Content::Html,
-            kind if kind.starts_with("text/")
-                || ["json", "xml", "script"].iter().any(|end| kind.ends_with(end)) =>
-            {
-                Content::Text
-            }
-            _ => Content::Other,
-        }
+        Content::of(self.content_type().as_deref())
     }
 
     pub(crate) fn charset(&self) -> Option<&'static Encoding> {
-        let media_type: mime::Mime = self.content_type()?.parse().ok()?;
-        Encoding::for_label(media_type.get_param(mime::CHARSET)?.as_str().as_bytes())
+        media::charset(&self.content_type()?)
     }
 
     /// Returns whether any had personal data. An ETag must go back to the site as it came.

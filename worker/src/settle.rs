@@ -34,13 +34,20 @@ impl Settled {
     pub(crate) async fn send(
         self,
         worker: &Worker,
-        ticket: Ticket,
-        claimant: Token,
+        (ticket, claimant): (Ticket, Token),
         epoch: Time,
+        cache_key: Option<String>,
     ) -> Result<(), Fault> {
         let Self { record, links: Links { mut anchors, new, .. }, bytes, saved_bytes, offers, cache } = self;
-        let mut settle =
-            Settle { bytes, saved_bytes, offers, cache, ..Settle::new(ticket, Some(claimant), &record) };
+        let stored = record.warc.as_ref().map(|place| place.file.clone()).zip(cache_key);
+        let mut settle = Settle {
+            bytes,
+            saved_bytes,
+            offers,
+            cache,
+            stored,
+            ..Settle::new(ticket, Some(claimant), &record)
+        };
         let (frontier, mut new) = (&worker.services.frontier, new.into_iter().peekable());
         let remember = |keys: &[_], reply: Option<OutOfScope>| worker.jobs.admitted().remember(keys, reply);
         loop {

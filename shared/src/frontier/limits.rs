@@ -50,6 +50,8 @@ limits! {
         JOURNAL_LIFE = Duration::from_secs(24 * 3600);
         /// Longer than any delay. A block brings its domain's retries forward by this.
         RECALL = Duration::from_secs(32 * 24 * 3600);
+        /// How long no record may come to point into a file that `gc` is removing.
+        CONDEMNED = Duration::from_secs(24 * 3600);
         /// How long a robots.txt is good for.
         ROBOTS_LIFE = Duration::from_secs(24 * 3600);
         /// The same while Redis is short of memory, so that the copies cannot fill what is left.
@@ -70,6 +72,8 @@ limits! {
         FAILURES_NOTED = 5;
         /// Records in each of a job's files but the last.
         RECORDS_IN_A_FILE = 1000;
+        /// Redirects in a row.
+        HOPS = 10;
         /// Offers of an API or a feed that a job keeps.
         OFFERS = 10;
         /// Answers that make a window for judging an origin's strain, once they span a second.

@@ -93,15 +93,27 @@ fn lead_in(text: &str, start: usize) -> &str {
 /// Whether a number stands alone: it is no part of a word, a code or a decimal, and no label calls it
 /// a product's or an order's.
 fn stands_alone(text: &str, range: &Range<usize>) -> bool {
-    static BEFORE: LazyLock<Regex> = LazyLock::new(|| {
-        pattern(
-            r"(?ix) (?: [a-z0-9_$€£¥] | [a-z0-9]- | [0-9][.,]
-            | (?-u:\b) (?: sku | ean | gtin[0-9]* | upc | isbn | mpn | item | part | model | order | ref | art | serial
-                          | product | tracking | price ) [\ ._-]* (?: id | no | nr | number | code )? (?: \W | <[^>]*> )* ) $",
-        )
-    });
+    fn label(words: &str) -> Regex {
+        pattern(&format!(r"(?i)(?-u:\b)(?:{words})[ ._-]*(?:id|no|nr|number|code)?(?:\W|<[^>]*>)*$"))
+    }
+    static BEFORE: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?i)(?:[a-z0-9_$€£¥]|[a-z0-9]-|[0-9][.,])$"));
     static AFTER: LazyLock<Regex> = LazyLock::new(|| pattern(r"^(?:[A-Za-z0-9_]|-[A-Za-z0-9]|[.,][0-9])"));
-    !AFTER.is_match(&text[range.end..]) && !BEFORE.is_match(lead_in(text, range.start))
+    static CODE: LazyLock<Regex> =
+        LazyLock::new(|| label("sku|ean|gtin[0-9]*|upc|isbn|mpn|serial|tracking|price"));
+    // These count only in the text: as names of classes they are everywhere.
+    static WORD: LazyLock<Regex> = LazyLock::new(|| label("item|part|model|order|ref|art|product"));
+    static TAG: LazyLock<Regex> = LazyLock::new(|| pattern("(?:^|<)[^<>]*>"));
+    let (mut before, number, mut after) =
+        (lead_in(text, range.start), &text[range.clone()], &text[range.end..]);
+    // A comma beside so many digits parts the cells of a table.
+    if number.len() >= 15 {
+        (before, after) = (
+            if before.ends_with(',') { "" } else { before },
+            if after.starts_with(',') { "" } else { after },
+        );
+    }
+    let is_labelled = || CODE.is_match(before) || WORD.is_match(&TAG.replace_all(before, " "));
+    !AFTER.is_match(after) && !BEFORE.is_match(before) && (number.starts_with('+') || !is_labelled())
 }
 
 #[cfg(test)]

@@ -5,11 +5,11 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-/// A shape, and the check of its letters and digits.
-type Kind = (Regex, fn(&[u8]) -> bool);
+/// Of the letters and digits in a shape.
+type Check = fn(&[u8]) -> bool;
 
-static KINDS: LazyLock<Vec<Kind>> = LazyLock::new(|| {
-    let kinds: [(_, fn(&[u8]) -> bool); 6] = [
+static KINDS: LazyLock<Vec<(Regex, Check)>> = LazyLock::new(|| {
+    let kinds: [(_, Check); 6] = [
         (
             r"[0-9]{15,19}|[0-9]{4}(?:[ \u{a0}-][0-9]{4}){3}|[0-9]{4}[ \u{a0}-][0-9]{6}[ \u{a0}-][0-9]{5}",
             is_card,

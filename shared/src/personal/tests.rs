@@ -21,6 +21,11 @@ fn each_kind_is_taken_out_and_the_words_around_it_stay() {
         ("Ring +44&nbsp;20 7946 0958 or +1 (415) 555-2671 24 hours a day", "Ring █ or █ 24 hours a day"),
         ("+49 (0)30 901820, (415) 555-2671 and 415.555.2671", "█, █ and █"),
         ("<b>Phone:</b> 4155552671 <a href=\"tel:5550199\">", "<b>Phone:</b> █ <a href=\"tel:█\">"),
+        (
+            "<li class=contact-item>415-555-2671<li>Order: +44 20 7946 0958",
+            "<li class=contact-item>█<li>Order: █",
+        ),
+        ("7,4111111111111111,12", "7,█,12"),
         ("Suite 200 415-555-2671", "Suite 200 █"),
         ("<html lang=zh>电话：13812345678", "<html lang=zh>电话：█"),
         ("4111 1111 1111 1111 12/29, 378282246310005; 5555-5555-5555-4444", "█ 12/29, █; █"),

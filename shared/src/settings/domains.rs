@@ -8,8 +8,10 @@ use jiff::tz::TimeZone;
 use serde::Deserialize;
 use url::Host;
 
+use super::Secret;
 use crate::Domain;
 use crate::budget::{Limits, Plan};
+use crate::headers::Header;
 use crate::hours::{Span, Timetable, parse_clock, parse_days};
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -23,6 +25,7 @@ pub struct DomainSettings {
     timezone: Option<String>,
     hours: Vec<Hours>,
     hosts: BTreeMap<String, Limits>,
+    headers: BTreeMap<String, Secret>,
     pub cache: DomainCache,
 }
 
@@ -76,6 +79,10 @@ impl Hours {
 }
 
 impl DomainSettings {
+    pub fn headers(&self) -> Result<Vec<Header>, String> {
+        self.headers.iter().map(|(name, value)| Header::new(name, value.reveal())).collect()
+    }
+
     fn plan(&self, domain: &Domain) -> Result<Plan, String> {
         let Self { rate, burst, concurrency, preset, .. } = *self;
         let pool =
@@ -119,6 +126,7 @@ pub(super) fn plans(tables: &BTreeMap<String, DomainSettings>) -> Result<BTreeMa
                  or [domains.\"{domain}\".hosts.{written:?}] for a stricter limit inside it"
             ));
         }
+        table.headers().map_err(|why| format!("`domains.{name:?}.headers`: {why}"))?;
         let plan = table.plan(&domain).map_err(|why| format!("`domains.{name:?}.{why}"))?;
         if plans.insert(domain.clone(), plan).is_some() {
             return Err(format!("`domains` has {domain} twice, in two spellings"));

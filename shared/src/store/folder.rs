@@ -5,7 +5,7 @@ use std::io::{self, BufWriter, ErrorKind, Read, Seek, SeekFrom, Write};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
 
@@ -13,6 +13,8 @@ use super::{Objects, Spool, WarcWriter, new_warc_name};
 
 /// The size that the WARC standard suggests.
 const WARC_FILE_SIZE: u64 = 1_000_000_000;
+/// `gc` frees only whole files that are closed.
+const WARC_FILE_AGE: Duration = Duration::from_hours(1);
 /// Holds a note for each WARC file that is being written. Its writer keeps the note locked.
 const OPEN_FILES: &str = "open";
 
@@ -93,6 +95,22 @@ impl Objects for Folder {
         .await
     }
 
+    async fn size(&self, name: &str) -> io::Result<u64> {
+        let path = self.root.join(name);
+        blocking(move || Ok(unless_missing(fs::metadata(path))?.map_or(0, |file| file.len()))).await
+    }
+
+    async fn remove(&self, name: &str) -> io::Result<()> {
+        let (path, is_in_subfolder) = (self.root.join(name), name.matches('/').count() > 1);
+        blocking(move || {
+            unless_missing(fs::remove_file(&path))?;
+            // As on S3, the folder of a job or an hour goes with its last file. Until then this fails.
+            let _ = path.parent().filter(|_| is_in_subfolder).map(fs::remove_dir);
+            Ok(())
+        })
+        .await
+    }
+
     fn warc_writer(self: Arc<Self>) -> Box<dyn WarcWriter> {
         Box::new(Appender { root: self.root.clone(), file: None })
     }
@@ -109,6 +127,7 @@ struct WarcFile {
     path: PathBuf,
     file: File,
     committed: u64,
+    created: Instant,
     note: PathBuf,
     _lock: File,
 }
@@ -123,7 +142,7 @@ impl WarcFile {
         draft.as_file().lock()?;
         let lock = draft.persist(&note)?;
         let file = File::create_new(&path).inspect_err(|_| drop(fs::remove_file(&note)))?;
-        let warc = Self { name, path, file, committed: 0, note, _lock: lock };
+        let warc = Self { name, path, file, committed: 0, created: Instant::now(), note, _lock: lock };
         sync_folders(root, &warc.name)?;
         Ok(warc)
     }
@@ -183,7 +202,7 @@ impl WarcWriter for Appender {
         let (root, file, mut taken) = (self.root.clone(), self.file.take(), std::mem::take(members));
         let (appended, taken) = blocking(move || {
             let file = file
-                .filter(|file| file.committed < WARC_FILE_SIZE)
+                .filter(|file| file.committed < WARC_FILE_SIZE && file.created.elapsed() < WARC_FILE_AGE)
                 .map_or_else(|| WarcFile::create(&root), Ok);
             Ok((file.and_then(|mut file| Ok((file.append(&mut taken)?, file))), taken))
         })

@@ -6,16 +6,18 @@
 //! warc/<uuid>.warc.gz                  replies, each a gzip member
 //! open/<uuid>                          there while that WARC file is being written
 //! jobs/<id>/records-<number>.jsonl.gz  1,000 records from that number on; the last file has fewer
+//! jobs/<id>/retry-<round>-records-…    the same, after `mosey retry`
 //! jobs/<id>/job.json                   the job's options and counts, once it has ended
 //! incremental/<name>/<id>              there for each job of `--incremental <name>`
 //! journal/<hour>/<time>-<n>.jsonl.gz   the permits granted and released, for `audit`
 //! ```
 
 mod folder;
+mod housekeeping;
 mod journal;
 mod s3;
 
-use std::io::Write;
+use std::io::{Read, Seek, Write};
 use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
@@ -35,6 +37,8 @@ use crate::settings::StoreAddress;
 use crate::{Fault, JobId};
 
 const FORMAT: u32 = 1;
+/// The most of a stored reply that is in memory at once.
+pub const PIECE: u64 = 8 << 20;
 
 /// Bytes that move from memory to a temporary file once they are many.
 pub type Spool = SpooledTempFile;
@@ -52,6 +56,12 @@ trait Objects: Send + Sync {
 
     /// The names of the objects and folders in a folder.
     async fn list(&self, name: &str) -> std::io::Result<Vec<String>>;
+
+    /// In bytes, or 0 if it has gone.
+    async fn size(&self, name: &str) -> std::io::Result<u64>;
+
+    /// One that has gone already is no error.
+    async fn remove(&self, name: &str) -> std::io::Result<()>;
 
     fn warc_writer(self: Arc<Self>) -> Box<dyn WarcWriter>;
 }
@@ -188,19 +198,30 @@ impl Store {
         self.get(&name).await?.map(|json| read_versioned(&name, &json, FORMAT)).transpose()
     }
 
-    pub async fn put_summary(&self, spec: JobSpec, job: Job) -> Result<(), Fault> {
+    /// Credentials are left out.
+    pub async fn put_summary(&self, mut spec: JobSpec, job: Job) -> Result<(), Fault> {
+        spec.headers
+            .iter_mut()
+            .filter(|header| header.is_credential())
+            .for_each(|header| header.value = None);
         let name = format!("jobs/{}/job.json", job.id);
         self.put(&name, to_json(&Summary { version: FORMAT, spec, job }), true).await
     }
 
     /// The file that starts at record number `first`, as JSON Lines.
-    pub async fn records(&self, job: &JobId, first: u64) -> Result<Option<String>, Fault> {
-        self.get_lines(&records_name(job, first)).await
+    pub async fn records(&self, job: &JobId, round: u32, first: u64) -> Result<Option<String>, Fault> {
+        self.get_lines(&records_name(job, round, first)).await
     }
 
     /// A file's content depends only on its name, so two schedulers may write it at once.
-    pub async fn put_records(&self, job: &JobId, first: u64, lines: Vec<String>) -> Result<(), Fault> {
-        self.put_lines(&records_name(job, first), lines.into_iter()).await
+    pub async fn put_records(
+        &self,
+        job: &JobId,
+        round: u32,
+        first: u64,
+        lines: Vec<String>,
+    ) -> Result<(), Fault> {
+        self.put_lines(&records_name(job, round, first), lines.into_iter()).await
     }
 
     pub fn warc_writer(&self) -> Box<dyn WarcWriter> {
@@ -213,15 +234,33 @@ impl Store {
         folder::blocking(move || folder::mend_abandoned_files(&root)).await.map_err(|error| self.fault(error))
     }
 
-    pub async fn warc_member(&self, at: &WarcLocation) -> Result<Vec<u8>, Fault> {
-        let member = self.objects.get(&at.file, Some(at.offset..at.offset + at.length)).await;
+    /// With its Content-Encoding removed.
+    pub async fn body(&self, at: &WarcLocation) -> Result<Vec<u8>, Fault> {
+        let (member, mut body) = (self.warc_member(at).await?, Vec::new());
+        let read =
+            folder::blocking(move || crate::warc::decoded_body(member)?.read_to_end(&mut body).map(|_| body));
+        read.await.map_err(|error| Fault::Fatal(format!("{} in the store is damaged: {error}", at.file)))
+    }
+
+    /// At its start. A large one comes in pieces, and lies in a temporary file.
+    pub async fn warc_member(&self, at: &WarcLocation) -> Result<Spool, Fault> {
+        let (mut member, end) = (spool(), at.offset + at.length);
         let gone = || Fault::Fatal(format!("{} is missing from the store at {}", at.file, self.address));
-        member.map_err(|error| self.fault(error))?.ok_or_else(gone)
+        let unwritable =
+            |error| Fault::Unavailable(format!("cannot write a temporary file (see TMPDIR): {error}"));
+        for start in (at.offset..end).step_by(PIECE as usize) {
+            let piece = self.objects.get(&at.file, Some(start..end.min(start + PIECE))).await;
+            member
+                .write_all(&piece.map_err(|error| self.fault(error))?.ok_or_else(gone)?)
+                .map_err(unwritable)?;
+        }
+        member.rewind().map(|()| member).map_err(unwritable)
     }
 }
 
-fn records_name(job: &JobId, first: u64) -> String {
-    format!("jobs/{job}/records-{first:012}.jsonl.gz")
+fn records_name(job: &JobId, round: u32, first: u64) -> String {
+    let retry = if round == 0 { String::new() } else { format!("retry-{round}-") };
+    format!("jobs/{job}/{retry}records-{first:012}.jsonl.gz")
 }
 
 fn new_warc_name() -> String {

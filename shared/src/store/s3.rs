@@ -9,10 +9,10 @@ use async_trait::async_trait;
 use object_store::aws::{AmazonS3, AmazonS3Builder, AmazonS3ConfigKey as Key};
 use object_store::path::Path;
 use object_store::prefix::PrefixStore;
-use object_store::{ClientConfigKey, Error, GetOptions, ObjectStore, PutMode, RetryConfig};
+use object_store::{ClientConfigKey, Error, GetOptions, ObjectStore, ObjectStoreExt, PutMode, RetryConfig};
 use url::Url;
 
-use super::{Objects, Spool, WarcWriter, new_warc_name};
+use super::{Objects, PIECE, Spool, WarcWriter, new_warc_name};
 
 /// A black-holed connection is given up after this, plus the time that its bytes may take.
 const TIMEOUT: Duration = Duration::from_secs(10);
@@ -111,6 +111,20 @@ impl Objects for S3 {
         Ok(paths.filter_map(|path| path.filename().map(String::from)).collect())
     }
 
+    async fn size(&self, name: &str) -> io::Result<u64> {
+        ask(0, async {
+            match self.0.head(&name.into()).await {
+                Err(Error::NotFound { .. }) => Ok(0),
+                found => found.map(|object| object.size),
+            }
+        })
+        .await
+    }
+
+    async fn remove(&self, name: &str) -> io::Result<()> {
+        ask(0, self.0.delete(&name.into())).await
+    }
+
     fn warc_writer(self: Arc<Self>) -> Box<dyn WarcWriter> {
         Box::new(self)
     }
@@ -121,13 +135,27 @@ impl WarcWriter for Arc<S3> {
     async fn commit(&mut self, members: &mut Vec<Spool>) -> io::Result<(String, u64)> {
         let name = new_warc_name();
         let mut bytes = crate::warc::info_member(&name)?;
-        let first = bytes.len() as u64;
+        let (first, mut upload) = (bytes.len() as u64, None);
         for member in members {
             member.rewind()?;
-            member.read_to_end(&mut bytes)?;
+            // A large commit goes in parts, so that it is never in memory whole.
+            while member.take(PIECE - bytes.len() as u64).read_to_end(&mut bytes)? > 0 {
+                if bytes.len() as u64 == PIECE {
+                    let upload = match &mut upload {
+                        Some(upload) => upload,
+                        None => upload.insert(ask(0, self.0.put_multipart(&name.as_str().into())).await?),
+                    };
+                    ask(PIECE, upload.put_part(std::mem::take(&mut bytes).into())).await?;
+                }
+            }
         }
-        self.put(&name, bytes, true).await?;
-        Ok((name, first))
+        let Some(mut upload) = upload else {
+            return self.put(&name, bytes, true).await.map(|()| (name, first));
+        };
+        if !bytes.is_empty() {
+            ask(PIECE, upload.put_part(bytes.into())).await?;
+        }
+        ask(PIECE, upload.complete()).await.map(|_| (name, first))
     }
 
     /// S3 charges by the request.

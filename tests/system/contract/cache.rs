@@ -13,6 +13,7 @@ use crate::support::redis::{self, Redis};
 use crate::support::servers;
 
 on_both_back_ends!(
+    no_record_comes_to_point_into_a_condemned_file,
     an_entry_lasts_until_it_expires_or_is_removed,
     a_known_url_is_admitted_only_with_a_newer_date
 );
@@ -82,4 +83,19 @@ fn a_known_url_is_admitted_only_with_a_newer_date(bench: Bench) {
     bench.save_robots("a", None);
     assert_eq!(bench.dispatched(), ["a/seed", "a/newer", "a/new"]);
     assert_eq!(bench.read(&job).counts.left_alone, 2);
+}
+
+fn no_record_comes_to_point_into_a_condemned_file(bench: Bench) {
+    let bench = bench.staffed(FAST);
+    swap(&bench, "key", Some("in the old file"), ms(5000));
+    let (job, issued) = (bench.job(&["a/2"]), bench.dispatch().remove(0));
+    bench.run(Condemn { files: vec!["old".into()] });
+    assert_eq!(
+        bench.run(Settle { stored: Some(("old".into(), "key".into())), ..settlement(&issued, None) }),
+        None
+    );
+    let again = bench.dispatch().remove(0);
+    let claimed =
+        bench.run(Claim { ticket: again.ticket, claimant: Token::generate(), cache_key: Some("key".into()) });
+    assert_eq!((claimed.unwrap().cached, bench.read(&job).counts.settled), (None, 0));
 }

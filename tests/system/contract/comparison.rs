@@ -100,6 +100,8 @@ impl Game {
             max_pages,
             priority: self.random.i32(-1..=1),
             limits,
+            max_pages_per_domain: self.random.bool().then_some(9),
+            max_time: (self.random.u8(..4) == 0).then(|| ms(self.random.u64(..20_000))),
             incremental: self.random.bool().then(Default::default),
             ..JobSpec::default()
         };
@@ -149,7 +151,17 @@ impl Game {
                     Some(CacheChange { key: self.cache_key(), entry, life: ms(self.random.u64(..9000)) });
                 let kind = [OfferKind::Api, OfferKind::Feed][self.random.usize(..2)];
                 let offers = vec![Offer { kind, domain: issued.domain.clone(), url: ticket.to_string() }];
-                self.both(Settle { links, cache, offers, saved_bytes: 5, ..settlement(&issued, claimant) });
+                let (from, to) = (self.cache_key(), self.cache_key());
+                self.both(NoteRedirect { job: issued.job.clone(), from, to });
+                let stored = Some((format!("file {}", self.random.u8(..20)), self.cache_key()));
+                self.both(Settle {
+                    links,
+                    cache,
+                    offers,
+                    stored,
+                    saved_bytes: 5,
+                    ..settlement(&issued, claimant)
+                });
             }
             9 => {
                 let (delay, rank) = (
@@ -230,6 +242,7 @@ impl Game {
                 self.both(TrimJournal { upto: journal.first + journal.entries.len() as u64 / 2 });
                 self.both(ListDomains { which: Listing::Busy, from: 0 });
                 self.both(ReadFleet {});
+                self.both(Condemn { files: vec!["file 0".into()] });
             }
             (6..=9, _) => drop(self.both(Sweep { grace: ms(2000) })),
             (10..=29, _) => {

@@ -187,3 +187,18 @@ fn the_help_says_which_flag_finds_new_pages_and_which_changed_ones() {
         "{help}"
     );
 }
+
+#[test]
+fn what_robots_txt_kept_from_one_run_is_fetched_once_it_allows_it() {
+    let origin = Origin::start(&[A], |hit| match (hit.path.as_str(), hit.nth) {
+        ("/robots.txt", 1) => Some(Reply::text("User-agent: *\nDisallow: /item")),
+        ("/", _) => Some(Reply::links(["/item"])),
+        _ => None,
+    });
+    let lab = Lab::quick(json!({}));
+    let run = || origin.paths_during(|| lab.crawl(&[origin.url(A, "/")], &["--incremental", "x"]));
+    assert_eq!(run(), ["/"]);
+    // It has the copy of robots.txt.
+    std::fs::remove_file(lab.store().join("frontier.sqlite")).unwrap();
+    assert_eq!(run(), ["/", "/item"]);
+}

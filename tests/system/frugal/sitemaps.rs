@@ -91,3 +91,15 @@ fn indexes_that_nest_for_ever_end_with_a_reason() {
     assert_eq!(records.len(), 6);
     assert!(record_of(&records, "/p/5").detail.as_ref().unwrap().contains("inside 5 other indexes"));
 }
+
+#[test]
+fn a_sitemap_that_the_seed_also_links_to_is_read() {
+    let origin = Origin::start(&[A], |hit| match hit.path.as_str() {
+        "/robots.txt" => Some(Reply::text(&format!("Sitemap: {}", hit.url_on(A, "/map")))),
+        "/" => Some(Reply::links(["/map"])),
+        "/map" => Some(Reply::text(&hit.url_on(A, "/unlinked"))),
+        _ => None,
+    });
+    Lab::quick(json!({})).crawl(&[origin.url(A, "/")], &["--sitemaps"]);
+    assert_eq!(origin.paths(), ["/", "/map", "/unlinked"]);
+}

@@ -1,9 +1,8 @@
 //! `/metrics`, `/healthz` and `/readyz`.
 
 use std::collections::HashMap;
-use std::io::{Read, Write};
-use std::net::TcpStream;
 
+use crate::support::http::Request;
 use crate::support::origin::addresses;
 use crate::support::prelude::*;
 use crate::support::proxy::{Break, Proxy};
@@ -13,11 +12,8 @@ const KEY: &str = "0123456789abcdef-hunter2";
 
 /// The status and the body, or status 0 if nothing listens yet.
 fn get(port: u16, path: &str, headers: &str) -> (u16, String) {
-    let Ok(mut stream) = TcpStream::connect(("127.0.0.1", port)) else { return (0, String::new()) };
-    let mut reply = String::new();
-    write!(stream, "GET {path} HTTP/1.0\r\n{headers}\r\n\r\n").unwrap();
-    stream.read_to_string(&mut reply).unwrap();
-    (reply[9..12].parse().unwrap(), reply.split_once("\r\n\r\n").unwrap().1.into())
+    let reply = Request::get(port, path).header(headers).send();
+    (reply.status, reply.text())
 }
 
 fn scrape(port: u16) -> HashMap<String, f64> {

@@ -41,20 +41,18 @@ pub(crate) fn assert_bodies_are_stored(store: &Path, records: &[Record]) {
 pub(crate) fn assert_valid(store: &Path) {
     let files = files(store);
     assert!(!files.is_empty(), "the store has no WARC file");
-    let checked = tool(&["warcio.cli", "check", "--verbose"], &files).exits(0).text();
+    assert_files_are_valid(&files);
+}
+
+#[track_caller]
+pub(crate) fn assert_files_are_valid(files: &[PathBuf]) {
+    let checked = tool(&["warcio.cli", "check", "--verbose"], files).exits(0).text();
     assert!(checked.contains("digest pass"), "warcio found no digest to check: {checked}");
-    tool(&["warcat", "verify"], &files).exits(0);
+    tool(&["warcat", "verify"], files).exits(0);
 }
 
 fn tool(words: &[&str], files: &[PathBuf]) -> Output {
-    let own = Path::new(env!("CARGO_MANIFEST_DIR")).join("target/test-tools/bin/python");
-    let mut command = process::command(if own.is_file() { own } else { process::installed("python3") });
+    let mut command = process::command(process::tool("python"));
     command.arg("-m").args(words).args(files);
-    let output = process::run(command);
-    assert!(
-        !output.stderr.contains("No module named"),
-        "run scripts/test, which installs it: {}",
-        output.stderr
-    );
-    output
+    process::run(command)
 }

@@ -124,8 +124,7 @@ impl Lab {
     /// Crawls to the end, with or without failed URLs.
     #[track_caller]
     pub(crate) fn crawl(&self, seeds: &[String], options: &[&str]) -> Vec<Record> {
-        let job = ended(self.run(&[&["crawl", "--from", &self.list(seeds)], options].concat())).text();
-        self.export(&job)
+        self.export(&self.job(seeds, options))
     }
 
     /// Waits for a job to end, with or without failed URLs.
@@ -133,6 +132,21 @@ impl Lab {
     pub(crate) fn finish(&self, job: &str) -> Vec<Record> {
         ended(self.run(&["wait", job]));
         self.export(job)
+    }
+
+    /// The lines of `export` with these arguments.
+    #[track_caller]
+    pub(crate) fn rows(&self, args: &[&str]) -> Vec<Value> {
+        self.ok(&[&["export"], args].concat())
+            .lines()
+            .map(|line| serde_json::from_str(line).unwrap())
+            .collect()
+    }
+
+    /// Crawls to the end, with or without failed URLs, and returns the job's id.
+    #[track_caller]
+    pub(crate) fn job(&self, seeds: &[String], options: &[&str]) -> String {
+        ended(self.run(&[&["crawl", "--from", &self.list(seeds)], options].concat())).text()
     }
 
     #[track_caller]

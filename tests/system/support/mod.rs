@@ -12,8 +12,10 @@ pub(crate) mod archive;
 pub(crate) mod clock;
 pub(crate) mod fleet;
 pub(crate) mod forward;
+pub(crate) mod http;
 pub(crate) mod judge;
 pub(crate) mod lab;
+pub(crate) mod modes;
 pub(crate) mod nginx;
 pub(crate) mod origin;
 pub(crate) mod ports;
@@ -38,6 +40,7 @@ pub(crate) mod prelude {
         achieved_rate, assert_between, assert_within_budget, between, peak_concurrency,
     };
     pub(crate) use super::lab::{CONTACT, Lab};
+    pub(crate) use super::modes::in_both_modes;
     pub(crate) use super::origin::{A, B, C, FOREVER, Hit, Origin, Reply};
     pub(crate) use super::records::{assert_all_fetched, record_of, tally};
 }

@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::net::TcpStream;
+use std::path::Path;
 
 use tempfile::TempDir;
 
@@ -22,9 +23,27 @@ pub(crate) struct Nginx {
 
 impl Nginx {
     pub(crate) fn guard(origin: &Origin, address: &'static str, rate: u32, concurrency: u32) -> Self {
-        let (folder, port, upstream) = (scratch::folder(), ports::free_on(&[address]), origin.port);
         // The budget is promised to within 0.1 s.
-        let slack = rate.div_ceil(10);
+        let (slack, upstream) = (rate.div_ceil(10), origin.port);
+        let rules = format!(
+            "limit_req_zone $server_addr zone=rate:64k rate={rate}r/s;
+            limit_conn_zone $server_addr zone=open:64k;
+            limit_req zone=rate burst={slack} nodelay; limit_req_status {TOO_FAST};
+            limit_conn open {concurrency}; limit_conn_status {TOO_MANY};"
+        );
+        Self::start(address, &rules, &format!("proxy_pass http://{address}:{upstream};"))
+    }
+
+    pub(crate) fn serve(root: &Path, address: &'static str) -> Self {
+        Self::start(
+            address,
+            "types { text/html html; text/css css; image/svg+xml svg; }",
+            &format!("root {};", root.display()),
+        )
+    }
+
+    fn start(address: &'static str, rules: &str, location: &str) -> Self {
+        let (folder, port) = (scratch::folder(), ports::free_on(&[address]));
         let config = format!(
             "daemon off; master_process off; pid nginx.pid; error_log stderr;
             events {{}}
@@ -33,14 +52,8 @@ impl Nginx {
                 uwsgi_temp_path tmp; scgi_temp_path tmp;
                 log_format statuses $status;
                 access_log access.log statuses;
-                limit_req_zone $server_addr zone=rate:64k rate={rate}r/s;
-                limit_conn_zone $server_addr zone=open:64k;
-                server {{
-                    listen {address}:{port};
-                    limit_req zone=rate burst={slack} nodelay; limit_req_status {TOO_FAST};
-                    limit_conn open {concurrency}; limit_conn_status {TOO_MANY};
-                    location / {{ proxy_pass http://{address}:{upstream}; }}
-                }}
+                {rules}
+                server {{ listen {address}:{port}; location / {{ {location} }} }}
             }}"
         );
         fs::write(folder.path().join("nginx.conf"), config).unwrap();
@@ -51,8 +64,12 @@ impl Nginx {
         Self { _process: process, address, port, folder }
     }
 
+    pub(crate) fn url(&self, path: &str) -> String {
+        format!("http://{}:{}{path}", self.address, self.port)
+    }
+
     pub(crate) fn urls(&self, prefix: &str, count: usize) -> Vec<String> {
-        (0..count).map(|n| format!("http://{}:{}{prefix}{n}", self.address, self.port)).collect()
+        (0..count).map(|n| self.url(&format!("{prefix}{n}"))).collect()
     }
 
     pub(crate) fn answered(&self, status: u16) -> usize {

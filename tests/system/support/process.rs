@@ -28,6 +28,17 @@ pub(crate) fn installed(program: impl AsRef<Path>) -> PathBuf {
     })
 }
 
+/// A program that `scripts/test` installs from PyPI.
+pub(crate) fn tool(name: &str) -> PathBuf {
+    installed(Path::new(env!("CARGO_MANIFEST_DIR")).join("target/test-tools/bin").join(name))
+}
+
+/// The most memory that a running process has had, in bytes.
+pub(crate) fn peak_memory(process: &Process) -> Option<u64> {
+    let status = std::fs::read_to_string(format!("/proc/{}/status", process.pid().as_raw_nonzero())).ok()?;
+    Some(status.split_once("VmHWM:")?.1.split_whitespace().next()?.parse::<u64>().ok()? << 10)
+}
+
 /// A command without the caller's variables that would outrank a test's settings.
 pub(crate) fn command(program: impl AsRef<OsStr>) -> Command {
     let mut command = Command::new(program);

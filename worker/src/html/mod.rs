@@ -3,7 +3,6 @@
 mod marks;
 
 use std::borrow::Cow;
-use std::collections::HashSet;
 use std::sync::LazyLock;
 
 use encoding_rs::{Encoding, UTF_8};
@@ -12,6 +11,7 @@ use regex::Regex;
 use url::Url;
 
 use self::marks::Marks;
+use crate::assets;
 use crate::found::{Found, Room};
 use crate::wishes::Wishes;
 
@@ -28,7 +28,7 @@ pub(crate) fn scan(
     bytes: &[u8],
     declared: Option<&'static Encoding>,
     url: &Url,
-    with_links: bool,
+    [with_links, with_assets]: [bool; 2],
     wishes: &mut Wishes<'_>,
 ) -> Scanned {
     static MAY_BE_IN_THE_BODY: LazyLock<Regex> = LazyLock::new(|| {
@@ -62,15 +62,12 @@ pub(crate) fn scan(
     marks.offers.iter().for_each(|(kind, href)| wishes.note_offer(*kind, || resolve(href)));
     let (mut found, mut room) = (Found::default(), Room::default());
     if with_links {
-        for (hrefs, urls) in [(&marks.next, &mut found.next), (&marks.hrefs, &mut found.urls)] {
-            let mut seen = HashSet::new();
-            let hrefs = hrefs.iter().map(|href| href.split_inclusive('#').next().unwrap_or_default());
-            urls.extend(
-                hrefs.filter(|href| seen.insert(*href)).filter_map(resolve).take_while(|url| room.take(url)),
-            );
-        }
-        found.note = room.note();
+        (found.next, found.urls) = (room.resolve(&marks.next, resolve), room.resolve(&marks.hrefs, resolve));
     }
+    if with_assets {
+        found.assets = room.resolve(&assets::of_html(&encoding.decode(bytes).0), resolve);
+    }
+    found.note = room.note();
     Scanned { encoding, title: title.filter(|title| !title.is_empty()), found }
 }
 
@@ -79,8 +76,13 @@ mod tests {
     use super::*;
 
     fn read(page: &[u8], declared: Option<&'static Encoding>) -> (Option<String>, Vec<String>) {
-        let Scanned { title, found, .. } =
-            scan(page, declared, &"http://a.test/x/y".parse().unwrap(), true, &mut Wishes::of("mosey"));
+        let Scanned { title, found, .. } = scan(
+            page,
+            declared,
+            &"http://a.test/x/y".parse().unwrap(),
+            [true, false],
+            &mut Wishes::of("mosey"),
+        );
         (title, found.urls.iter().map(|url| url.as_str().replace("http://a.test", "")).collect())
     }
 
@@ -122,9 +124,14 @@ mod tests {
     fn a_long_base_cannot_blow_a_page_up() {
         let links: String = (0..10_000).map(|n| format!("<a href={n}>")).collect();
         let page = format!("<base href=/{}/>{links}", "x".repeat(10_000));
-        let found =
-            scan(page.as_bytes(), None, &"http://a.test/".parse().unwrap(), true, &mut Wishes::of("mosey"))
-                .found;
+        let found = scan(
+            page.as_bytes(),
+            None,
+            &"http://a.test/".parse().unwrap(),
+            [true, false],
+            &mut Wishes::of("mosey"),
+        )
+        .found;
         assert!(found.note.is_some() && (3000..3400).contains(&found.urls.len()), "{}", found.urls.len());
     }
 }

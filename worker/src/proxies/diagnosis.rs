@@ -29,10 +29,25 @@ impl Proxy {
         answer: Result<Reply, Failure>,
     ) -> Result<Reply, Failure> {
         let is_readable = self.reads(url);
+        let status =
+            answer.as_ref().map_or_else(|failure| failure.status, |reply| Some(reply.status.as_u16()));
         let fault = match &answer {
+            // Such an answer would allow everything, so it must be the site's own.
+            _ if is_readable && url.path() == "/robots.txt" && matches!(status, Some(401..=403 | 407)) => {
+                match self.try_tunnel(url).await {
+                    Ok(false) => {
+                        return Err(Failure::new(
+                            Kind::Transient,
+                            Reason::RobotsUnreachable,
+                            "the refusal may be the proxy's own",
+                        ));
+                    }
+                    tried => tried.map(drop),
+                }
+            }
             // Some proxies say 401 where they mean 407.
-            Ok(reply) if is_readable && matches!(reply.status.as_u16(), 401 | 407) => {
-                self.try_tunnel(url).await
+            Ok(reply) if is_readable && matches!(reply.status.as_u16(), 401 | 402 | 407) => {
+                self.try_tunnel(url).await.map(drop)
             }
             Err(failure @ Failure { kind: Kind::Unreachable | Kind::Hopeless, .. }) if is_readable => {
                 Err(failure.detail.clone())
@@ -62,16 +77,19 @@ impl Proxy {
         self.address.reveal().scheme().starts_with("socks")
     }
 
-    /// Silence here is the site's: the proxy is waiting for its connection.
-    async fn try_tunnel(&self, url: &Url) -> Result<(), String> {
+    /// Whether it opens one. Silence here is the site's: the proxy is waiting for its connection.
+    async fn try_tunnel(&self, url: &Url) -> Result<bool, String> {
         let port = url.port_or_known_default().unwrap_or_default();
         let connect = self
             .client
             .request(Method::CONNECT, format!("http://{}:{port}/", url.host_str().unwrap_or_default()));
         match timeout(DIAGNOSIS, connect.send()).await {
             Ok(Ok(reply)) if matches!(reply.status().as_u16(), 401 | 407) => Err(LOGIN_REFUSED.into()),
+            Ok(Ok(reply)) if matches!(reply.status().as_u16(), 402 | 429) => {
+                Err(format!("it answered {}", reply.status()))
+            }
             Ok(Err(error)) if error.is_connect() => Err(root_cause(&error)),
-            _ => Ok(()),
+            tried => Ok(matches!(tried, Ok(Ok(reply)) if reply.status().is_success())),
         }
     }
 

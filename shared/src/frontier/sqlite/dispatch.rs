@@ -182,7 +182,8 @@ impl Tx<'_> {
                 || (Some(job.created) <= trouble.drop_unanswered && !answered)
         });
         let blocked = self.orders_for(domain)?.blocked.map(|detail| Fate { reason: Reason::Blocked, detail });
-        if let fate @ Some(_) = blocked.or(given_up.map(|(trouble, _)| trouble.fate.clone())) {
+        let too_late = job.out_of_time.then(|| Fate { reason: Reason::MaxTime, detail: String::new() });
+        if let fate @ Some(_) = blocked.or(too_late).or(given_up.map(|(trouble, _)| trouble.fate.clone())) {
             return self.issue(round, line, &Plan { count: VISIT, fate, ..Plan::default() }).map(|()| None);
         }
         let mut count = share;
@@ -224,7 +225,7 @@ impl Tx<'_> {
     fn visit(&mut self, round: &mut Round<'_>, domain: &Domain) -> Result<Option<Time>> {
         let stop_at = round.room.saturating_sub(VISIT);
         for _ in 0..2 * VISIT {
-            let sql = "SELECT job FROM turns WHERE domain = ? ORDER BY priority DESC, turn LIMIT 2";
+            let sql = "SELECT job FROM turns WHERE domain = ? ORDER BY priority DESC, turn, job LIMIT 2";
             let next_up: Vec<JobId> = self.db.column(sql, [domain])?;
             let Some(first) = next_up.first() else { return Ok(None) };
             if round.room <= stop_at {

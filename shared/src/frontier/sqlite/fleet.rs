@@ -7,13 +7,12 @@ use rusqlite::{Result, params};
 use super::Apply;
 use super::state::{Packed, Sql, Tx};
 use crate::budget::Limits;
-use crate::frontier::limits::{CHUNK, LAPSE, RECALL};
+use crate::frontier::limits::{CHUNK, LAPSE};
 use crate::frontier::steps::{
     Beat, Command, DomainOrder, DomainReport, Event, Fleet, Hold, Join, Joined, ListDomains, Listing, Orders,
     ReadDomain, ReadFleet, Role, Sweep, Swept,
 };
 use crate::job::StoppedBy;
-use crate::time::micros;
 use crate::{Domain, Time};
 
 impl Tx<'_> {
@@ -135,6 +134,7 @@ impl Apply for Sweep {
         if !in_grace && let Some(job) = tx.db.value(sql, [tx.now])? {
             tx.seal(&job, Some(StoppedBy::IntakeInterrupted))?;
         }
+        tx.end_job_times()?;
         let lapsed = if in_grace { 0 } else { tx.lapse_tickets(tx.now)? };
         Ok(Swept {
             lapsed,
@@ -185,8 +185,7 @@ impl Apply for Command {
         }
         tx.save_orders(domain, orders)?;
         if matches!(self.order, DomainOrder::Block(_)) {
-            let sql = "UPDATE retries SET due = due - ? WHERE domain = ? AND due > ?";
-            tx.db.run(sql, params![micros::count(RECALL), domain, tx.now])?;
+            tx.recall_retries(Some(domain), None)?;
         }
         tx.nudge(domain, None, None)?;
         tx.report_on(domain)

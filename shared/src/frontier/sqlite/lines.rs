@@ -1,14 +1,10 @@
-//! Where URLs wait: lines, a domain's turns among its jobs, naps, and delays.
-
-use std::collections::HashMap;
+//! Where URLs wait: lines, a domain's turns among its jobs, and naps.
 
 use rusqlite::{Result, Row, params};
 
-use super::Apply;
 use super::state::{Sql, Tx, is_runnable};
-use crate::frontier::limits::{CHUNK, VISIT};
-use crate::frontier::steps::{Admission, Candidate, OutOfScope, Sift};
-use crate::job::{Job, StoppedBy};
+use crate::frontier::limits::VISIT;
+use crate::job::Job;
 use crate::{Domain, JobId, Origin, Time};
 
 #[derive(Clone, Copy)]
@@ -52,6 +48,13 @@ impl Tx<'_> {
     pub(super) fn join_turns(&mut self, job: &Job, domain: &Domain) -> Result<()> {
         let values = params![domain, job.id, job.rules.priority, self.next_number()?];
         self.db.run("INSERT OR IGNORE INTO turns VALUES (?, ?, ?, ?)", values)?;
+        if job.out_of_time {
+            // Ahead of any priority: its URLs only have to end.
+            self.db.run(
+                "UPDATE turns SET priority = 2000, turn = 0 WHERE domain = ? AND job = ?",
+                params![domain, job.id],
+            )?;
+        }
         let sql = "INSERT INTO ready VALUES (?1, ?2) ON CONFLICT DO UPDATE SET due = ?2 WHERE due > ?2";
         self.db.run(sql, params![domain, self.now])?;
         self.stirred = true;
@@ -62,7 +65,7 @@ impl Tx<'_> {
         self.db.run("DELETE FROM turns WHERE domain = ? AND job = ?", params![domain, job]).map(drop)
     }
 
-    fn line_for(&mut self, job: &Job, domain: &Domain, origin: &Origin, rank: u32) -> Result<i64> {
+    pub(super) fn line_for(&mut self, job: &Job, domain: &Domain, origin: &Origin, rank: u32) -> Result<i64> {
         let sql = "SELECT id FROM lines WHERE job = ? AND origin = ? AND rank = ?";
         if let Some(line) = self.db.value(sql, params![job.id, origin, rank])? {
             return Ok(line);
@@ -152,7 +155,14 @@ impl Tx<'_> {
 
     /// Puts a job back in turn at its domains.
     pub(super) fn rejoin(&mut self, job: &Job) -> Result<()> {
-        if is_runnable(job) {
+        if is_runnable(job) && job.out_of_time {
+            for domain in
+                self.db.column("SELECT domain FROM unsettled WHERE job = ? AND count > 0", [&job.id])?
+            {
+                self.join_turns(job, &domain)?;
+                self.db.run("UPDATE naps SET ends = 0 WHERE domain = ?", [&domain])?;
+            }
+        } else if is_runnable(job) {
             let sql = "INSERT OR IGNORE INTO turns SELECT domain, job, ?, ? FROM unsettled WHERE job = ? AND count > 0";
             self.db.run(sql, params![job.rules.priority, self.next_number()?, job.id])?;
             let sql = "INSERT INTO ready SELECT domain, ?1 FROM unsettled WHERE job = ?2 AND count > 0
@@ -161,103 +171,5 @@ impl Tx<'_> {
             self.stirred = true;
         }
         Ok(())
-    }
-
-    fn is_in_scope(&self, job: &JobId, needs: &[String]) -> Result<bool> {
-        for anchor in needs {
-            if self.has_mark(job, Mark::Anchor, anchor)? {
-                return Ok(true);
-            }
-        }
-        Ok(needs.is_empty())
-    }
-
-    /// When an earlier run of an incremental job fetched it.
-    fn known_since(&self, job: &Job, mark: &str) -> Result<Option<Time>> {
-        if !job.rules.incremental {
-            return Ok(None);
-        }
-        self.db.value("SELECT fetched FROM known WHERE job = ? AND mark = ?", params![job.id, mark])
-    }
-
-    fn take_if_new(&self, job: &mut Job, candidate: &Candidate) -> Result<bool> {
-        let known = self.known_since(job, &candidate.mark)?;
-        if known >= Some(candidate.changed) {
-            return Ok(false);
-        }
-        let pages = job.counts.accepted - job.counts.redirected;
-        if !candidate.is_redirect && job.rules.max_pages.is_some_and(|limit| pages >= limit) {
-            if job.stopped_by.is_none() && !self.has_mark(&job.id, Mark::Seen, &candidate.mark)? {
-                job.stopped_by = Some(StoppedBy::MaxPages);
-            }
-            return Ok(false);
-        }
-        let is_new = self.mark(&job.id, Mark::Seen, &candidate.mark)?;
-        job.counts.accepted += u64::from(is_new);
-        job.counts.left_alone -= u64::from(is_new && known.is_some());
-        job.counts.deepest = job.counts.deepest.max(if is_new { candidate.rank } else { 0 });
-        job.counts.redirected += u64::from(is_new && candidate.is_redirect);
-        Ok(is_new)
-    }
-
-    pub(super) fn admit(&mut self, job: &mut Job, admission: &Admission) -> Result<OutOfScope> {
-        for anchor in &admission.anchors {
-            self.mark(&job.id, Mark::Anchor, anchor)?;
-        }
-        for (mark, fetched) in &admission.known {
-            job.counts.left_alone += u64::from(self.known_since(job, mark)?.is_none());
-            self.db.run("INSERT OR REPLACE INTO known VALUES (?, ?, ?)", params![job.id, mark, fetched])?;
-        }
-        let (mut out_of_scope, mut lines) = (Vec::new(), HashMap::new());
-        for (position, candidate) in admission.candidates.iter().enumerate() {
-            let Candidate { domain, origin, rank, task, needs, .. } = candidate;
-            if !self.is_in_scope(&job.id, needs)? {
-                out_of_scope.push(position);
-            } else if self.take_if_new(job, candidate)? {
-                let (line, added) = match lines.get(&(domain, origin, *rank)) {
-                    Some(known) => *known,
-                    None => (self.line_for(job, domain, origin, *rank)?, 0),
-                };
-                lines.insert((domain, origin, *rank), (line, added + 1));
-                self.db.run(
-                    "INSERT INTO waiting VALUES (?, ?, 0, ?)",
-                    params![line, self.next_number()?, task.0],
-                )?;
-            }
-        }
-        for ((domain, ..), (_, added)) in lines {
-            self.count_unsettled(&job.id, domain, added)?;
-        }
-        self.save_job(job)?;
-        Ok(out_of_scope)
-    }
-
-    pub(super) fn delay_url(&self, url: &Url, cause: &str, due: Time) -> Result<()> {
-        let values = params![due, cause, url.job, url.domain, url.origin, url.rank, url.lost, url.task];
-        self.db.run("INSERT INTO retries VALUES (?, ?, ?, ?, ?, ?, ?, ?)", values).map(drop)
-    }
-
-    pub(super) fn end_delays(&mut self) -> Result<()> {
-        let sql = "SELECT job, domain, origin, rank, lost, task, rowid FROM retries WHERE due <= ? ORDER BY due LIMIT ?";
-        let read = |row: &Row<'_>| Ok((Url::read(row)?, row.get::<_, i64>(6)?));
-        for (url, row) in self.db.all(sql, params![self.now, CHUNK], read)? {
-            self.db.run("DELETE FROM retries WHERE rowid = ?", [row])?;
-            if let Some(job) = self.open_job(&url.job)? {
-                self.return_to_line(&job, &url)?;
-            }
-        }
-        Ok(())
-    }
-}
-
-impl Apply for Sift {
-    fn apply(&self, tx: &mut Tx<'_>) -> Result<Vec<usize>> {
-        let (Some(job), mut positions) = (tx.open_job(&self.job)?, Vec::new()) else { return Ok(Vec::new()) };
-        for (position, Candidate { mark, needs, .. }) in self.candidates.iter().enumerate() {
-            if tx.is_in_scope(&job.id, needs)? && tx.known_since(&job, mark)?.is_none() {
-                positions.push(position);
-            }
-        }
-        Ok(positions)
     }
 }

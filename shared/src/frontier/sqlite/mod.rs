@@ -1,7 +1,9 @@
 //! The frontier of embedded mode: one SQLite file. Each module mirrors the Lua file of its name.
 
+mod admission;
 mod budgets;
 mod cache;
+mod delays;
 mod dispatch;
 mod fleet;
 mod gates;
@@ -9,6 +11,7 @@ mod insight;
 mod jobs;
 mod lines;
 mod permits;
+mod retirement;
 mod state;
 mod strain;
 mod tickets;
@@ -92,8 +95,11 @@ impl Database {
         let now = self.clock.manual().unwrap_or_else(|| Time(jiff::Timestamp::now().as_microsecond()));
         let mut tx = Tx::new(&transaction, &mut self.leases, now);
         let replies = steps.iter().map(|step| step.apply(&mut tx)).collect::<Result<_, _>>()?;
-        let stirred = tx.finish()?;
+        let (needs_scrubbing, stirred) = (tx.needs_scrubbing, tx.finish()?);
         transaction.commit()?;
+        if needs_scrubbing {
+            self.connection.execute_batch("VACUUM; PRAGMA wal_checkpoint(TRUNCATE)")?;
+        }
         Ok((replies, stirred))
     }
 }

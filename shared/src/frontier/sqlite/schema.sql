@@ -5,6 +5,7 @@
 CREATE TABLE cells (name TEXT PRIMARY KEY, value BLOB NOT NULL, expires INTEGER) WITHOUT ROWID;
 CREATE TABLE robots (origin TEXT PRIMARY KEY, body TEXT NOT NULL, expires INTEGER NOT NULL);
 CREATE TABLE cache (key TEXT PRIMARY KEY, entry TEXT NOT NULL, expires INTEGER NOT NULL) WITHOUT ROWID;
+CREATE TABLE condemned (file TEXT PRIMARY KEY) WITHOUT ROWID;
 CREATE TABLE plans (domain TEXT PRIMARY KEY, plan BLOB NOT NULL) WITHOUT ROWID;
 CREATE TABLE ordered (domain TEXT PRIMARY KEY) WITHOUT ROWID;
 CREATE TABLE members (id TEXT PRIMARY KEY, is_worker INTEGER, capacity INTEGER, lapses INTEGER) WITHOUT ROWID;
@@ -14,11 +15,16 @@ CREATE TABLE holds (
 CREATE TABLE journal (number INTEGER PRIMARY KEY, entry BLOB NOT NULL);
 
 -- Jobs that have not been retired.
-CREATE TABLE jobs (id TEXT PRIMARY KEY, spec TEXT NOT NULL, intake_lapses INTEGER, to_archive INTEGER NOT NULL);
+CREATE TABLE jobs (
+    id TEXT PRIMARY KEY, spec TEXT NOT NULL, intake_lapses INTEGER, to_archive INTEGER NOT NULL, time_ends INTEGER
+);
 -- `kind` is 0 for a seen URL, 1 for an anchor, and 2 for a domain or origin that has answered.
 CREATE TABLE marks (job TEXT, kind INTEGER, mark TEXT, PRIMARY KEY (job, kind, mark)) WITHOUT ROWID;
 -- The URLs that an incremental job leaves alone.
 CREATE TABLE known (job TEXT, mark TEXT, fetched INTEGER, PRIMARY KEY (job, mark)) WITHOUT ROWID;
+CREATE TABLE redirects (job TEXT, mark TEXT, target TEXT, PRIMARY KEY (job, mark)) WITHOUT ROWID;
+-- Pages for each domain, of a job that limits them.
+CREATE TABLE taken (job TEXT, domain TEXT, count INTEGER, PRIMARY KEY (job, domain)) WITHOUT ROWID;
 CREATE TABLE unsettled (job TEXT, domain TEXT, count INTEGER, PRIMARY KEY (job, domain)) WITHOUT ROWID;
 CREATE TABLE records (job TEXT, number INTEGER, line TEXT NOT NULL, PRIMARY KEY (job, number));
 

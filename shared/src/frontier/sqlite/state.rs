@@ -29,6 +29,7 @@ pub(super) struct Meta {
     pub swept: Option<Time>,
     /// Nothing lapses before this.
     pub grace_ends: Time,
+    pub condemned_until: Time,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -146,6 +147,8 @@ pub(in crate::frontier) struct Tx<'a> {
     pub(super) plans: HashMap<Domain, Rc<Plan>>,
     pub(super) stirred: bool,
     pub(super) failures_noted: u32,
+    /// Credentials have been deleted, and must not linger in free pages.
+    pub(super) needs_scrubbing: bool,
 }
 
 impl<'a> Tx<'a> {
@@ -162,6 +165,7 @@ impl<'a> Tx<'a> {
             plans: HashMap::new(),
             stirred: false,
             failures_noted: 0,
+            needs_scrubbing: false,
         }
     }
 

@@ -1,19 +1,23 @@
 //! What becomes of a ticket: claimed, renewed, settled, requeued or lapsed.
 
+use std::time::Duration;
+
 use rusqlite::{Result, params};
 
 use super::Apply;
 use super::lines::Url;
 use super::state::{Sql, Tx};
 use crate::frontier::limits::{CHUNK, FAILURES_NOTED, LAPSE, OFFERS, RECORDS_IN_A_FILE};
-use crate::frontier::steps::{AddLinks, Claim, Claimed, Event, OutOfScope, Renew, Requeue, Settle};
+use crate::frontier::steps::{
+    AddLinks, CacheChange, Claim, Claimed, Event, OutOfScope, Renew, Requeue, Settle,
+};
 use crate::job::{Job, Problem};
 use crate::record::Outcome;
 use crate::task::PackedTask;
 use crate::{Ticket, Time, Token};
 
 /// No worker outlives a loss of this database's writes.
-const EPOCH: Time = Time(0);
+pub(super) const EPOCH: Time = Time(0);
 
 impl Tx<'_> {
     /// Its URL and its claimant.
@@ -64,15 +68,25 @@ impl Apply for Claim {
             holder.as_ref().is_none_or(|holder| *holder == self.claimant)
         };
         let Some((url, _)) = tx.find_ticket(&self.ticket)?.filter(is_free) else { return Ok(None) };
-        if tx.runnable_job(&url.job)?.is_none() {
+        let Some(Job { round, .. }) = tx.runnable_job(&url.job)? else {
             return tx.give_back(&self.ticket, &url).map(|()| None);
-        }
+        };
         let values = params![self.claimant, tx.now + LAPSE, self.ticket];
         tx.db.run("UPDATE tickets SET claimant = ?, lapses = ? WHERE id = ?", values)?;
         let robots = tx.known_robots(&url.origin)?;
         let (now, cached) = (tx.now, tx.read_cache(self.cache_key.as_deref())?);
         let Url { job, domain, origin, task, .. } = url;
-        Ok(Some(Claimed { job, domain, origin, task: PackedTask(task), epoch: EPOCH, robots, now, cached }))
+        Ok(Some(Claimed {
+            job,
+            domain,
+            origin,
+            task: PackedTask(task),
+            epoch: EPOCH,
+            robots,
+            round,
+            now,
+            cached,
+        }))
     }
 }
 
@@ -132,6 +146,12 @@ impl Apply for Settle {
         if self.epoch.is_some_and(|epoch| epoch != EPOCH) {
             return tx.return_to_line(&job, &url).map(|()| None);
         }
+        if let Some((file, key)) = &self.stored
+            && tx.is_condemned(file)?
+        {
+            tx.change_cache(&CacheChange { key: key.clone(), entry: None, life: Duration::ZERO })?;
+            return tx.return_to_line(&job, &url).map(|()| None);
+        }
         let out_of_scope = tx.admit(&mut job, &self.links)?;
         let number = job.counts.settled.cast_signed();
         tx.db.run("INSERT INTO records VALUES (?, ?, ?)", params![job.id, number, self.line])?;
@@ -156,9 +176,9 @@ impl Apply for Settle {
 impl Apply for Requeue {
     fn apply(&self, tx: &mut Tx<'_>) -> Result<()> {
         match (tx.close_own_ticket(&self.ticket, self.claimant.as_ref())?, &self.retry) {
-            (Some((_, url)), Some(retry)) => {
+            (Some((job, url)), Some(retry)) => {
                 let url = Url { task: retry.task.0.clone(), rank: retry.rank, ..url };
-                tx.delay_url(&url, &retry.cause, tx.now + retry.delay)
+                tx.delay_url(&url, &retry.cause, if job.out_of_time { tx.now } else { tx.now + retry.delay })
             }
             (Some((job, url)), None) => tx.return_to_line(&job, &url),
             (None, _) => Ok(()),

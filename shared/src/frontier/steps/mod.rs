@@ -15,6 +15,7 @@ mod tickets;
 use serde::Serialize;
 
 pub use self::{fleet::*, insight::*, jobs::*, permits::*, tickets::*};
+use crate::Time;
 use crate::job::Job;
 
 pub trait Step: Into<Request> {
@@ -72,6 +73,7 @@ macro_rules! steps {
 
 steps! {
     CreateJob -> Intake,
+    Reopen -> Intake,
     AddSeeds -> Intake,
     Seal -> Option<Job>,
     Control -> Option<Job>,
@@ -82,10 +84,13 @@ steps! {
     ReadRecords -> Option<Records>,
     MarkArchived -> (),
     Retire -> Retired,
+    Forget -> (),
+    Condemn -> Time,
     Dispatch -> Dispatched,
     Claim -> Option<Claimed>,
     Renew -> (),
     Sift -> Vec<usize>,
+    NoteRedirect -> bool,
     AddLinks -> Option<OutOfScope>,
     Settle -> Option<OutOfScope>,
     Requeue -> (),
@@ -119,6 +124,8 @@ impl Request {
             Self::Sift(sift) => 8 + sift.candidates.iter().map(Candidate::weight).sum::<usize>(),
             Self::Renew(renew) => renew.tickets.len(),
             Self::Dispatch(_)
+            | Self::Reopen(_)
+            | Self::Condemn(_)
             | Self::Retire(_)
             | Self::ListDomains(_)
             | Self::ReadJournal(_)

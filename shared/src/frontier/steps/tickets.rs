@@ -63,6 +63,7 @@ pub struct Claimed {
     pub epoch: Time,
     /// When the origin's robots.txt expires, if it is known. This names the copy in force.
     pub robots: Option<Time>,
+    pub round: u32,
     pub now: Time,
     /// The cache index's entry.
     pub cached: Option<String>,
@@ -78,6 +79,14 @@ pub struct Renew {
 pub struct Sift {
     pub job: JobId,
     pub candidates: Vec<Candidate>,
+}
+
+/// Remembers a redirect by its two marks. The reply is whether it closes a loop.
+#[derive(Clone, Debug, Serialize)]
+pub struct NoteRedirect {
+    pub job: JobId,
+    pub from: String,
+    pub to: String,
 }
 
 /// The links of a page that has too many for one `Settle`.
@@ -109,6 +118,8 @@ pub struct Settle {
     pub saved_bytes: u64,
     pub offers: Vec<Offer>,
     pub cache: Option<CacheChange>,
+    /// The file that the record points into, and the cache key that may have led there.
+    pub stored: Option<(String, String)>,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -132,11 +143,12 @@ impl Settle {
             reason: record.reason,
             example: record.detail.as_ref().map(|why| format!("{}: {why}", record.url)).unwrap_or_default(),
             trace_id: record.trace_id.clone(),
-            is_page: record.outcome.has_reply() && matches!(record.status, Some(200..300)),
+            is_page: record.is_page(),
             bytes: 0,
             saved_bytes: 0,
             offers: Vec::new(),
             cache: None,
+            stored: None,
         }
     }
 }

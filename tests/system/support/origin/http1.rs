@@ -31,6 +31,10 @@ pub(super) async fn serve(stream: impl AsyncRead + AsyncWrite + Unpin, site: Arc
         open.answer(reply.status);
         stream.write_all(&encode(&reply)?).await?;
         stream.flush().await?;
+        while let Framing::Endless(pause) = reply.framing {
+            stream.write_all(&reply.body).await?;
+            tokio::time::sleep(pause).await;
+        }
         if let Framing::Raw { close: true } = reply.framing {
             return Ok(());
         }
@@ -44,6 +48,7 @@ fn encode(reply: &Reply) -> io::Result<Vec<u8>> {
     }
     match reply.framing {
         Framing::Raw { .. } => bytes.clone_from(&reply.body),
+        Framing::Endless(_) => bytes.extend(b"\r\n"),
         Framing::Length => {
             write!(bytes, "content-length: {}\r\n\r\n", reply.body.len())?;
             bytes.extend(&reply.body);

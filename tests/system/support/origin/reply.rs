@@ -23,6 +23,8 @@ pub(super) enum Framing {
     #[default]
     Length,
     Chunked,
+    /// The body again and again, with this pause between. HTTP/1.1 only.
+    Endless(Duration),
     /// The body is all that is sent.
     Raw {
         close: bool,
@@ -88,6 +90,10 @@ impl Reply {
 
     pub(crate) fn chunked(self) -> Self {
         Self { framing: Framing::Chunked, ..self }
+    }
+
+    pub(crate) fn endless(self, pause: f64) -> Self {
+        Self { framing: Framing::Endless(Duration::from_secs_f64(pause)), ..self }
     }
 
     pub(crate) fn gzipped(self) -> Self {

@@ -31,7 +31,12 @@ end
 
 local function join_turns(job, domain)
   local turns = key('turns:' .. domain)
-  call('ZADD', turns, 'NX', last_turn(job, turns), job.id)
+  if job.out_of_time then
+    -- Ahead of any priority: its URLs only have to end.
+    call('ZADD', turns, -2000 * BAND, job.id)
+  else
+    call('ZADD', turns, 'NX', last_turn(job, turns), job.id)
+  end
   make_ready(domain)
 end
 
@@ -142,153 +147,13 @@ local function rejoin(job_id, cursor)
   local scan = is_runnable(job) and call('HSCAN', job_key(job_id, 'domains'), cursor, 'COUNT', LIMIT.CHUNK)
   for i = 1, scan and #scan[2] or 0, 2 do
     join_turns(job, scan[2][i])
+    if job.out_of_time then
+      call('ZUNIONSTORE', key('naps:' .. scan[2][i]), 1, key('naps:' .. scan[2][i]), 'WEIGHTS', 0)
+    end
   end
   if scan and scan[1] ~= '0' then
     call('HSET', key('rejoining'), job_id, scan[1])
   else
     call('HDEL', key('rejoining'), job_id)
-  end
-end
-
--- A candidate is {mark, domain, origin, rank, task, is_redirect, changed, needs}.
-local function is_in_scope(anchors, needs, known)
-  for _, anchor in ipairs(needs) do
-    if known[anchor] == nil then
-      known[anchor] = call('SISMEMBER', anchors, anchor) == 1
-    end
-    if known[anchor] then
-      return true
-    end
-  end
-  return false
-end
-
--- When an earlier run of an incremental job fetched it.
-local function known_since(job, candidate)
-  return job.rules.incremental and tonumber(call('HGET', job_key(job.id, 'known'), candidate[1])) or nil
-end
-
-local function take_if_new(job, seen, candidate)
-  local counts, limit, known = job.counts, job.rules.max_pages, known_since(job, candidate)
-  if known and known >= candidate[7] then
-    return false
-  end
-  if limit and not candidate[6] and counts.accepted - counts.redirected >= limit then
-    if not job.stopped_by and call('SISMEMBER', seen, candidate[1]) == 0 then
-      job.stopped_by = 'max_pages'
-    end
-    return false
-  end
-  if call('SADD', seen, candidate[1]) == 0 then
-    return false
-  end
-  counts.accepted = counts.accepted + 1
-  counts.left_alone = counts.left_alone - (known and 1 or 0)
-  counts.deepest = max(counts.deepest, candidate[4])
-  counts.redirected = counts.redirected + (candidate[6] and 1 or 0)
-  return true
-end
-
--- Returns the positions of the candidates that are out of scope.
-local function admit(job, admission)
-  local anchors, seen = job_key(job.id, 'anchors'), job_key(job.id, 'seen')
-  local out_of_scope, known, lines, in_order = {}, {}, {}, {}
-  if admission.anchors[1] then
-    call('SADD', anchors, unpack(admission.anchors))
-  end
-  for _, url in ipairs(admission.known) do
-    job.counts.left_alone = job.counts.left_alone + call('HSET', job_key(job.id, 'known'), url[1], url[2])
-  end
-  for i, candidate in ipairs(admission.candidates) do
-    if candidate[8] and not is_in_scope(anchors, candidate[8], known) then
-      out_of_scope[#out_of_scope + 1] = i - 1
-    elseif take_if_new(job, seen, candidate) then
-      local name = candidate[4] .. ' ' .. candidate[3]
-      local line = lines[name]
-      if not line then
-        line = { name = name, domain = candidate[2] }
-        lines[name], in_order[#in_order + 1] = line, line
-      end
-      line[#line + 1] = '0' .. candidate[5]
-    end
-  end
-  for _, line in ipairs(in_order) do
-    count_unsettled(job.id, line.domain, #line)
-    if call('RPUSH', line_key(job.id, line.name), unpack(line)) == #line then
-      open_line(job, line.domain, line.name)
-    end
-  end
-  save_job(job)
-  return out_of_scope
-end
-
-function steps.Sift(step)
-  local job, positions, anchors = find_job(step.job), {}, {}
-  for i, candidate in ipairs(has_ended(job) and {} or step.candidates) do
-    if (not candidate[8] or is_in_scope(job_key(job.id, 'anchors'), candidate[8], anchors))
-        and not known_since(job, candidate) then
-      positions[#positions + 1] = i - 1
-    end
-  end
-  return positions
-end
-
--- URLs that wait for another try: `job:<id>:retries:<cause>` by due time, and in `retries` the
--- earliest of each such set.
-local function delay_url(job, url, cause, time)
-  local member = pack({ url.domain, url.origin, url.rank, url.lost, url.task })
-  call('ZADD', job_key(job.id, 'retries:' .. cause), time, member)
-  call('SADD', job_key(job.id, 'causes'), cause)
-  call('ZADD', key('retries'), 'LT', time, job.id .. ' ' .. cause)
-end
-
--- Makes a blocked domain's retries due, in their order and a chunk at a time. `recalling` has the
--- sets that are left to scan, scored by their cursors. Returns whether there are more.
-local function recall_blocked()
-  local recalling, work = key('recalling'), 0
-  while work < LIMIT.CHUNK do
-    local set = call('ZREVRANGE', recalling, 0, 0, 'WITHSCORES')
-    if not set[1] then
-      return false
-    end
-    local id, cause = set[1]:match('^(%S+) (.+)$')
-    local delayed = job_key(id, 'retries:' .. cause)
-    local scan = call('ZSCAN', delayed, set[2], 'COUNT', LIMIT.CHUNK)
-    for i = 1, #scan[2], 2 do
-      local time = tonumber(scan[2][i + 1])
-      if time > now and orders_for(unpack_value(scan[2][i])[1]).blocked then
-        call('ZADD', delayed, time - LIMIT.RECALL, scan[2][i])
-        call('ZADD', key('retries'), 'LT', time - LIMIT.RECALL, set[1])
-      end
-    end
-    if scan[1] == '0' then
-      call('ZREM', recalling, set[1])
-    else
-      call('ZADD', recalling, scan[1], set[1])
-    end
-    work = work + 1 + #scan[2] / 2
-  end
-  return true
-end
-
-local function end_delays()
-  for _ = 1, LIMIT.CHUNK do
-    local time, name = earliest(key('retries'))
-    if time > now then
-      return
-    end
-    local id, cause = name:match('^(%S+) (.+)$')
-    local job, delayed = find_job(id), job_key(id, 'retries:' .. cause)
-    local member = not has_ended(job) and call('ZPOPMIN', delayed)[1]
-    if member then
-      local url = unpack_value(member)
-      return_to_line(job, { domain = url[1], origin = url[2], rank = url[3], lost = url[4], task = url[5] })
-    end
-    time = member and earliest(delayed) or NEVER
-    if time < NEVER then
-      call('ZADD', key('retries'), time, name)
-    else
-      call('ZREM', key('retries'), name)
-    end
   end
 end

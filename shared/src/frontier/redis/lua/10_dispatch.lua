@@ -117,6 +117,7 @@ local function serve(round, job, domain, line, share)
   local site, refusing = cell('site:' .. origin), cell('gate:' .. domain).trouble
   local blocked = orders_for(domain).blocked
   local fate = blocked and { reason = 'blocked', detail = blocked }
+    or job.out_of_time and { reason = 'max_time', detail = '' }
     or given_up(refusing, job, domain) or given_up(site.trouble, job, origin)
   if fate then
     issue(round, job, domain, line, { count = LIMIT.VISIT, fate = fate })
@@ -206,7 +207,7 @@ function steps.Dispatch(step)
   if rejoining[1] then
     rejoin(rejoining[1], rejoining[2])
   end
-  local recalling = recall_blocked()
+  local recalling = recall_retries()
   end_delays()
   local round = {
     seed = step.seed, issued_before = tonumber(meta.issued) or 0,

@@ -39,7 +39,7 @@ function steps.Claim(step)
   return {
     job = url.job, domain = url.domain, origin = url.origin, task = url.task,
     epoch = epoch(), robots = knows_robots(site) and site.robots or nil,
-    now = now, cached = read_cache(step.cache_key),
+    round = find_job(url.job).round, now = now, cached = read_cache(step.cache_key),
   }
 end
 
@@ -89,6 +89,10 @@ function steps.Settle(step)
   elseif step.epoch and step.epoch ~= epoch() then
     return_to_line(job, url)
     return nil
+  elseif step.stored and is_condemned(step.stored[1]) then
+    change_cache({ key = step.stored[2], life = 0 })
+    return_to_line(job, url)
+    return nil
   end
   local out_of_scope, counts = admit(job, step.links), job.counts
   counts.settled, counts.bytes = counts.settled + 1, counts.bytes + step.bytes
@@ -122,7 +126,7 @@ function steps.Requeue(step)
   local job = url and url.claimant == step.claimant and close_ticket(step.ticket, url)
   if job and retry then
     url.task, url.rank = retry.task, retry.rank
-    delay_url(job, url, retry.cause, now + retry.delay)
+    delay_url(job, url, retry.cause, job.out_of_time and now or now + retry.delay)
   elseif job then
     return_to_line(job, url)
   end

@@ -91,6 +91,7 @@ function steps.Sweep(step)
   for _, id in ipairs(in_grace and {} or due(key('intakes'), 1)) do
     seal(find_job(id), 'intake_interrupted')
   end
+  end_job_times()
   sweep_cache()
   if memory_is_short() ~= (meta.full ~= nil) then
     set_meta('full', not meta.full and 1 or nil)
@@ -157,8 +158,7 @@ function steps.Command(step)
   end
   save_orders(domain)
   if step.order.Block then
-    call('ZUNIONSTORE', key('recalling'), 1, key('retries'), 'WEIGHTS', 0)
-    recall_blocked()
+    start_recall()
   end
   call('ZADD', key('ready'), 'XX', 'LT', now, domain)
   stirred = true

@@ -1,0 +1,113 @@
+//! Which parts of a page are its main content, and their text.
+
+use scraper::{ElementRef, Html, Node};
+
+/// What lies deeper becomes plain text, which bounds the stack.
+const DEEPEST: usize = 100;
+
+const UNREAD: &str = "script style noscript template svg canvas iframe object audio video head nav button select textarea dialog";
+const AROUND_ROLES: &str = "navigation banner contentinfo search dialog alertdialog menu menubar";
+const AROUND_NAMES: &str = "nav navbar navigation navheader navfooter breadcrumb breadcrumbs cookie-banner cookie-notice \
+                            cookie-consent skip-link headerlink id_link";
+/// Outside an article these are the site's, and inside it the article's own.
+const SITE_PARTS: &str = "header footer aside sidebar site-header site-footer menu";
+pub(super) const BLOCKS: &str = "address article aside blockquote br caption dd details div dl dt fieldset figcaption figure footer form \
+                      h1 h2 h3 h4 h5 h6 header hr li main ol p pre section summary table tr ul";
+
+pub(super) fn among(words: &str, word: &str) -> bool {
+    words.split_ascii_whitespace().any(|listed| listed.eq_ignore_ascii_case(word))
+}
+
+pub(super) fn name<'a>(element: ElementRef<'a>) -> &'a str {
+    element.value().name()
+}
+
+fn is_article(element: ElementRef<'_>) -> bool {
+    among("main article", name(element)) || element.attr("role") == Some("main")
+}
+
+fn is_noise(element: ElementRef<'_>, in_article: bool) -> bool {
+    let is_called =
+        |words| element.value().classes().chain(element.attr("id")).any(|word| among(words, word));
+    among(UNREAD, name(element))
+        || element.attr("hidden").is_some()
+        || element.attr("style").is_some_and(|style| style.replace(' ', "").contains("display:none"))
+        || element.attr("role").is_some_and(|role| among(AROUND_ROLES, role))
+        || (among("div ul ol a span table", name(element)) && is_called(AROUND_NAMES))
+        || (!in_article
+            && (among(SITE_PARTS, name(element)) || (name(element) == "div" && is_called(SITE_PARTS))))
+}
+
+/// Its `main`, or else the whole of it.
+pub(super) fn root(html: &Html) -> ElementRef<'_> {
+    let is_main = |element: &ElementRef<'_>| {
+        (name(*element) == "main" || element.attr("role") == Some("main")) && element.attr("hidden").is_none()
+    };
+    html.root_element().descendent_elements().find(is_main).unwrap_or(html.root_element())
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Place {
+    depth: usize,
+    in_article: bool,
+}
+
+pub(super) enum Part<'a> {
+    Text(&'a str),
+    Element(ElementRef<'a>, Place),
+}
+
+pub(super) const TOP: Place = Place { depth: 0, in_article: false };
+
+pub(super) fn parts(element: ElementRef<'_>, place: Place) -> Vec<Part<'_>> {
+    if place.depth == DEEPEST {
+        return element.text().map(Part::Text).collect();
+    }
+    let place = Place { depth: place.depth + 1, in_article: place.in_article || is_article(element) };
+    let parts = element.children().filter_map(|node| match node.value() {
+        Node::Text(text) => Some(Part::Text(text)),
+        _ => ElementRef::wrap(node)
+            .filter(|child| !is_noise(*child, place.in_article))
+            .map(|child| Part::Element(child, place)),
+    });
+    parts.collect()
+}
+
+/// A line for each block.
+pub(super) fn text(html: &Html) -> String {
+    text_of(root(html), TOP)
+}
+
+/// On one line.
+pub(super) fn words_in(element: ElementRef<'_>) -> String {
+    text_of(element, Place { in_article: true, ..TOP }).replace('\n', " ")
+}
+
+fn text_of(element: ElementRef<'_>, place: Place) -> String {
+    let mut text = String::new();
+    write_text(element, place, false, &mut text);
+    let lines = text.lines().map(|line| line.split_whitespace().collect::<Vec<_>>().join(" "));
+    lines.filter(|line| !line.is_empty()).collect::<Vec<_>>().join("\n")
+}
+
+pub(super) fn write_text(element: ElementRef<'_>, place: Place, keeps_lines: bool, to: &mut String) {
+    for part in parts(element, place) {
+        match part {
+            Part::Text(text) if keeps_lines => to.push_str(text),
+            Part::Text(text) => to.push_str(&text.replace('\n', " ")),
+            Part::Element(child, place) => {
+                let is_block = among(BLOCKS, name(child));
+                let gap = if is_block {
+                    "\n"
+                } else if among("td th", name(child)) {
+                    " "
+                } else {
+                    ""
+                };
+                to.push_str(if keeps_lines && name(child) != "br" { "" } else { gap });
+                write_text(child, place, keeps_lines || name(child) == "pre", to);
+                to.push_str(if name(child) == "br" { "" } else { gap });
+            }
+        }
+    }
+}

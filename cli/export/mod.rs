@@ -1,0 +1,194 @@
+//! `export` and `cat`. An export holds one file of records and one body at a time.
+//!
+//! - `document`, `content`, `markdown`, `fields`: a stored body, its main content, and the values in it.
+//! - `changes`: what differs from an earlier job.
+//! - `output`, `sheet`, `folder`: the formats.
+
+mod args;
+mod changes;
+mod content;
+mod document;
+mod fields;
+mod folder;
+mod markdown;
+mod output;
+mod sheet;
+
+use std::collections::BTreeSet;
+use std::io::{self, Write};
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use mosey_scheduler::results::{RecordReader, find_spec};
+use mosey_shared::record::Record;
+use mosey_shared::task::Meta;
+use mosey_shared::{JobId, Outage, Services, warc};
+use serde::Serialize;
+
+pub(crate) use self::args::Export;
+use self::args::{Body, Format};
+use self::changes::{Change, Earlier};
+use self::document::Document;
+use self::output::Output;
+use crate::control::named_or_newest;
+use crate::exit::{Exit, usage};
+use crate::terminal::say;
+use crate::{embedded, list, words};
+
+const FOLLOW_EVERY: Duration = Duration::from_millis(100);
+
+/// A record, and what the options add to it.
+#[derive(Serialize)]
+struct Row {
+    #[serde(flatten)]
+    record: Record,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    change: Option<Change>,
+    #[serde(skip_serializing_if = "Meta::is_empty")]
+    fields: Meta,
+    #[serde(skip_serializing_if = "Meta::is_empty")]
+    previous: Meta,
+    /// `Some(None)` is a body that was asked for, and that this record lacks.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    body: Option<Option<String>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    body_base64: Option<String>,
+}
+
+struct Exporter<'a> {
+    services: &'a Services,
+    args: &'a Export,
+    output: Output,
+    earlier: Option<Earlier>,
+    /// The fields that some page had.
+    found: BTreeSet<String>,
+    pages: u64,
+}
+
+pub(crate) async fn export(services: &Services, mut args: Export) -> Result<Exit> {
+    let job = named_or_newest(services, args.job.take()).await?;
+    let mut reader = RecordReader::open(services, job.clone()).await?;
+    check(services, &job, &args).await?;
+    if args.format() == Format::Markdown {
+        args.body = Some(Body::Markdown);
+    }
+    let earlier = match &args.changed_since {
+        Some(earlier) => Some(Earlier::read(services, earlier).await?),
+        None => None,
+    };
+    let output = Output::open(services, &job, &args).await?;
+    let mut exporter = Exporter { services, args: &args, output, earlier, found: BTreeSet::new(), pages: 0 };
+    let (outage, mut goes_on) = (Outage::of("Redis"), args.follow);
+    loop {
+        while let lines @ [_, ..] = &reader.next().await?[..] {
+            for line in lines {
+                exporter.take(reader.parse(line)?).await?;
+            }
+        }
+        exporter.output.flush()?;
+        if !goes_on {
+            return exporter.finish(&job).await.map(|()| Exit::Done);
+        }
+        tokio::time::sleep(FOLLOW_EVERY).await;
+        let has_crawler = services.settings.is_fleet() || embedded::is_crawling(services)?;
+        goes_on = outage.sift(reader.catch_up().await)?.unwrap_or(true) && has_crawler;
+    }
+}
+
+async fn check(services: &Services, job: &JobId, args: &Export) -> Result<()> {
+    if args.format() == Format::Warc && (args.body.is_some() || !args.fields.is_empty()) {
+        return Err(usage("a WARC file has the replies as they were sent: leave out --body and --field"));
+    } else if args.fields.iter().map(|field| &field.name).collect::<BTreeSet<_>>().len() < args.fields.len() {
+        return Err(usage("two of the fields have the same name"));
+    }
+    let needs_bodies = args.body.is_some() || matches!(args.format(), Format::Markdown | Format::Warc);
+    let compared = args.changed_since.iter().filter(|_| !args.fields.is_empty());
+    for job in (needs_bodies || !args.fields.is_empty()).then_some(job).into_iter().chain(compared) {
+        if find_spec(services, job).await?.is_some_and(|spec| spec.no_bodies) {
+            return Err(usage(format!(
+                "job {job} was started with --no-bodies, so it has only its records to export"
+            )));
+        }
+    }
+    Ok(())
+}
+
+impl Exporter<'_> {
+    async fn take(&mut self, record: Record) -> Result<()> {
+        let before = self.earlier.as_ref().map(|earlier| earlier.meet(&record)).transpose()?;
+        match before {
+            _ if !self.args.filter.passes(&record) => Ok(()),
+            None => self.write(record, None, None).await,
+            Some(before) => {
+                match changes::judge(self.services, before.as_ref(), &record, &self.args.fields).await? {
+                    Some(change) => self.write(record, Some(change), before).await,
+                    None => Ok(()),
+                }
+            }
+        }
+    }
+
+    async fn write(&mut self, record: Record, change: Option<Change>, before: Option<Record>) -> Result<()> {
+        let Export { fields, body, .. } = self.args;
+        let is_read = (body.is_some() || !fields.is_empty()) && change != Some(Change::Removed);
+        let document = if is_read { Document::load(self.services, &record).await? } else { None };
+        let page = document.as_ref().filter(|_| record.is_page());
+        let (values, mut previous) = (fields::extract(fields, page), Meta::new());
+        if let Some(before) = before.filter(|_| !fields.is_empty()) {
+            previous = fields::extract(fields, Document::load(self.services, &before).await?.as_ref());
+        }
+        self.pages += u64::from(page.is_some());
+        self.found.extend(values.iter().filter(|(_, value)| !value.is_null()).map(|(name, _)| name.clone()));
+        let text = body.map(|form| document.as_ref().and_then(|document| document.as_form(form)));
+        let binary = document.filter(|_| *body == Some(Body::Raw) && text == Some(None));
+        let body_base64 = binary.map(|document| data_encoding::BASE64.encode(&document.bytes));
+        self.output
+            .write(self.services, Row { record, change, fields: values, previous, body: text, body_base64 })
+            .await
+    }
+
+    async fn finish(mut self, job: &JobId) -> Result<()> {
+        if let Some(mut earlier) = self.earlier.take() {
+            let is_whole = changes::is_whole(self.services, job).await?;
+            while let Some(record) = earlier.next_unmet(is_whole)? {
+                if self.args.filter.passes(&record) {
+                    self.write(record.clone(), Some(Change::Removed), Some(record)).await?;
+                }
+            }
+            if let unknown @ 1.. = earlier.unknown() {
+                let pages = words::count(unknown, "earlier page");
+                say(format!("{pages} could not be compared: job {job} has no final answer for them."));
+            }
+        }
+        for field in
+            self.args.fields.iter().filter(|field| self.pages > 0 && !self.found.contains(&field.name))
+        {
+            say(format!(
+                "No page has the field `{}`. `mosey cat {job} URL` shows a page as it was stored.",
+                field.name
+            ));
+        }
+        self.output.finish()
+    }
+}
+
+pub(crate) async fn cat(services: &Services, job: JobId, url: &str) -> Result<Exit> {
+    let url = list::url_to_look_for(url)?;
+    let Some(record) = RecordReader::open(services, job.clone()).await?.find(&url).await? else {
+        bail!("job {job} has no record of {url}: `mosey export {job}` lists those that it has");
+    };
+    let Some(location) = &record.warc else {
+        let why = record.detail.unwrap_or_else(|| "the job was started with --no-bodies".into());
+        bail!("no body was stored for {url}: {why}");
+    };
+    if let Some(target) = &record.location {
+        tracing::info!("{url} redirects to {target}, which has a record of its own");
+    }
+    let member = services.store.warc_member(location).await?;
+    let copied =
+        warc::decoded_body(member).and_then(|mut body| io::copy(&mut body, &mut io::stdout().lock()));
+    copied
+        .and_then(|_| io::stdout().flush())
+        .with_context(|| format!("cannot print the body in {}", location.file))?;
+    Ok(Exit::Done)
+}

@@ -1,0 +1,94 @@
+//! `jobs`, `retry`, `delete` and `gc`.
+
+use std::io::Write;
+use std::time::Duration;
+
+use anyhow::Result;
+use indicatif::{HumanBytes, HumanCount};
+use jiff::tz::TimeZone;
+use mosey_scheduler::housekeeping;
+use mosey_scheduler::results::{RecordReader, all_jobs, find_job_if_any};
+use mosey_shared::{JobId, Services};
+
+use crate::embedded::{self, CrawlLock};
+use crate::exit::Exit;
+use crate::start::headers;
+use crate::status::JobView;
+use crate::terminal::{print, say};
+use crate::words;
+
+pub(crate) async fn jobs(services: &Services, json: bool) -> Result<Exit> {
+    let (mut out, mut separator) = (std::io::stdout(), "");
+    let heading = format!(
+        "{:36}  {:9}  {:16}  {:>10}  {:>8}  FIRST URL\n",
+        "JOB", "STATE", "STARTED", "URLS", "FAILED"
+    );
+    write!(out, "{}", if json { "[" } else { &heading })?;
+    for id in all_jobs(services).await? {
+        let Some(report) = find_job_if_any(services, &id).await? else { continue };
+        if json {
+            write!(
+                out,
+                "{}{}",
+                std::mem::replace(&mut separator, ","),
+                serde_json::to_string(&JobView::of(&report))?
+            )?;
+            continue;
+        }
+        let (job, mut reader) = (report.job, RecordReader::open(services, id.clone()).await?);
+        let first =
+            reader.next().await?.first().map(|line| reader.parse(line)).transpose()?.map(|record| record.url);
+        let started =
+            job.created.timestamp().to_zoned(TimeZone::system()).strftime("%Y-%m-%d %H:%M").to_string();
+        let [urls, failed] =
+            [job.counts.accepted, job.counts.failed].map(|count| HumanCount(count).to_string());
+        writeln!(
+            out,
+            "{id}  {:9}  {started}  {urls:>10}  {failed:>8}  {:.80}",
+            job.state.to_string(),
+            first.unwrap_or_default()
+        )?;
+    }
+    write!(out, "{}", if json { "]\n" } else { "" })?;
+    Ok(Exit::Done)
+}
+
+pub(crate) async fn retry(services: &Services, job: JobId, given: &[String]) -> Result<Exit> {
+    let headers = headers(given)?;
+    let lock = if services.settings.is_fleet() { None } else { Some(CrawlLock::take(services).await?) };
+    let failed = mosey_scheduler::retry::retry(services, &job, headers).await?;
+    print(&job)?;
+    say(format!("Job {job} has {} to fetch again.", words::count(failed, "failed URL")));
+    match lock.filter(|_| failed > 0) {
+        Some(lock) => embedded::run(services, lock, &job).await,
+        None => Ok(Exit::Done),
+    }
+}
+
+pub(crate) async fn delete(services: &Services, job: JobId) -> Result<Exit> {
+    housekeeping::delete(services, &job).await?;
+    say(format!("Job {job} is deleted. `mosey gc` frees the bodies that no other job has."));
+    Ok(Exit::Done)
+}
+
+pub(crate) async fn gc(services: &Services, older_than: Option<Duration>, dry_run: bool) -> Result<Exit> {
+    let garbage = housekeeping::collect(services, older_than, dry_run).await?;
+    garbage.jobs.iter().try_for_each(|job| print(format!("jobs/{job}")))?;
+    garbage.warc_files.iter().try_for_each(print)?;
+    let (jobs, files) = (
+        words::count(garbage.jobs.len() as u64, "job"),
+        words::count(garbage.warc_files.len() as u64, "WARC file"),
+    );
+    say(format!(
+        "{} {jobs} and {files}: {}.",
+        if dry_run { "Would remove" } else { "Removed" },
+        HumanBytes(garbage.bytes)
+    ));
+    if garbage.jobs_in_use > 0 {
+        say(format!(
+            "Kept {} that a later --incremental run builds on.",
+            words::count(garbage.jobs_in_use, "old job")
+        ));
+    }
+    Ok(Exit::Done)
+}

@@ -1,0 +1,69 @@
+//! What a job requires of a URL that a user gives it, and makes of it.
+
+use std::collections::BTreeMap;
+use std::net::IpAddr;
+
+use mosey_shared::job::JobSpec;
+use mosey_shared::personal::{self, Policy};
+use mosey_shared::scope::LinkFilter;
+use mosey_shared::settings::Settings;
+use mosey_shared::task::Meta;
+use serde_json::Value;
+use url::{Host, Url};
+
+use crate::intake::Seed;
+
+pub struct SeedRules {
+    spec: JobSpec,
+    filter: LinkFilter,
+    hosts: BTreeMap<String, IpAddr>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum BadSeed {
+    #[error("the URL itself has personal data in it, which `personal_data` keeps out of records")]
+    Personal,
+    #[error("{0} must be able to tell who is crawling it: add --contact you@example.com, or set `contact`")]
+    NoContact(String),
+}
+
+impl SeedRules {
+    /// The error is in one of the job's patterns.
+    pub fn new(spec: &JobSpec, settings: &Settings) -> Result<Self, String> {
+        let filter = LinkFilter::new(spec).map_err(|error| error.to_string())?;
+        Ok(Self { spec: spec.clone(), filter, hosts: settings.network.hosts.clone() })
+    }
+
+    pub fn seed(&self, mut url: Url, mut meta: Option<Meta>) -> Result<Seed, BadSeed> {
+        self.filter.drop_params(&mut url);
+        if self.spec.personal_data.forbids(&url) {
+            return Err(BadSeed::Personal);
+        } else if self.spec.contact.is_none() && !self.is_on_loopback(&url) {
+            return Err(BadSeed::NoContact(url.host_str().unwrap_or_default().into()));
+        } else if self.spec.personal_data != Policy::Keep {
+            meta.iter_mut().flat_map(Meta::values_mut).for_each(|value| redact(value, &url));
+        }
+        Ok(Seed::new(url, meta, &self.spec))
+    }
+
+    fn is_on_loopback(&self, url: &Url) -> bool {
+        match url.host() {
+            Some(Host::Ipv4(address)) => address.is_loopback(),
+            Some(Host::Ipv6(address)) => address.to_canonical().is_loopback(),
+            Some(Host::Domain(name)) => self
+                .hosts
+                .get(name)
+                .map_or(name == "localhost" || name.ends_with(".localhost"), IpAddr::is_loopback),
+            None => false,
+        }
+    }
+}
+
+fn redact(value: &mut Value, url: &Url) {
+    match value {
+        Value::String(text) => *text = personal::redact(text, url).unwrap_or(std::mem::take(text)),
+        Value::Array(items) => items.iter_mut().for_each(|item| redact(item, url)),
+        Value::Object(fields) => fields.values_mut().for_each(|field| redact(field, url)),
+        _ => {}
+    }
+}
