@@ -4,13 +4,15 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
+use mosey_scheduler::incremental::series_name;
 use mosey_shared::budget::Limits;
 use mosey_shared::frontier::steps::DomainOrder;
 use mosey_shared::scope::Scope;
-use mosey_shared::settings::{check_contact, is_word, parse_duration};
+use mosey_shared::settings::{check_contact, parse_duration};
 use mosey_shared::{Domain, JobId};
 
 use crate::export::Export;
+use crate::key::KeyCommand;
 
 /// A web crawler that a site sees as one polite client, however many workers it has.
 ///
@@ -100,6 +102,9 @@ pub(crate) enum Command {
     /// See and change what domains are sent, for all jobs and at once
     #[command(subcommand)]
     Domain(DomainCommand),
+    /// Make, list and revoke keys for a fleet's API
+    #[command(subcommand)]
+    Key(KeyCommand),
     /// Say what became of a URL, or what it waits for and until when
     Why {
         url: String,
@@ -198,14 +203,6 @@ pub(crate) struct NewJob {
     /// Requests open at once for each domain; in a fleet, it can only lower this job's [default: 10]
     #[arg(long, value_name = "N")]
     pub concurrency: Option<u32>,
-}
-
-/// It becomes a folder's name, on file systems that ignore case too.
-fn series_name(text: &str) -> Result<String, &'static str> {
-    is_word(text, "_-.")
-        .then(|| text.to_ascii_lowercase())
-        .filter(|name| !name.starts_with('.'))
-        .ok_or("expected up to 64 letters, digits, `_`, `-` and `.`, not starting with `.`")
 }
 
 /// `None` is any depth.

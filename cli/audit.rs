@@ -57,6 +57,7 @@ fn as_json(domain: &Domain, audit: &Audit) -> Value {
         "period_seconds": audit.period_length.as_secs(),
         "periods": Value::from_iter(periods),
         "jobs": Value::from_iter(jobs),
+        "keys": audit.keys,
         "refusals": Value::from_iter(refusals),
         "pauses": Value::from_iter(pauses),
     })
@@ -108,6 +109,11 @@ fn in_words(domain: &Domain, audit: &Audit) -> Vec<String> {
             let (requests, refused) = (words::count(share.requests, "request"), HumanCount(share.refusals));
             format!("{id}  {requests}, {refused} refused, {} to {}", utc(share.first), utc(share.last))
         }),
+    );
+    section(
+        &mut lines,
+        "Keys",
+        audit.keys.iter().map(|(key, requests)| format!("{key}  {}", words::count(*requests, "request"))),
     );
     section(&mut lines, "Refusals", audit.refusals.iter().map(refusal));
     section(&mut lines, "Pauses", audit.pauses.iter().map(pause));

@@ -8,12 +8,12 @@ use indicatif::{HumanBytes, HumanCount};
 use jiff::tz::TimeZone;
 use mosey_scheduler::housekeeping;
 use mosey_scheduler::results::{RecordReader, all_jobs, find_job_if_any};
+use mosey_scheduler::status::JobStatus;
 use mosey_shared::{JobId, Services};
 
 use crate::embedded::{self, CrawlLock};
 use crate::exit::Exit;
 use crate::start::headers;
-use crate::status::JobView;
 use crate::terminal::{print, say};
 use crate::words;
 
@@ -31,7 +31,7 @@ pub(crate) async fn jobs(services: &Services, json: bool) -> Result<Exit> {
                 out,
                 "{}{}",
                 std::mem::replace(&mut separator, ","),
-                serde_json::to_string(&JobView::of(&report))?
+                serde_json::to_string(&JobStatus::of(&report))?
             )?;
             continue;
         }

@@ -9,6 +9,7 @@ mod exit;
 mod export;
 mod fleet;
 mod housekeeping;
+mod key;
 mod list;
 mod signals;
 mod start;
@@ -96,6 +97,7 @@ async fn run(cli: Cli) -> Result<Exit> {
         Command::Audit { domain, since, json } => {
             audit::run(&existing(settings).await?, domain, since, json).await
         }
+        Command::Key(command) => key::run(settings, command).await,
         Command::Domain(command) => domain::run(&Services::open(settings).await?, command).await,
     }
 }

@@ -78,6 +78,9 @@ fn prepare(settings: &Settings, args: NewJob, default_depth: Depth) -> Result<(A
         headers: headers(&args.headers)?,
         max_pages_per_domain: args.max_pages_per_domain,
         max_time: args.max_time,
+        mode: Default::default(),
+        wait_for: None,
+        tenant: None,
         round: 0,
     });
     let rules = SeedRules::new(&spec, settings)

@@ -3,8 +3,9 @@
 use anyhow::Result;
 use jiff::Timestamp;
 use mosey_scheduler::results::find_job;
+use mosey_scheduler::status::JobStatus;
 use mosey_shared::frontier::steps::{JobReport, ListDomains, Listing, ReadFleet};
-use mosey_shared::job::{JobState, Offer, Problem, StoppedBy};
+use mosey_shared::job::JobState;
 use mosey_shared::{JobId, Services, Time};
 use serde::Serialize;
 
@@ -16,63 +17,10 @@ use crate::{embedded, watch, words};
 const DOMAINS_SHOWN: usize = 10;
 
 #[derive(Serialize)]
-pub(crate) struct JobView<'a> {
-    id: &'a JobId,
-    state: JobState,
-    priority: i32,
-    created_at: Timestamp,
-    ended_at: Option<Timestamp>,
-    accepted: u64,
-    waiting: u64,
-    fetched: u64,
-    unchanged: u64,
-    cached: u64,
-    skipped: u64,
-    failed: u64,
-    bytes: u64,
-    saved_bytes: u64,
-    left_alone: u64,
-    seconds_left: Option<u64>,
-    stopped_by: Option<StoppedBy>,
-    problems: &'a [Problem],
-    offers: &'a [Offer],
-    #[serde(skip_serializing_if = "Option::is_none")]
-    waiting_for: Option<Vec<String>>,
-}
-
-impl<'a> JobView<'a> {
-    pub(crate) fn of(report: &'a JobReport) -> Self {
-        let job = &report.job;
-        Self {
-            id: &job.id,
-            state: job.state,
-            priority: job.rules.priority,
-            created_at: job.created.timestamp(),
-            ended_at: job.ended.map(Time::timestamp),
-            accepted: job.counts.accepted,
-            waiting: job.counts.waiting(),
-            fetched: job.counts.fetched,
-            unchanged: job.counts.unchanged,
-            cached: job.counts.cached,
-            skipped: job.counts.skipped,
-            failed: job.counts.failed,
-            bytes: job.counts.bytes,
-            saved_bytes: job.counts.saved_bytes,
-            left_alone: job.counts.left_alone,
-            offers: &job.offers,
-            seconds_left: words::time_left(report).map(|left| left.as_secs_f64().ceil() as u64),
-            stopped_by: job.stopped_by,
-            problems: &job.problems,
-            waiting_for: None,
-        }
-    }
-}
-
-#[derive(Serialize)]
 struct FleetView<'a> {
     workers: u32,
     schedulers: u32,
-    jobs: Vec<JobView<'a>>,
+    jobs: Vec<JobStatus>,
     domains: Vec<DomainView<'a>>,
     waiting_for: Vec<String>,
     data_lost_at: Option<Timestamp>,
@@ -92,7 +40,7 @@ pub(crate) async fn job(services: &Services, id: &JobId, json: bool) -> Result<E
     let mut waits = if job.state == JobState::Running { obstacles(services).await? } else { Vec::new() };
     waits.extend(words::waits(&report).into_iter().map(|(_, sentence)| sentence));
     if json {
-        print(serde_json::to_string(&JobView { waiting_for: Some(waits), ..JobView::of(&report) })?)?;
+        print(serde_json::to_string(&JobStatus::of(&report).waiting_for(waits))?)?;
     } else if job.state.has_ended() {
         print(words::summary(job).join("\n").replacen("Job", &format!("Job {id}"), 1))?;
     } else {
@@ -127,7 +75,7 @@ pub(crate) async fn fleet(services: &Services, json: bool) -> Result<Exit> {
         print(serde_json::to_string(&FleetView {
             workers: fleet.workers,
             schedulers: fleet.schedulers,
-            jobs: jobs.iter().map(JobView::of).collect(),
+            jobs: jobs.iter().map(JobStatus::of).collect(),
             domains: domains.iter().map(DomainView::of).collect(),
             waiting_for,
             data_lost_at: fleet.data_lost_at.map(Time::timestamp),

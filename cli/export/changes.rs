@@ -52,6 +52,7 @@ pub(super) async fn judge(
     let (old, new) = (Document::load(services, before).await?, Document::load(services, now).await?);
     let text = |document: &Option<Document>| document.as_ref()?.as_form(Body::Text);
     let is_same = match fields {
+        _ if old.is_none() || new.is_none() => false,
         [] => text(&old).is_some_and(|old| Some(old) == text(&new)),
         _ => fields::extract(fields, old.as_ref()) == fields::extract(fields, new.as_ref()),
     };
@@ -77,7 +78,7 @@ impl Earlier {
 
     /// The earlier record of the same URL, if that was a page.
     pub(super) fn meet(&self, now: &Record) -> Result<Option<Record>> {
-        let answered = now.is_page() || is_gone(now) || (now.outcome.has_reply() && now.location.is_some());
+        let answered = now.is_page() || is_gone(now);
         let mut update =
             self.database.prepare_cached("UPDATE urls SET answered = ? WHERE url = ? RETURNING page")?;
         let page: Option<String> =

@@ -50,6 +50,8 @@ pub(super) fn root(html: &Html) -> ElementRef<'_> {
 pub(super) struct Place {
     depth: usize,
     in_article: bool,
+    /// A price's raised cents are no power.
+    in_field: bool,
 }
 
 pub(super) enum Part<'a> {
@@ -57,13 +59,14 @@ pub(super) enum Part<'a> {
     Element(ElementRef<'a>, Place),
 }
 
-pub(super) const TOP: Place = Place { depth: 0, in_article: false };
+pub(super) const TOP: Place = Place { depth: 0, in_article: false, in_field: false };
 
 pub(super) fn parts(element: ElementRef<'_>, place: Place) -> Vec<Part<'_>> {
     if place.depth == DEEPEST {
         return element.text().map(Part::Text).collect();
     }
-    let place = Place { depth: place.depth + 1, in_article: place.in_article || is_article(element) };
+    let place =
+        Place { depth: place.depth + 1, in_article: place.in_article || is_article(element), ..place };
     let parts = element.children().filter_map(|node| match node.value() {
         Node::Text(text) => Some(Part::Text(text)),
         _ => ElementRef::wrap(node)
@@ -73,6 +76,15 @@ pub(super) fn parts(element: ElementRef<'_>, place: Place) -> Vec<Part<'_>> {
     parts.collect()
 }
 
+/// Whether it would run into the number before it, as in 2<sup>31</sup>.
+pub(super) fn is_power(before: &str, element: ElementRef<'_>) -> bool {
+    let starts_a_number =
+        |text: &str| text.starts_with(|c: char| c.is_ascii_digit() || "-−n".contains(c)) && text != "nd";
+    name(element) == "sup"
+        && before.ends_with(|c: char| c.is_ascii_digit())
+        && element.text().next().is_some_and(starts_a_number)
+}
+
 /// A line for each block.
 pub(super) fn text(html: &Html) -> String {
     text_of(root(html), TOP)
@@ -80,7 +92,7 @@ pub(super) fn text(html: &Html) -> String {
 
 /// On one line.
 pub(super) fn words_in(element: ElementRef<'_>) -> String {
-    text_of(element, Place { in_article: true, ..TOP }).replace('\n', " ")
+    text_of(element, Place { in_article: true, in_field: true, ..TOP }).replace('\n', " ")
 }
 
 fn text_of(element: ElementRef<'_>, place: Place) -> String {
@@ -105,6 +117,7 @@ pub(super) fn write_text(element: ElementRef<'_>, place: Place, keeps_lines: boo
                     ""
                 };
                 to.push_str(if keeps_lines && name(child) != "br" { "" } else { gap });
+                to.push_str(if !place.in_field && is_power(to, child) { "^" } else { "" });
                 write_text(child, place, keeps_lines || name(child) == "pre", to);
                 to.push_str(if name(child) == "br" { "" } else { gap });
             }

@@ -8,7 +8,7 @@ use htmd::options::{BulletListMarker, HrStyle, Options};
 use scraper::{ElementRef, Html};
 use url::Url;
 
-use super::content::{BLOCKS, Part, Place, TOP, among, name, parts, root, write_text};
+use super::content::{BLOCKS, Part, Place, TOP, among, is_power, name, parts, root, write_text};
 
 /// A table is padded to its widest cells. One that would be larger than this becomes paragraphs.
 const LARGEST_TABLE: usize = 4 << 20;
@@ -77,6 +77,7 @@ impl Cleaner {
     }
 
     fn element(&mut self, element: ElementRef<'_>, place: Place) {
+        self.html.push_str(if is_power(&self.html, element) { "^" } else { "" });
         match name(element) {
             "pre" if !self.in_cell => self.code_block(element, place),
             "pre" | "code" | "kbd" | "samp" | "tt" => {
@@ -209,6 +210,7 @@ mod tests {
                     <p>Green,\n  <b>9</b>.50<script>x()</script><p hidden>no</article><footer>2025</footer>";
         assert_eq!(text(&Html::parse_document(page)), "Tea\nGreen, 9.50");
         assert_eq!(markdown_of(page), "# Tea\n\nGreen, **9**.50");
+        assert_eq!(markdown_of("2<sup>31</sup> on the 2<sup>nd</sup>"), "2^31 on the 2nd");
         assert_eq!(markdown_of("<p>Ad<main>Only this</main>"), "Only this");
     }
 

@@ -63,10 +63,13 @@ struct Exporter<'a> {
     /// The fields that some page had.
     found: BTreeSet<String>,
     pages: u64,
+    unstored: u64,
 }
 
 pub(crate) async fn export(services: &Services, mut args: Export) -> Result<Exit> {
     let job = named_or_newest(services, args.job.take()).await?;
+    // Asked first: the reader does not see what settles after it is opened.
+    let was_whole = args.changed_since.is_some() && changes::is_whole(services, &job).await?;
     let mut reader = RecordReader::open(services, job.clone()).await?;
     check(services, &job, &args).await?;
     if args.format() == Format::Markdown {
@@ -77,7 +80,8 @@ pub(crate) async fn export(services: &Services, mut args: Export) -> Result<Exit
         None => None,
     };
     let output = Output::open(services, &job, &args).await?;
-    let mut exporter = Exporter { services, args: &args, output, earlier, found: BTreeSet::new(), pages: 0 };
+    let mut exporter =
+        Exporter { services, args: &args, output, earlier, found: BTreeSet::new(), pages: 0, unstored: 0 };
     let (outage, mut goes_on) = (Outage::of("Redis"), args.follow);
     loop {
         while let lines @ [_, ..] = &reader.next().await?[..] {
@@ -87,7 +91,8 @@ pub(crate) async fn export(services: &Services, mut args: Export) -> Result<Exit
         }
         exporter.output.flush()?;
         if !goes_on {
-            return exporter.finish(&job).await.map(|()| Exit::Done);
+            let is_whole = was_whole || (args.follow && changes::is_whole(services, &job).await?);
+            return exporter.finish(&job, is_whole).await.map(|()| Exit::Done);
         }
         tokio::time::sleep(FOLLOW_EVERY).await;
         let has_crawler = services.settings.is_fleet() || embedded::is_crawling(services)?;
@@ -137,6 +142,9 @@ impl Exporter<'_> {
         if let Some(before) = before.filter(|_| !fields.is_empty()) {
             previous = fields::extract(fields, Document::load(self.services, &before).await?.as_ref());
         }
+        self.unstored += u64::from(
+            (is_read || self.args.format() == Format::Warc) && record.is_page() && record.warc.is_none(),
+        );
         self.pages += u64::from(page.is_some());
         self.found.extend(values.iter().filter(|(_, value)| !value.is_null()).map(|(name, _)| name.clone()));
         let text = body.map(|form| document.as_ref().and_then(|document| document.as_form(form)));
@@ -147,9 +155,8 @@ impl Exporter<'_> {
             .await
     }
 
-    async fn finish(mut self, job: &JobId) -> Result<()> {
+    async fn finish(mut self, job: &JobId, is_whole: bool) -> Result<()> {
         if let Some(mut earlier) = self.earlier.take() {
-            let is_whole = changes::is_whole(self.services, job).await?;
             while let Some(record) = earlier.next_unmet(is_whole)? {
                 if self.args.filter.passes(&record) {
                     self.write(record.clone(), Some(Change::Removed), Some(record)).await?;
@@ -166,6 +173,12 @@ impl Exporter<'_> {
             say(format!(
                 "No page has the field `{}`. `mosey cat {job} URL` shows a page as it was stored.",
                 field.name
+            ));
+        }
+        if self.unstored > 0 {
+            say(format!(
+                "{} had no stored body: the site asks for noarchive.",
+                words::count(self.unstored, "page")
             ));
         }
         self.output.finish()

@@ -119,15 +119,15 @@ async fn meta_names(services: &Services, job: &JobId) -> Result<Option<IndexSet<
 }
 
 /// A leading apostrophe makes a spreadsheet take the rest as text. One that splits at semicolons or tabs
-/// would start a cell after each of those too.
+/// would start a cell after each of those too, and after a line break.
 fn inert(text: &str) -> String {
     let is_number = |text: &str| text[1..].bytes().all(|byte| byte.is_ascii_digit() || b".,".contains(&byte));
     let is_formula = |part: &str| {
         let part = part.trim_start_matches(|c: char| c.is_whitespace() || c.is_control() || c == '"');
         part.starts_with(['=', '@', '＝', '＋', '－', '＠'])
-            || (part.starts_with(['+', '-']) && !is_number(part))
+            || (part.starts_with(['+', '-']) && !is_number(part.trim_end()))
     };
-    text.split_inclusive([';', '\t'])
+    text.split_inclusive([';', '\t', '\n', '\r'])
         .flat_map(|part| [if is_formula(part) { "'" } else { "" }, part])
         .collect()
 }
@@ -138,10 +138,10 @@ mod tests {
 
     #[test]
     fn a_formula_becomes_text_and_a_number_stays_one() {
-        for formula in ["=1+1", " @SUM(A1)", "-1+cmd|x", "+A1", "\r=1"] {
+        for formula in ["=1+1", " @SUM(A1)", "-1+cmd|x", "+A1"] {
             assert_eq!(inert(formula), format!("'{formula}"));
         }
-        assert_eq!(inert("a;=1"), "a;'=1");
+        assert_eq!(inert("a;=1\n=2"), "a;'=1\n'=2");
         for plain in ["-9.50", "a=b", "", "-"] {
             assert_eq!(inert(plain), plain);
         }

@@ -113,6 +113,13 @@ impl Reading {
                 });
             }
         }
+        // A heading such as `product.link` looks like a bare host.
+        let has_no_scheme = |row: &SampleRow| !row.cells.iter().any(|cell| has_scheme(cell));
+        if let Some(first) = rows.iter().position(|row| !has_no_scheme(row)) {
+            for row in rows[..first].iter_mut().filter(|row| row.cells.len() > 1) {
+                row.has_url &= !row.cells.iter().any(|cell| names_urls(cell) && !cell.contains('/'));
+            }
+        }
         Ok(Self { delimiter, rows })
     }
 
@@ -201,8 +208,9 @@ impl Reading {
                 .or_else(by_number)
                 .ok_or_else(|| refusal(format!("it has no column {wanted:?}, only {}", labels(&all))));
         }
-        let count =
-            |at: usize, fits: fn(&str) -> bool| self.rows.iter().filter(|row| fits(row.cell(at))).count();
+        let count = |at: usize, fits: fn(&str) -> bool| {
+            self.rows.iter().filter(|row| row.has_url && fits(row.cell(at))).count()
+        };
         let counts: Vec<_> = all.iter().map(|at| count(*at, is_url)).collect();
         let (most, name) =
             (counts.iter().copied().max().unwrap_or(0), |at: usize| names.get(at).map_or("", String::as_str));

@@ -78,6 +78,7 @@ fn a_table_is_found_under_its_title_and_its_other_columns_are_kept() {
         read[1..],
         [r##"5 http://a.test/?x=1,2 {"#":"#2","Price":"1,50"}"##, "7! it has no URL in column 2"]
     );
+    assert_eq!(rows("product.link,item.id\nhttp://a.test/,1"), [r#"2 http://a.test/ {"item.id":"1"}"#]);
     assert_eq!(rows("http://a.test/\t12"), [r#"1 http://a.test/ {"column 2":"12"}"#]);
     assert_eq!(
         rows("url\nhttp://a.test/1,2\n\"http://a.test/3,4\""),

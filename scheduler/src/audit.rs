@@ -32,6 +32,8 @@ pub struct Audit {
     pub periods: Vec<Period>,
     pub results: BTreeMap<String, u64>,
     pub jobs: BTreeMap<JobId, Share>,
+    /// Requests by API key, for its jobs and its own crawlers.
+    pub keys: BTreeMap<String, u64>,
     pub refusals: Vec<Refusal>,
     pub pauses: Vec<Pause>,
 }
@@ -102,6 +104,7 @@ struct Request {
     permitted: Time,
     starts: Time,
     job: JobId,
+    key: Option<String>,
     budget: Budget,
     answer: Option<(Time, Answer)>,
 }
@@ -120,11 +123,13 @@ impl Log {
             entries.into_iter().filter(|entry| entry.domain == *domain && entry.at >= since)
         {
             match event {
-                Event::Granted { permit, job, starts, budget } => {
+                Event::Granted { permit, job, key, starts, budget } => {
                     // A permit that was granted twice, after a lost reply, was used the second time.
                     if self.granted.get(&permit).is_none_or(|known| known.permitted < at) {
-                        self.granted
-                            .insert(permit, Request { permitted: at, starts, job, budget, answer: None });
+                        self.granted.insert(
+                            permit,
+                            Request { permitted: at, starts, job, key, budget, answer: None },
+                        );
                     }
                 }
                 Event::Released { permit, answer } => {
@@ -148,7 +153,9 @@ impl Log {
         let mut sent: Vec<Request> = sent.collect();
         sent.sort_by_key(|request| request.starts);
         let (mut results, mut jobs) = (BTreeMap::<String, u64>::new(), BTreeMap::new());
-        for Request { starts, job, answer, .. } in &sent {
+        let mut keys = BTreeMap::new();
+        for Request { starts, job, key, answer, .. } in &sent {
+            key.iter().for_each(|key| *keys.entry(key.clone()).or_default() += 1);
             *results
                 .entry(answer.as_ref().map_or(UNREPORTED, |(_, answer)| &answer.result).into())
                 .or_default() += 1;
@@ -173,6 +180,7 @@ impl Log {
             periods,
             results,
             jobs,
+            keys,
             refusals: refusals(&sent, &pauses, domain),
             pauses,
         }
@@ -267,6 +275,7 @@ mod tests {
         for &(start, took, result) in requests {
             let (permit, domain) = (Token::generate(), domain.clone());
             let granted = Event::Granted {
+                key: None,
                 permit: permit.clone(),
                 job: job.clone(),
                 starts: at(start),

@@ -8,6 +8,7 @@ use std::collections::BTreeMap;
 use mosey_shared::frontier::steps::Admission;
 use mosey_shared::job::{Job, JobState};
 use mosey_shared::record::{Outcome, Reason, Record};
+use mosey_shared::settings::is_word;
 use mosey_shared::task::{PackedTask, Role, Task, mark_of};
 use mosey_shared::{Fault, JobId, Services, Time};
 
@@ -19,6 +20,14 @@ pub struct Series<'a> {
     name: &'a str,
     /// Oldest first.
     whole: Vec<Job>,
+}
+
+/// It becomes a folder's name, on file systems that ignore case too.
+pub fn series_name(text: &str) -> Result<String, &'static str> {
+    is_word(text, "_-.")
+        .then(|| text.to_ascii_lowercase())
+        .filter(|name| !name.starts_with('.'))
+        .ok_or("must be up to 64 letters, digits, `_`, `-` and `.`, and not start with `.`")
 }
 
 /// The URL may well answer another time.

@@ -8,7 +8,7 @@ use mosey_shared::frontier::{BATCH_WEIGHT, Frontier};
 use mosey_shared::headers::credentials_anchors;
 use mosey_shared::job::{Job, JobSpec, StoppedBy};
 use mosey_shared::scope::trust_anchor;
-use mosey_shared::task::{Meta, Task};
+use mosey_shared::task::Task;
 use mosey_shared::{Fault, JobId, Time};
 use url::Url;
 
@@ -29,6 +29,8 @@ pub enum IntakeError {
         "Redis restarted and lost some of the URLs that it had taken: cancel the job and enqueue the list again"
     )]
     Gap,
+    #[error("{0}")]
+    Refused(String),
 }
 
 /// A URL made ready for a job. Making it is most of the intake's work, and needs no runtime.
@@ -38,10 +40,9 @@ pub struct Seed {
 }
 
 impl Seed {
-    pub fn new(url: Url, meta: Option<Meta>, spec: &JobSpec) -> Self {
-        let (anchors, mut task) = (anchors_of(&url, spec), Task::seed(url));
-        (task.changed, task.meta) = (if spec.incremental.is_some() { Time::NEVER } else { Time(0) }, meta);
-        Self { candidate: Candidate::new(&task, Vec::new()), anchors }
+    pub(crate) fn new(mut task: Task, spec: &JobSpec) -> Self {
+        task.changed = if spec.incremental.is_some() { Time::NEVER } else { Time(0) };
+        Self { candidate: Candidate::new(&task, Vec::new()), anchors: anchors_of(&task.url, spec) }
     }
 
     /// A URL that was accepted before. It does not widen the scope, and no limit on pages turns it away.
@@ -78,13 +79,17 @@ impl OpenJob {
         // Not `insist`: a server that cannot be reached at the start is likely a wrong setting.
         let create = || frontier.run(CreateJob::new(id.clone(), spec));
         accepted(create().or_else(|_| create()).await?)?;
-        Ok(Self { frontier: frontier.clone(), id, batches: 0, last: Vec::new() })
+        Ok(Self::created(frontier, id))
+    }
+
+    pub(crate) fn created(frontier: &Frontier, id: JobId) -> Self {
+        Self { frontier: frontier.clone(), id, batches: 0, last: Vec::new() }
     }
 
     pub(crate) async fn reopen(frontier: &Frontier, reopen: Reopen) -> Result<Self, IntakeError> {
         let id = reopen.job.id.clone();
         accepted(frontier.insist(reopen).await?)?;
-        Ok(Self { frontier: frontier.clone(), id, batches: 0, last: Vec::new() })
+        Ok(Self::created(frontier, id))
     }
 
     pub fn id(&self) -> &JobId {

@@ -1,4 +1,4 @@
-//! A scheduler's metrics: two counters of its own, and the fleet's gauges, read when they are asked for.
+//! A scheduler's metrics: counters of its own, and the fleet's gauges, read when they are asked for.
 
 use std::sync::LazyLock;
 use std::time::Duration;
@@ -20,6 +20,9 @@ const READ_TIMEOUT: Duration = Duration::from_secs(2);
 pub(crate) struct Metrics {
     pub dispatched: Counter,
     pub lapsed: Counter,
+    pub api_requests: Family<[(&'static str, u16); 1], Counter>,
+    pub api_refusals: Family<[(&'static str, &'static str); 1], Counter>,
+    pub webhooks: Family<[(&'static str, &'static str); 1], Counter>,
 }
 
 pub(crate) static METRICS: LazyLock<Metrics> = LazyLock::new(Metrics::default);
@@ -31,6 +34,9 @@ pub(crate) async fn serve(State(Services { frontier, health, .. }): State<Servic
     listener::metrics(&health, |registry| {
         registry.register("dispatched", "URLs that this scheduler published", METRICS.dispatched.clone());
         registry.register("lapsed", "Tickets that this scheduler found lapsed", METRICS.lapsed.clone());
+        registry.register("api_requests", "API requests, by status", METRICS.api_requests.clone());
+        registry.register("api_refusals", "API requests that a limit refused", METRICS.api_refusals.clone());
+        registry.register("webhooks", "Attempts to deliver a webhook", METRICS.webhooks.clone());
         if let Ok(Ok((fleet, load, jobs))) = read {
             register_fleet(registry, &fleet, load, &jobs);
         }

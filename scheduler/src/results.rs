@@ -108,6 +108,10 @@ impl<'a> RecordReader<'a> {
         Ok(Self { services, job, round, position: 0, total, live })
     }
 
+    pub(crate) fn starting_at(self, position: u64) -> Self {
+        Self { position: position.min(self.total.unwrap_or(position)), ..self }
+    }
+
     /// Also takes the records that have settled since. Returns whether more may yet come.
     pub async fn catch_up(&mut self) -> Result<bool, Fault> {
         let job = find_job_if_any(self.services, &self.job).await?.map(|report| report.job);

@@ -7,7 +7,7 @@ use mosey_shared::job::JobSpec;
 use mosey_shared::personal::{self, Policy};
 use mosey_shared::scope::LinkFilter;
 use mosey_shared::settings::Settings;
-use mosey_shared::task::Meta;
+use mosey_shared::task::{Meta, Task};
 use serde_json::Value;
 use url::{Host, Url};
 
@@ -17,6 +17,8 @@ pub struct SeedRules {
     spec: JobSpec,
     filter: LinkFilter,
     hosts: BTreeMap<String, IpAddr>,
+    /// The seeds' spans go under it.
+    pub(crate) traceparent: Option<String>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -31,7 +33,7 @@ impl SeedRules {
     /// The error is in one of the job's patterns.
     pub fn new(spec: &JobSpec, settings: &Settings) -> Result<Self, String> {
         let filter = LinkFilter::new(spec).map_err(|error| error.to_string())?;
-        Ok(Self { spec: spec.clone(), filter, hosts: settings.network.hosts.clone() })
+        Ok(Self { spec: spec.clone(), filter, hosts: settings.network.hosts.clone(), traceparent: None })
     }
 
     pub fn seed(&self, mut url: Url, mut meta: Option<Meta>) -> Result<Seed, BadSeed> {
@@ -43,7 +45,9 @@ impl SeedRules {
         } else if self.spec.personal_data != Policy::Keep {
             meta.iter_mut().flat_map(Meta::values_mut).for_each(|value| redact(value, &url));
         }
-        Ok(Seed::new(url, meta, &self.spec))
+        let mut task = Task::seed(url);
+        (task.meta, task.caller) = (meta, self.traceparent.clone());
+        Ok(Seed::new(task, &self.spec))
     }
 
     fn is_on_loopback(&self, url: &Url) -> bool {

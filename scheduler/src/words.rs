@@ -173,6 +173,10 @@ pub fn job_obstacles(job: &Job) -> impl Iterator<Item = String> + use<> {
 /// What a job waits for. Each sentence comes with a topic that stays the same while its figures change.
 pub fn waits(JobReport { job, now, retries, holds }: &JobReport) -> Vec<(String, String)> {
     let own = job_obstacles(job).map(|sentence| (sentence.clone(), sentence));
+    let short = job.account.as_ref().and_then(|account| account.short_until).filter(|until| until > now);
+    let own = own.chain(
+        short.map(|until| ("quota".into(), format!("its key's quota is spent until {}", clock(until, *now)))),
+    );
     let holds = holds.iter().map(|held| (format!("{} {}", held.subject, held.cause), hold(held, *now)));
     let retries = retries.iter().map(|retries| {
         let (urls, next) = (count(retries.count, "URL"), clock(retries.next, *now));

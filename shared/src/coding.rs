@@ -6,12 +6,16 @@ use flate2::bufread::{DeflateDecoder, GzDecoder, ZlibDecoder};
 use ruzstd::decoding::{FrameDecoder, StreamingDecoder};
 
 pub const ACCEPTED: &str = "gzip, deflate, br, zstd";
+/// pywb cannot read zstd.
+pub const REPLAYABLE: &str = "gzip, deflate, br";
 /// Each layer costs a decoder's memory.
 const MOST_LAYERS: usize = 4;
 
 /// `codings` is the header's value, which lists them in the order they were applied. As in a
 /// browser, one that is unknown (sites send `utf-8` and `none`) is passed over.
-pub fn decode<'a>(codings: &str, body: impl BufRead + 'a) -> io::Result<Box<dyn BufRead + 'a>> {
+///
+/// Every layer is cut after `most` bytes, since an inner one may swell without the last giving anything.
+pub fn decode<'a>(codings: &str, body: impl BufRead + 'a, most: u64) -> io::Result<Box<dyn BufRead + 'a>> {
     let mut body: Box<dyn BufRead> = Box::new(body);
     for (layer, coding) in codings.rsplit(',').enumerate() {
         let Some(&first) = body.fill_buf()?.first() else { break };
@@ -25,7 +29,7 @@ pub fn decode<'a>(codings: &str, body: impl BufRead + 'a) -> io::Result<Box<dyn 
             "zstd" => Box::new(ZstdFrames { rest: Some(body), frame: None }),
             _ => continue,
         };
-        body = Box::new(BufReader::new(decoded));
+        body = Box::new(BufReader::new(decoded.take(most)));
     }
     Ok(body)
 }
@@ -83,8 +87,16 @@ mod tests {
             ),
             ("gzip, deflate", all(ZlibEncoder::new(GzEncoder::new(plain, level), level))),
         ] {
-            assert_eq!(all(decode(codings, &body[..]).unwrap()), plain, "{codings}");
+            assert_eq!(all(decode(codings, &body[..], 100).unwrap()), plain, "{codings}");
         }
-        assert_eq!(all(decode("gzip", &b""[..]).unwrap()), b"");
+        assert_eq!(all(decode("gzip", &b""[..], 100).unwrap()), b"");
+    }
+
+    #[test]
+    fn a_layer_that_swells_into_empty_blocks_is_cut() {
+        let endless = b"\0\0\0\xff\xff".repeat(100_000);
+        let body = all(GzEncoder::new(&[&endless[..], b"\x03\0"].concat()[..], Compression::default()));
+        let read = |most| decode("deflate, gzip", &body[..], most).unwrap().read_to_end(&mut Vec::new());
+        assert!(read(1 << 20).is_ok() && read(1000).is_err());
     }
 }

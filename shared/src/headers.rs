@@ -71,6 +71,11 @@ pub fn credentials_anchor(url: &Url) -> String {
     format!("credentials {}", crate::Origin::of(url))
 }
 
+/// Whether a redirect leads where credentials must not follow.
+pub fn strays(from: &Url, to: &Url) -> bool {
+    !credentials_anchors(from).any(|anchor| anchor == credentials_anchor(to))
+}
+
 /// Those that a seed leaves: its own origin's, and that of the same host over TLS.
 pub fn credentials_anchors(seed: &Url) -> impl Iterator<Item = String> {
     let mut secure = seed.clone();

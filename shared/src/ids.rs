@@ -15,6 +15,11 @@ impl JobId {
     pub fn generate() -> Self {
         Self(Uuid::now_v7().to_string().into())
     }
+
+    /// Stands in the journal for the crawlers that borrow permits.
+    pub(crate) fn external() -> Self {
+        Self("external".into())
+    }
 }
 
 impl FromStr for JobId {
@@ -73,6 +78,10 @@ pub(crate) use text_type;
 text_type!(JobId, Token, Ticket);
 
 impl Ticket {
+    pub(crate) fn external() -> Self {
+        Self("external".into())
+    }
+
     /// The number keeps tickets apart even if a dispatch runs twice with one seed.
     pub(crate) fn numbered(seed: &Token, nth: impl fmt::Display) -> Self {
         Self(format!("{seed}.{nth}").into())

@@ -4,6 +4,7 @@ use std::fmt;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use crate::budget::Limits;
 use crate::headers::Header;
@@ -43,8 +44,37 @@ pub struct JobSpec {
     pub headers: Vec<Header>,
     pub max_pages_per_domain: Option<u64>,
     pub max_time: Option<Duration>,
+    pub mode: Mode,
+    /// A CSS selector that a rendered page is ready with.
+    pub wait_for: Option<String>,
+    /// Whose it is, if it came through the API.
+    pub tenant: Option<String>,
     /// As the `Job`'s.
     pub round: u32,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Mode {
+    #[default]
+    Html,
+    Javascript,
+    Screenshot,
+    Pdf,
+}
+
+impl Mode {
+    pub const ALL: [Self; 4] = [Self::Html, Self::Javascript, Self::Screenshot, Self::Pdf];
+
+    /// What a URL costs in an API quota.
+    pub fn weight(self) -> u64 {
+        match self {
+            Self::Html => 1,
+            Self::Javascript => 10,
+            Self::Screenshot => 15,
+            Self::Pdf => 20,
+        }
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -58,6 +88,19 @@ pub struct Incremental {
 }
 
 impl JobSpec {
+    /// What is wrong with `wait_for`.
+    pub fn check_rendering(&self) -> Result<(), &'static str> {
+        match &self.wait_for {
+            Some(_) if self.mode == Mode::Html => {
+                Err("needs a mode that renders the page: javascript, screenshot or pdf")
+            }
+            Some(selector) if selector.trim().is_empty() || selector.len() > 500 => {
+                Err("must be a CSS selector of up to 500 bytes")
+            }
+            _ => Ok(()),
+        }
+    }
+
     pub fn has_credentials(&self) -> bool {
         self.headers.iter().any(Header::is_credential)
     }
@@ -72,7 +115,7 @@ impl JobSpec {
     }
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum JobState {
     #[default]
@@ -95,7 +138,7 @@ impl fmt::Display for JobState {
 }
 
 /// What kept a job from taking all of its URLs.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum StoppedBy {
     MaxPages,
@@ -129,18 +172,33 @@ pub struct Job {
     pub counts: Counts,
     pub problems: Vec<Problem>,
     pub offers: Vec<Offer>,
+    pub account: Option<Account>,
+}
+
+/// How a tenant's job pays.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Account {
+    /// As it was at the start. A key's present one outranks it.
+    pub tier: String,
+    /// URLs that have been paid for, and have no ticket.
+    pub credit: u64,
+    /// In microseconds, as `NewJob` has it.
+    pub awaited: i64,
+    /// Set while it waits for its tenant's quota.
+    pub short_until: Option<Time>,
 }
 
 /// Something that a site advertises, and that may spare it the crawl.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct Offer {
     pub kind: OfferKind,
     /// Whose page has it.
+    #[schema(value_type = String)]
     pub domain: Domain,
     pub url: String,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum OfferKind {
     Api,
@@ -148,7 +206,7 @@ pub enum OfferKind {
 }
 
 /// The options that the frontier itself acts on.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Rules {
     pub priority: i32,
     pub follows_links: bool,
@@ -158,6 +216,11 @@ pub struct Rules {
     /// In microseconds, from when it last began to run.
     pub max_time: Option<i64>,
     pub has_credentials: bool,
+    pub tenant: Option<String>,
+    /// Of each URL.
+    pub cost: u64,
+    /// Only a worker with a browser can take its URLs.
+    pub renders: bool,
     pub limits: Limits,
 }
 
@@ -172,6 +235,9 @@ impl From<&JobSpec> for Rules {
             max_pages_per_domain,
             max_time: spec.max_time.map(crate::time::micros::count),
             has_credentials: spec.has_credentials(),
+            tenant: spec.tenant.clone(),
+            cost: spec.mode.weight(),
+            renders: spec.mode != Mode::Html,
             limits,
         }
     }
@@ -216,7 +282,7 @@ impl Counts {
 }
 
 /// The URLs of a job that were skipped or failed for one reason.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct Problem {
     pub outcome: Outcome,
     pub reason: Reason,

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use tokio::sync::watch;
 
-use crate::frontier::steps::{Beat, Join, Role};
+use crate::frontier::steps::{Beat, Join, Role, SetTiers};
 use crate::health::Part;
 use crate::{Fault, Outage, Services, Token};
 
@@ -45,6 +45,9 @@ impl Member {
                         "Redis has lost its data: unfinished jobs and `mosey domain` orders are gone. \
                      The records already in the store can still be exported."
                     );
+                }
+                if self.role == Role::Scheduler && settings.is_fleet() && settings.api.listen.is_some() {
+                    frontier.run(SetTiers { tiers: settings.api.tiers() }).await?;
                 }
                 if settings.is_fleet() && !returning {
                     store.mark_served(&settings.namespace).await?;

@@ -4,11 +4,12 @@ use std::fmt;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use crate::Domain;
 use crate::task::{Meta, Role, Task};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Outcome {
     Fetched,
@@ -18,7 +19,7 @@ pub enum Outcome {
     Failed,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Reason {
     Robots,
@@ -93,14 +94,14 @@ impl fmt::Display for Reason {
 }
 
 /// Where in the store a reply lies: one gzip member of a WARC file.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct WarcLocation {
     pub file: String,
     pub offset: u64,
     pub length: u64,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Record {
     pub url: String,
     pub outcome: Outcome,
@@ -109,11 +110,13 @@ pub struct Record {
     /// The reason in words, for people.
     pub detail: Option<String>,
     pub attempts: u32,
+    #[schema(value_type = String)]
     pub domain: Domain,
     pub depth: u32,
     pub role: Role,
     pub referrer: Option<String>,
     pub location: Option<String>,
+    #[schema(value_type = Option<String>, format = DateTime)]
     pub fetched_at: Option<Timestamp>,
     pub duration_ms: Option<u64>,
     pub content_type: Option<String>,
@@ -124,6 +127,7 @@ pub struct Record {
     pub redacted: bool,
     pub warc: Option<WarcLocation>,
     pub trace_id: Option<String>,
+    #[schema(value_type = Option<Object>)]
     pub meta: Option<Meta>,
 }
 

@@ -6,11 +6,12 @@
 use regex::RegexSet;
 use serde::{Deserialize, Serialize};
 use url::{Position, Url};
+use utoipa::ToSchema;
 
 use crate::Domain;
 use crate::job::JobSpec;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Scope {
     #[default]

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use url::Url;
+use utoipa::ToSchema;
 
 use crate::record::Record;
 use crate::{Fault, Time};
@@ -20,6 +21,9 @@ pub struct Task {
     /// Redirects that led here.
     #[serde(rename = "h", default, skip_serializing_if = "is_default")]
     pub hops: u32,
+    /// One of them left its host, or TLS.
+    #[serde(rename = "y", default, skip_serializing_if = "is_default")]
+    pub strayed: bool,
     #[serde(rename = "a", default, skip_serializing_if = "is_default")]
     pub attempts: u32,
     /// Of `attempts`, those that count against `retry.refused`.
@@ -52,13 +56,16 @@ pub struct Task {
     pub whole: bool,
     #[serde(rename = "x", default, skip_serializing_if = "is_default")]
     pub meta: Option<Meta>,
+    /// The `traceparent` of the API request that it came in.
+    #[serde(rename = "c", default, skip_serializing_if = "is_default")]
+    pub caller: Option<String>,
 }
 
 /// The other columns of a seed's row, in their order.
 pub type Meta = indexmap::IndexMap<String, serde_json::Value>;
 
 /// How a URL came into its job. A redirect's target has the role of the URL that led to it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Role {
     Seed,
@@ -84,6 +91,7 @@ impl Task {
             depth: 0,
             referrer: None,
             hops: 0,
+            strayed: false,
             attempts: 0,
             refusals: 0,
             transients: 0,
@@ -95,6 +103,7 @@ impl Task {
             proxy: None,
             whole: false,
             meta: None,
+            caller: None,
         }
     }
 
@@ -136,7 +145,9 @@ impl Task {
             streak,
             offered: self.offered.clone(),
             meta: self.meta.clone(),
+            caller: self.caller.clone(),
             hops: self.hops + 1,
+            strayed: self.strayed || crate::headers::strays(&self.url, &url),
             ..self.lead_to(url)
         }
     }

@@ -177,7 +177,7 @@ pub struct Span(Option<Box<Live>>);
 struct Live {
     context: Context,
     /// The job and the domain, which every span carries.
-    common: [KeyValue; 2],
+    common: Vec<KeyValue>,
 }
 
 /// What a span is about.
@@ -198,12 +198,14 @@ impl Span {
     ) -> Self {
         let Some(tracing) = TRACING.get() else { return Self(None) };
         let Subject { job, domain, task, again } = *subject;
-        let common =
-            [KeyValue::new("mosey.job", job.to_string()), KeyValue::new("mosey.domain", domain.to_string())];
-        let carried =
-            parent.map(|parent| HashMap::from([("traceparent".to_owned(), parent.traceparent.clone())]));
-        let carried = carried
-            .map(|headers| TraceContextPropagator::new().extract_with_context(&Context::new(), &headers));
+        let common = vec![
+            KeyValue::new("mosey.job", job.to_string()),
+            KeyValue::new("mosey.domain", domain.to_string()),
+        ];
+        let carried = parent
+            .map(|parent| &parent.traceparent)
+            .or(task.caller.as_ref())
+            .map(|parent| context_of(parent));
         let root = tracing.root_of(job, task.url.as_str());
         let mut builder = describe();
         builder
@@ -225,7 +227,13 @@ impl Span {
         span
     }
 
-    fn begin(tracing: &Tracing, mut builder: SpanBuilder, parent: &Context, common: [KeyValue; 2]) -> Self {
+    /// The span of an API request, in its caller's trace if that names one.
+    pub fn of_request(traceparent: Option<&str>, describe: impl FnOnce() -> SpanBuilder) -> Self {
+        let Some(tracing) = TRACING.get() else { return Self(None) };
+        Self::begin(tracing, describe(), &traceparent.map(context_of).unwrap_or_default(), Vec::new())
+    }
+
+    fn begin(tracing: &Tracing, mut builder: SpanBuilder, parent: &Context, common: Vec<KeyValue>) -> Self {
         builder.attributes.get_or_insert_default().extend(common.clone());
         let context = parent.with_span(builder.start_with_context(&tracing.tracer, parent));
         Self(Some(Box::new(Live { context, common })))
@@ -278,6 +286,11 @@ impl Span {
         TraceContextPropagator::new().inject_context(&self.0.as_ref()?.context, &mut headers);
         Some(Carried { traceparent: headers.remove("traceparent")?, sent: SystemTime::now() })
     }
+}
+
+fn context_of(traceparent: &str) -> Context {
+    let headers = HashMap::from([("traceparent".to_owned(), traceparent.to_owned())]);
+    TraceContextPropagator::new().extract_with_context(&Context::new(), &headers)
 }
 
 pub fn span(

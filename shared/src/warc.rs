@@ -109,7 +109,7 @@ pub fn response(member: impl Read) -> io::Result<(Head, io::Take<impl BufRead>)>
 /// The body of a `response` record, with its Content-Encoding removed.
 pub fn decoded_body<'a>(member: impl Read + 'a) -> io::Result<impl Read + 'a> {
     let (head, body) = response(member)?;
-    crate::coding::decode(&head.field("Content-Encoding"), body)
+    crate::coding::decode(&head.field("Content-Encoding"), body, u64::MAX)
 }
 
 impl Head {

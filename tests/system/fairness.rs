@@ -53,7 +53,12 @@ fn a_higher_priority_goes_first() {
     let arrivals = origin.hits_where(|hit| hit.path.starts_with("/urgent/"));
     let pages = between(&origin.pages(), in_force, arrivals[48].start);
     assert!(pages.iter().all(|hit| hit.path.starts_with("/urgent/")), "{pages:#?}");
-    assert!(overtakers(&origin, "/urgent/", in_force - 2.0) < 40);
+    // A second's worth at each end. Taking turns would make it 90.
+    assert_between(
+        "the pages that went ahead",
+        overtakers(&origin, "/urgent/", in_force - 2.0) as f64,
+        0.0..=55.0,
+    );
     origin.await_more(5);
 }
 

@@ -71,3 +71,21 @@ fn a_bad_header_is_refused_without_being_shown() {
         assert!(!refused.stderr.contains(SECRET));
     }
 }
+
+#[test]
+fn a_domains_credential_follows_no_redirect_to_another_of_its_hosts() {
+    let origin = Origin::start(&[A], |hit| match hit.path.as_str() {
+        "/" => Some(Reply::redirect(302, &hit.url_on("files.example.com", "/1"))),
+        "/1" => Some(Reply::redirect(302, "/2")),
+        _ => None,
+    });
+    let hosts = json!({ "api.example.com": A, "files.example.com": A });
+    let lab = Lab::quick(
+        json!({ "network": { "hosts": hosts }, "domains": { "example.com": { "headers": { "X-Token": SECRET } } } }),
+    );
+    lab.crawl(&[origin.url("api.example.com", "/")], &[]);
+    assert_eq!(
+        ["/", "/1", "/2"].map(|path| origin.at(path)[0].headers.contains_key("x-token")),
+        [true, false, false]
+    );
+}

@@ -107,3 +107,17 @@ fn bash_completes_a_command() {
         "source mosey.bash; COMP_WORDS=(mosey ex) COMP_CWORD=1; _mosey mosey ex mosey; echo $COMPREPLY";
     assert_eq!(crate::support::process::run(lab.command("bash", &["-c", script])).text(), "export");
 }
+
+#[test]
+fn retry_takes_no_more_pages_than_the_job_may() {
+    for limit in ["--max-pages", "--max-pages-per-domain"] {
+        let origin = Origin::start(&[A], |hit| match (hit.number()?, hit.nth) {
+            (1, 1) => Some(Reply::status(500)),
+            (page, _) => Some(Reply::tree(page, 100)),
+        });
+        let lab = Lab::quick(json!({ "retry": { "transient": { "attempts": 1 } } }));
+        let job = lab.job(&origin.urls(A, 1), &[limit, "4"]);
+        lab.ok(&["retry", &job]);
+        assert_eq!(tally(&lab.export(&job)), "4 fetched: 200");
+    }
+}

@@ -5,6 +5,7 @@
 #![allow(clippy::unwrap_used, reason = "a panic is how a test fails")]
 
 mod address_guard;
+mod api;
 mod archive;
 mod bad_input;
 mod budget;

@@ -23,11 +23,14 @@ fn listed(help: &str, heading: &str) -> Vec<String> {
 fn every_command_and_flag_is_in_the_manual() {
     let (lab, manual) = (
         Lab::bare(),
-        ["commands", "observability", "results"].map(|name| page(&format!("docs/{name}.md"))).concat(),
+        ["commands", "observability", "results", "api"].map(|name| page(&format!("docs/{name}.md"))).concat(),
     );
     let mut commands = listed(&lab.ok(&["-h"]), "Commands:");
-    commands
-        .extend(listed(&lab.ok(&["domain", "-h"]), "Commands:").iter().map(|name| format!("domain {name}")));
+    for group in ["domain", "key"] {
+        commands.extend(
+            listed(&lab.ok(&[group, "-h"]), "Commands:").iter().map(|name| format!("{group} {name}")),
+        );
+    }
     assert!(commands.len() > 20, "{commands:?}");
     for command in commands {
         assert!(manual.contains(&format!("`{command}")), "{command}");

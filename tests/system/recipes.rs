@@ -19,7 +19,7 @@ fn start_block(lab: &Lab, number: usize, replacements: &[(&str, &str)]) -> Proce
         .next()
         .unwrap();
     let script = replacements.iter().fold(block.to_owned(), |script, (from, to)| script.replace(from, to));
-    let [ours, tools] = [MOSEY.into(), process::tool("wayback")]
+    let [ours, tools] = [MOSEY.into(), process::tool("archives", "wayback")]
         .map(|program| program.parent().unwrap().display().to_string());
     let mut shell = lab.command("sh", &["-c", &script]);
     shell.env("PATH", format!("{ours}:{tools}:{}", std::env::var("PATH").unwrap()));

@@ -5,8 +5,8 @@ use std::collections::HashMap;
 use mosey_shared::headers::{Header, credentials_anchor};
 use mosey_shared::settings::Settings;
 use mosey_shared::task::Role;
-use mosey_shared::{Domain, Fault};
-use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
+use mosey_shared::{Domain, Fault, coding};
+use reqwest::header::{ACCEPT_ENCODING, HeaderMap, HeaderName, HeaderValue};
 
 use crate::visit::Visit;
 
@@ -43,6 +43,16 @@ impl Visit<'_> {
         let is_entitled = self.job.spec.has_credentials()
             && (is_given || self.has_anchor(credentials_anchor(&self.task.url)).await?);
         let of_job = self.job.spec.headers.iter().filter(|header| is_entitled || !header.is_credential());
-        Ok(to_map(self.worker.headers.of(&self.charge.domain).iter().chain(of_job)))
+        let of_domain = self
+            .worker
+            .headers
+            .of(&self.charge.domain)
+            .iter()
+            .filter(|header| !self.task.strayed || !header.is_credential());
+        let mut headers = to_map(of_domain.chain(of_job));
+        if self.job.spec.assets {
+            headers.insert(ACCEPT_ENCODING, HeaderValue::from_static(coding::REPLAYABLE));
+        }
+        Ok(headers)
     }
 }

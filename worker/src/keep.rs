@@ -10,12 +10,12 @@ use mosey_shared::task::{Role, seen_mark};
 use mosey_shared::telemetry::{self, SpanKind};
 
 use crate::cache::Entry;
-use crate::failure::Failure;
 use crate::links::Links;
 use crate::page::{self, Page};
 use crate::reply::{Reply, Target};
 use crate::settle::Settled;
 use crate::visit::Visit;
+use mosey_shared::failure::Failure;
 
 impl Visit<'_> {
     pub(crate) async fn keep(

@@ -39,7 +39,7 @@ impl Source {
     ) -> Links {
         let Self { job, page, .. } = self;
         let links = urls.into_iter().filter_map(|url| {
-            let key = self.admitted.key_if_new(&job.id, self.epoch, &url)?;
+            let key = self.admitted.key_if_new(job, self.epoch, &url, Role::Link)?;
             Some((Some(key), self.candidate(&page.link(url))?))
         });
         // A server may answer a missing image with a page, whose own images are missing too.
@@ -48,7 +48,7 @@ impl Source {
         }
         assets.extend(imports.into_iter().filter(|_| page.streak <= DEEPEST_INDEX));
         let assets = assets.into_iter().filter(|url| *url != page.url).filter_map(|url| {
-            let key = self.admitted.key_if_new(&job.id, self.epoch, &url)?;
+            let key = self.admitted.key_if_new(job, self.epoch, &url, Role::Asset)?;
             let mut task = page.beside(url, Role::Asset);
             task.streak = if page.role() == Role::Asset { page.streak + 1 } else { 0 };
             Some((Some(key), self.candidate(&task)?))
@@ -72,7 +72,7 @@ impl Source {
         let wanted = named.iter().filter(|_| self.job.spec.sitemaps && self.page.role() == Role::Seed);
         let candidate = |url: &Url| {
             let url = mosey_shared::crawlable(url.clone()).ok()?;
-            let key = self.admitted.key_if_new(&self.job.id, self.epoch, &url)?;
+            let key = self.admitted.key_if_new(&self.job, self.epoch, &url, Role::Sitemap)?;
             Some((Some(key), self.candidate(&self.sitemap(url))?))
         };
         wanted.filter_map(candidate).collect()

@@ -11,9 +11,9 @@ use mosey_shared::telemetry::{self, KeyValue, Span, SpanKind, Subject, without_s
 use reqwest::Version;
 use url::Url;
 
-use crate::failure::{Failure, Kind};
 use crate::metrics::METRICS;
 use crate::request::Sent;
+use mosey_shared::failure::{Failure, Kind};
 
 /// The span of the whole visit, after one for the message's time in the queue.
 pub(crate) fn delivery(queue: &dyn WorkQueue, message: &Message, task: &Task, received: SystemTime) -> Span {

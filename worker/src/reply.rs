@@ -71,10 +71,14 @@ impl Reply {
         })
     }
 
-    /// From its start, with its Content-Encoding removed.
-    pub(crate) fn decoded(&mut self) -> io::Result<Box<dyn BufRead + '_>> {
+    /// From its start, with its Content-Encoding removed. It may end a byte after `most`.
+    pub(crate) fn decoded(&mut self, most: u64) -> io::Result<Box<dyn BufRead + '_>> {
         self.body.rewind()?;
-        coding::decode(&self.content_encoding(), BufReader::with_capacity(32 << 10, &mut self.body))
+        coding::decode(
+            &self.content_encoding(),
+            BufReader::with_capacity(32 << 10, &mut self.body),
+            most.saturating_add(1),
+        )
     }
 
     pub(crate) fn content(&self) -> Content {

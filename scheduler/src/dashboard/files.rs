@@ -28,6 +28,7 @@ const FILES: &[(&str, &str, &str)] = &[
     page_file!("fleet.js", SCRIPT),
     page_file!("format.js", SCRIPT),
     page_file!("jobs.js", SCRIPT),
+    page_file!("keys.js", SCRIPT),
     page_file!("live.js", SCRIPT),
     page_file!("main.js", SCRIPT),
     page_file!("plot.js", SCRIPT),

@@ -10,8 +10,10 @@ use futures_util::future::try_join_all;
 use jiff::tz::TimeZone;
 use mosey_shared::budget::{Budget, Limits};
 use mosey_shared::frontier::Frontier;
+use mosey_shared::frontier::limits::CHUNK;
 use mosey_shared::frontier::steps::{
-    DomainReport, JobReport, ListDomains, Listing, ReadDomain, ReadFleet, ReadJob, ReadLoad,
+    DomainReport, JobReport, KeyReport, ListDomains, ListKeys, Listing, ReadDomain, ReadFleet, ReadJob,
+    ReadLoad,
 };
 use mosey_shared::job::{Counts, JobState};
 use mosey_shared::{Domain, Fault, JobId, Time};
@@ -23,6 +25,7 @@ use crate::words;
 
 const JOBS_ON_A_PAGE: usize = 8;
 const DOMAINS_ON_A_PAGE: usize = 12;
+const KEYS_SHOWN: usize = 12;
 const ENDED_JOBS: usize = 3;
 const WAITS_OF_A_JOB: usize = 4;
 
@@ -48,6 +51,7 @@ pub(super) struct View {
     domains: Page<DomainView>,
     domain: Option<DomainView>,
     failures: Vec<FailureView>,
+    keys: Page<KeyReport>,
 }
 
 #[derive(Serialize)]
@@ -167,7 +171,26 @@ async fn read(dashboard: &Dashboard, selection: &Selection, domain: Option<Domai
         domains,
         domain,
         failures,
+        keys: read_keys(frontier).await?,
     })
+}
+
+/// Of the first thousand, the flagged and then those with the least left.
+async fn read_keys(frontier: &Frontier) -> Result<Page<KeyReport>, Fault> {
+    let mut keys = frontier.run(ListKeys { after: None }).await?;
+    for chunks in 1..5 {
+        if keys.len() < chunks * CHUNK as usize {
+            break;
+        }
+        keys.extend(frontier.run(ListKeys { after: keys.last().map(|key| key.name.clone()) }).await?);
+    }
+    keys.retain(|key| key.revoked.is_none());
+    keys.sort_by_key(|key| {
+        (key.flagged.is_none(), key.usage.as_ref().map(|usage| 1000 * usage.remaining / usage.limit))
+    });
+    let more = keys.len() > KEYS_SHOWN;
+    keys.truncate(KEYS_SHOWN);
+    Ok(Page { number: 0, items: keys, more })
 }
 
 /// The unfinished jobs, and then a few that have just ended.

@@ -52,6 +52,12 @@ limits! {
         RECALL = Duration::from_secs(32 * 24 * 3600);
         /// How long no record may come to point into a file that `gc` is removing.
         CONDEMNED = Duration::from_secs(24 * 3600);
+        /// The longest that a request waits in a leaky bucket's line.
+        LINE = Duration::from_secs(5);
+        /// A key that spends half of a window's quota this soon is flagged.
+        RUSH = Duration::from_secs(10);
+        /// How long an `Idempotency-Key` is remembered.
+        REPLAYS = Duration::from_secs(24 * 3600);
         /// How long a robots.txt is good for.
         ROBOTS_LIFE = Duration::from_secs(24 * 3600);
         /// The same while Redis is short of memory, so that the copies cannot fill what is left.
@@ -72,6 +78,8 @@ limits! {
         FAILURES_NOTED = 5;
         /// Records in each of a job's files but the last.
         RECORDS_IN_A_FILE = 1000;
+        /// Events that may wait for their webhooks.
+        WEBHOOKS = 100_000;
         /// Redirects in a row.
         HOPS = 10;
         /// Offers of an API or a feed that a job keeps.

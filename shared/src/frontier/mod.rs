@@ -42,8 +42,7 @@ type Call = (Arc<Request>, oneshot::Sender<Result<Reply, Fault>>);
 #[derive(Clone)]
 pub struct Frontier {
     backend: Arc<dyn Backend>,
-    urgent: mpsc::Sender<Call>,
-    ordinary: mpsc::Sender<Call>,
+    lanes: Arc<[mpsc::Sender<Call>; 3]>,
     outage: Arc<Outage>,
 }
 
@@ -58,12 +57,12 @@ impl Frontier {
     }
 
     fn over(backend: Arc<dyn Backend>, name: &'static str) -> Self {
-        let [urgent, ordinary] = [(); 2].map(|()| {
+        let lanes = [(); 3].map(|()| {
             let (sender, calls) = mpsc::channel(QUEUED_STEPS);
             tokio::spawn(run_batches(backend.clone(), calls));
             sender
         });
-        Self { backend, urgent, ordinary, outage: Arc::new(Outage::of(name)) }
+        Self { backend, lanes: Arc::new(lanes), outage: Arc::new(Outage::of(name)) }
     }
 
     /// Tries once. A step that fails may have run all the same.
@@ -84,7 +83,7 @@ impl Frontier {
 
     async fn submit<S: Step>(&self, request: Arc<Request>) -> Result<S::Reply, Fault> {
         let stopped = || Fault::Fatal("the frontier has stopped".into());
-        let lane = if request.is_urgent() { &self.urgent } else { &self.ordinary };
+        let lane = &self.lanes[request.lane() as usize];
         let (sender, reply) = oneshot::channel();
         lane.send((request, sender)).await.map_err(|_| stopped())?;
         S::unwrap(reply.await.map_err(|_| stopped())??).ok_or_else(stopped)

@@ -69,7 +69,7 @@ fn parse(
             "`redis` and `amqp` go together: set both for a fleet, or neither to crawl in one process".into(),
         ));
     }
-    check_values(&settings).map_err(SettingsError)?;
+    check_values(&settings).and_then(|()| settings.api.check()).map_err(SettingsError)?;
     warnings.sort();
     Ok(Loaded { settings, warnings })
 }
@@ -94,7 +94,7 @@ fn with_variables(
     }
     for (key, value) in environment.collect()? {
         builder = match key.as_str() {
-            "network.allow" | "network.proxies" => builder
+            "network.allow" | "network.proxies" | "api.trusted_proxies" => builder
                 .set_override(key, value.into_string()?.split(',').map(str::trim).collect::<Vec<_>>())?,
             _ => builder.set_override(key, value)?,
         };

@@ -1,5 +1,6 @@
 //! The settings file, with `MOSEY_*` variables over it.
 
+mod api;
 mod domains;
 mod load;
 mod proxy;
@@ -12,8 +13,9 @@ use std::time::Duration;
 
 use ipnet::IpNet;
 use serde::de::Error as _;
-use serde::{Deserialize, Deserializer};
+use serde::{Deserialize, Deserializer, Serialize};
 
+pub use self::api::{Algorithm, Api, Jwt, Quota, Tier};
 pub use self::domains::DomainSettings;
 pub use self::load::{Loaded, SettingsError, check_contact, is_word, load};
 pub use self::proxy::ProxyAddress;
@@ -199,17 +201,14 @@ impl Default for Worker {
     }
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default)]
-pub struct Api {
-    pub listen: Option<SocketAddr>,
-    pub operator_key: Option<Secret>,
-    /// With `{trace_id}` in it.
-    pub trace_url: Option<String>,
-}
-
-#[derive(Clone, Deserialize)]
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Secret(String);
+
+impl From<String> for Secret {
+    fn from(text: String) -> Self {
+        Self(text)
+    }
+}
 
 impl Secret {
     pub fn reveal(&self) -> &str {

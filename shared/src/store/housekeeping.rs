@@ -1,6 +1,6 @@
 //! Lists the store's files by what they are, and removes them. Names are relative to the store.
 
-use super::{Store, hour_of};
+use super::{Store, hour_of, tenant_mark};
 use crate::{Fault, JobId, Time};
 
 /// One of a job's files of records.
@@ -47,12 +47,13 @@ impl Store {
 
     /// All that is a job's own. Its summary is the last, so that a removal that was cut short can be repeated.
     pub async fn job_files(&self, job: &JobId) -> Result<Vec<String>, Fault> {
-        let series = self.summary(job).await?.and_then(|summary| summary.spec.incremental);
+        let spec = self.summary(job).await?.map(|summary| summary.spec).unwrap_or_default();
         let mut files = self.files_in(&format!("jobs/{job}")).await?;
         files.sort_by_key(|name| name.ends_with("job.json"));
-        Ok(series
-            .map(|series| format!("incremental/{}/{job}", series.name))
+        let in_series = spec.incremental.map(|series| format!("incremental/{}/{job}", series.name));
+        Ok(in_series
             .into_iter()
+            .chain(spec.tenant.map(|tenant| tenant_mark(&tenant, job)))
             .chain(files)
             .collect())
     }

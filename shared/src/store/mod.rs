@@ -9,6 +9,7 @@
 //! jobs/<id>/retry-<round>-records-…    the same, after `mosey retry`
 //! jobs/<id>/job.json                   the job's options and counts, once it has ended
 //! incremental/<name>/<id>              there for each job of `--incremental <name>`
+//! tenants/<digest>/<id>                there for each of a tenant's jobs that has ended
 //! journal/<hour>/<time>-<n>.jsonl.gz   the permits granted and released, for `audit`
 //! ```
 
@@ -32,6 +33,7 @@ use tempfile::SpooledTempFile;
 pub use self::journal::hour_of;
 use crate::fault::read_versioned;
 use crate::job::{Job, JobSpec};
+use crate::keys::folder_of;
 use crate::record::WarcLocation;
 use crate::settings::StoreAddress;
 use crate::{Fault, JobId};
@@ -205,7 +207,20 @@ impl Store {
             .filter(|header| header.is_credential())
             .for_each(|header| header.value = None);
         let name = format!("jobs/{}/job.json", job.id);
+        if let Some(tenant) = &spec.tenant {
+            self.put(&tenant_mark(tenant, &job.id), job.id.as_str().into(), true).await?;
+        }
         self.put(&name, to_json(&Summary { version: FORMAT, spec, job }), true).await
+    }
+
+    /// Those that have ended, oldest first.
+    pub async fn jobs_of(&self, tenant: &str) -> Result<Vec<JobId>, Fault> {
+        Ok(self
+            .list(&format!("tenants/{}", folder_of(tenant)))
+            .await?
+            .iter()
+            .filter_map(|job| job.parse().ok())
+            .collect())
     }
 
     /// The file that starts at record number `first`, as JSON Lines.
@@ -256,6 +271,10 @@ impl Store {
         }
         member.rewind().map(|()| member).map_err(unwritable)
     }
+}
+
+fn tenant_mark(tenant: &str, job: &JobId) -> String {
+    format!("tenants/{}/{job}", folder_of(tenant))
 }
 
 fn records_name(job: &JobId, round: u32, first: u64) -> String {

@@ -28,4 +28,5 @@ mod orders;
 mod permits;
 mod plans;
 mod queue;
+mod quotas;
 mod recovery;

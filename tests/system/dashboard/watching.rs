@@ -107,3 +107,12 @@ fn of_100_000_domains_one_page_is_sent_and_any_can_be_looked_up() {
     page.await_text("#panel .facts", "1 URL waiting");
     assert_eq!(page.text("#panel h2"), "site54321.test");
 }
+
+#[test]
+fn a_keys_usage_and_its_flag_appear() {
+    let (fleet, client) = crate::api::serving(json!({ "limit": "4/1h" }), json!({}), 0);
+    let mut page = dashboard(&fleet);
+    client.start(json!({ "urls": ["http://127.0.7.1/1", "http://127.0.7.1/2"] }));
+    page.await_text("#keys", "2 of 4 used");
+    assert!(page.text("#keys").contains("flagged"));
+}

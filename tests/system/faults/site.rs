@@ -30,13 +30,15 @@ fn a_site_that_is_down_gets_only_probes_and_its_backlog_is_fetched_when_it_is_ba
     down.store(true, Ordering::SeqCst);
     let began = now();
     hold(8.0);
-    let status = fleet.status(&job);
+    // It is not named in the moment of a probe.
+    wait_until("`status` to name the site", PATIENCE, || {
+        fleet.status(&job)["waiting_for"].to_string().contains(A)
+    });
     down.store(false, Ordering::SeqCst);
 
     let probes = between(&origin.hits(), began + 2.0, began + 8.0);
     assert_between("the number of probes in six seconds", probes.len() as f64, 2.0..=14.0);
     assert_eq!(peak_concurrency(&probes), 1);
-    assert!(status["waiting_for"].to_string().contains(A), "{status}");
     assert_all_fetched(&fleet.finish(&job), &urls);
     assert_within_budget(&origin.hits(), RATE, 1, CONCURRENCY);
 }

@@ -163,7 +163,7 @@ fn a_collector_that_never_answers_holds_up_no_crawl() {
     let _silent = std::net::TcpListener::bind(("127.0.0.1", port)).unwrap();
     for protocol in ["http/protobuf", "grpc"] {
         let mut lab = Lab::quick(json!({}));
-        lab.set_variable("OTEL_EXPORTER_OTLP_ENDPOINT", &format!("http://127.0.0.1:{port}"));
+        lab.set_variable("OTEL_EXPORTER_OTLP_ENDPOINT", format!("http://127.0.0.1:{port}"));
         lab.set_variable("OTEL_EXPORTER_OTLP_PROTOCOL", protocol);
         // Were anything to wait for an export, the test's patience would run out first.
         lab.set_variable("OTEL_EXPORTER_OTLP_TIMEOUT", "3600000");
@@ -183,4 +183,26 @@ fn a_wrong_endpoint_or_protocol_is_named() {
         lab.set_variable("OTEL_EXPORTER_OTLP_PROTOCOL", protocol);
         assert!(!lab.run(&["crawl", "http://127.0.0.1:1/"]).exits(2).says(named).stderr.contains("hunter2"));
     }
+}
+
+#[test]
+fn a_callers_trace_goes_on_through_the_api_to_the_request() {
+    let (origin, collector, port) = (Origin::plain(&[A]), Collector::start("http/protobuf"), ports::free());
+    let fleet =
+        traced_fleet(&collector, json!({ "api": { "listen": format!("127.0.0.1:{port}") } })).with(1, 1);
+    let client = crate::api::Client { port, key: fleet.ok(&["key", "create", "one", "--tier", "free"]) };
+    let (trace, parent) = ("ab".repeat(16), "cd".repeat(8));
+    let scrape = client.request("GET", &format!("/api/scrape?url={}", origin.url(A, "/")));
+    assert_eq!(
+        scrape.header(&format!("traceparent: 00-{trace}-{parent}-01")).send().json()["trace_id"],
+        trace
+    );
+
+    let spans = collector
+        .trace_with(&trace, |spans| named(spans, "GET").len() == 3 && !named(spans, "send ").is_empty());
+    let server = named(&spans, "GET /api/scrape")[0];
+    assert_eq!(
+        (hex(&server.raw.parent_span_id), &named(&spans, "send ")[0].raw.parent_span_id),
+        (parent, &server.raw.span_id)
+    );
 }

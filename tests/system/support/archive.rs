@@ -52,7 +52,7 @@ pub(crate) fn assert_files_are_valid(files: &[PathBuf]) {
 }
 
 fn tool(words: &[&str], files: &[PathBuf]) -> Output {
-    let mut command = process::command(process::tool("python"));
+    let mut command = process::command(process::tool("archives", "python"));
     command.arg("-m").args(words).args(files);
     process::run(command)
 }

@@ -1,7 +1,10 @@
 //! A plain HTTP client for loopback. HTTP/1.0 spares it chunks and keep-alive.
 
+use std::collections::HashMap;
 use std::io::{Read, Write};
 use std::net::TcpStream;
+
+use serde_json::Value;
 
 pub(crate) struct Request {
     port: u16,
@@ -13,6 +16,8 @@ pub(crate) struct Request {
 #[derive(Debug, Default)]
 pub(crate) struct Response {
     pub(crate) status: u16,
+    /// Names are in lower case.
+    pub(crate) headers: HashMap<String, String>,
     pub(crate) body: Vec<u8>,
 }
 
@@ -28,6 +33,10 @@ impl Request {
     /// One or more, as `Name: value`.
     pub(crate) fn header(self, lines: &str) -> Self {
         Self { head: format!("{}{lines}\r\n", self.head), ..self }
+    }
+
+    pub(crate) fn body(self, body: impl ToString) -> Self {
+        Self { body: body.to_string(), ..self }
     }
 
     /// Sends it, and leaves the reply unread.
@@ -52,7 +61,25 @@ impl Response {
             return Self::default();
         };
         let head = String::from_utf8_lossy(&bytes[..end]);
-        Self { status: head[9..12].parse().unwrap(), body: bytes[end + 4..].into() }
+        let fields = head.lines().filter_map(|line| line.split_once(": "));
+        let headers = fields.map(|(name, value)| (name.to_lowercase(), value.into())).collect();
+        Self { status: head[9..12].parse().unwrap(), headers, body: bytes[end + 4..].into() }
+    }
+
+    #[track_caller]
+    pub(crate) fn expect(self, status: u16) -> Self {
+        assert_eq!(self.status, status, "{}", self.text());
+        self
+    }
+
+    #[track_caller]
+    pub(crate) fn json(&self) -> Value {
+        serde_json::from_slice(&self.body).unwrap_or_else(|error| panic!("{error}: {}", self.text()))
+    }
+
+    #[track_caller]
+    pub(crate) fn number(&self, header: &str) -> u64 {
+        self.headers[header].parse().unwrap()
     }
 
     pub(crate) fn text(&self) -> String {

@@ -69,6 +69,7 @@ mod tests {
             host: "example.com".into(),
             path: "/".into(),
             headers: Default::default(),
+            body: String::new(),
             http2: false,
             nth: 1,
             start,

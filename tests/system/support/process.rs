@@ -29,8 +29,8 @@ pub(crate) fn installed(program: impl AsRef<Path>) -> PathBuf {
 }
 
 /// A program that `scripts/test` installs from PyPI.
-pub(crate) fn tool(name: &str) -> PathBuf {
-    installed(Path::new(env!("CARGO_MANIFEST_DIR")).join("target/test-tools/bin").join(name))
+pub(crate) fn tool(set: &str, name: &str) -> PathBuf {
+    installed(Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("target/tools/{set}/bin/{name}")))
 }
 
 /// The most memory that a running process has had, in bytes.

@@ -14,8 +14,9 @@ use tokio::time::timeout;
 use url::Url;
 
 use super::Proxy;
-use crate::failure::{Failure, Kind, root_cause};
+use crate::errors::root_cause;
 use crate::reply::Reply;
+use mosey_shared::failure::{Failure, Kind};
 
 /// The most that it takes. A slot is leased for this much longer, so that the verdict still counts.
 pub(crate) const DIAGNOSIS: Duration = Duration::from_secs(4);

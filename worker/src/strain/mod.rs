@@ -9,7 +9,7 @@ use mosey_shared::frontier::steps::{Ease, Sample, Strain, Window};
 use mosey_shared::task::Task;
 use serde::{Deserialize, Serialize};
 
-use crate::failure::{Failure, Kind};
+use mosey_shared::failure::{Failure, Kind};
 
 /// The share of errors that any site has.
 const BACKGROUND: f64 = 0.004;

@@ -21,7 +21,7 @@ fn entry(second: i64, event: Event) -> Entry {
 fn granted(second: i64, rate: f64) -> Entry {
     let (permit, job) = (Token::generate(), JobId::generate());
     let budget = Budget { rate, ..Budget::default() };
-    entry(second, Event::Granted { permit, job, starts: time(second), budget })
+    entry(second, Event::Granted { permit, job, key: None, starts: time(second), budget })
 }
 
 fn hold(cause: &str, ends: Time) -> Hold {

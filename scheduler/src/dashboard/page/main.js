@@ -7,6 +7,7 @@ import { showDomains } from "./domains.js";
 import { showFailures } from "./failures.js";
 import { showFleet } from "./fleet.js";
 import { showJobs } from "./jobs.js";
+import { showKeys } from "./keys.js";
 import { choice, choose, follow } from "./live.js";
 
 const main = find("main");
@@ -30,7 +31,7 @@ function showView(view) {
   say(find("#outage"), "");
   main.classList.remove("stale");
   main.hidden = false;
-  for (const show of [showFleet, showJobs, showDomains, showPanel, showFailures]) show(view);
+  for (const show of [showFleet, showJobs, showDomains, showPanel, showFailures, showKeys]) show(view);
 }
 
 follow((news) => (news instanceof Problem ? showProblem(news) : showView(news)));

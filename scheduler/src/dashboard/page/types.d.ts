@@ -20,6 +20,7 @@ interface View {
   jobs: Page<Job>;
   domains: Page<Domain>;
   domain: Domain | null;
+  keys: Page<Key>;
   failures: Failure[];
 }
 
@@ -69,6 +70,14 @@ interface Band {
   from: number;
   to: number;
   by_operator: boolean;
+}
+
+interface Key {
+  name: string;
+  tier: string;
+  flagged: Time | null;
+  jobs: number;
+  usage: { limit: number; remaining: number } | null;
 }
 
 interface Failure {

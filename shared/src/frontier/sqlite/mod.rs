@@ -36,6 +36,29 @@ pub(super) trait Apply: Step {
     fn apply(&self, tx: &mut Tx<'_>) -> rusqlite::Result<Self::Reply>;
 }
 
+macro_rules! only_in_a_fleet {
+    ($($step:ident),*) => {$(
+        impl Apply for super::steps::$step {
+            fn apply(&self, _: &mut Tx<'_>) -> rusqlite::Result<Self::Reply> {
+                Err(rusqlite::Error::ToSqlConversionFailure("only a fleet has an API".into()))
+            }
+        }
+    )*};
+}
+
+only_in_a_fleet!(
+    SetTiers,
+    ChangeKey,
+    ListKeys,
+    ListOwnJobs,
+    Decide,
+    HoldCall,
+    Lend,
+    ReadLoan,
+    TakeWebhooks,
+    EndWebhook
+);
+
 pub(super) struct SqliteBackend {
     database: Arc<Mutex<Database>>,
     path: String,

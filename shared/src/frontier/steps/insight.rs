@@ -23,20 +23,15 @@ pub enum Event {
     Granted {
         permit: Token,
         job: JobId,
+        /// The tenant that it was for.
+        key: Option<String>,
         starts: Time,
         budget: Budget,
     },
     /// With no answer if nothing reached the site. A worker that dies writes none of these.
-    Released {
-        permit: Token,
-        answer: Option<Answer>,
-    },
+    Released { permit: Token, answer: Option<Answer> },
     /// Of the domain or one of its origins. An operator's `resume` is a pause that ends at once.
-    Paused {
-        subject: String,
-        cause: String,
-        ends: Time,
-    },
+    Paused { subject: String, cause: String, ends: Time },
     /// A sample: a batch writes at most `FAILURES_NOTED`.
     Failed {
         job: JobId,

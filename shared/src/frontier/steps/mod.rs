@@ -5,18 +5,20 @@
 //! - `permits`: the budget, a site's health and its robots.txt.
 //! - `fleet`: live processes, and the operator's orders for domains.
 //! - `insight`: the journal of requests, the load, and where a URL is.
+//! - `tenants`: the API's keys, quotas and webhooks. Only Redis has these.
 
 mod fleet;
 mod insight;
 mod jobs;
 mod permits;
+mod tenants;
 mod tickets;
 
 use serde::Serialize;
 
-pub use self::{fleet::*, insight::*, jobs::*, permits::*, tickets::*};
-use crate::Time;
+pub use self::{fleet::*, insight::*, jobs::*, permits::*, tenants::*, tickets::*};
 use crate::job::Job;
+use crate::{JobId, Time};
 
 pub trait Step: Into<Request> {
     type Reply;
@@ -112,6 +114,16 @@ steps! {
     ReadOrigin -> OriginReport,
     HasSeen -> bool,
     Search -> Searched,
+    SetTiers -> (),
+    ChangeKey -> KeyChanged,
+    ListKeys -> Vec<KeyReport>,
+    ListOwnJobs -> Vec<JobId>,
+    Decide -> Decision,
+    HoldCall -> (),
+    Lend -> Decision,
+    ReadLoan -> Option<Loan>,
+    TakeWebhooks -> Vec<Announcement>,
+    EndWebhook -> (),
 }
 
 impl Request {
@@ -128,17 +140,30 @@ impl Request {
             | Self::Condemn(_)
             | Self::Retire(_)
             | Self::ListDomains(_)
+            | Self::ListKeys(_)
             | Self::ReadJournal(_)
             | Self::Search(_) => 500,
             _ => 4,
         }
     }
 
-    /// A late permit is void, and a late release idles a slot.
-    pub(super) fn is_urgent(&self) -> bool {
-        matches!(
-            self,
-            Self::Acquire(_) | Self::Release(_) | Self::SetEase(_) | Self::Renew(_) | Self::Beat(_)
-        )
+    pub(super) fn lane(&self) -> Lane {
+        match self {
+            Self::Acquire(_) | Self::Release(_) | Self::SetEase(_) | Self::Renew(_) | Self::Beat(_) => {
+                Lane::Urgent
+            }
+            Self::Lend(_) | Self::HoldCall(_) => Lane::Urgent,
+            Self::Decide(_) => Lane::Door,
+            _ => Lane::Ordinary,
+        }
     }
+}
+
+/// Each has batches of its own.
+pub(super) enum Lane {
+    /// A late permit is void, and a late release idles a slot.
+    Urgent,
+    Ordinary,
+    /// A flood of API requests must not hold up the others.
+    Door,
 }

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::io::{self, Write};
 use std::sync::Arc;
 
-use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncWrite, AsyncWriteExt, BufReader};
+use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader};
 
 use super::log::Site;
 use super::reply::{Framing, Reply};
@@ -23,7 +23,10 @@ pub(super) async fn serve(stream: impl AsyncRead + AsyncWrite + Unpin, site: Arc
         let headers: HashMap<_, _> =
             fields.map(|(name, value)| (name.to_lowercase(), value.trim().into())).collect();
 
-        let (open, reply) = site.receive(path, headers, false);
+        let mut body =
+            vec![0; headers.get("content-length").map_or(0, |length: &String| length.parse().unwrap())];
+        stream.read_exact(&mut body).await?;
+        let (open, reply) = site.receive(path, headers, String::from_utf8_lossy(&body).into(), false);
         // No client pipelines, so anything to read during the delay is a hang-up.
         if !reply.delay.is_zero() && tokio::time::timeout(reply.delay, stream.fill_buf()).await.is_ok() {
             return Ok(());

@@ -30,7 +30,8 @@ async fn answer(request: Request<Incoming>, site: Arc<Site>) -> hyper::http::Res
     let mut headers: HashMap<_, _> = fields.collect();
     headers.insert("host".into(), request.uri().authority().unwrap().to_string());
 
-    let (open, reply) = site.receive(request.uri().path_and_query().unwrap().as_str(), headers, true);
+    let (open, reply) =
+        site.receive(request.uri().path_and_query().unwrap().as_str(), headers, String::new(), true);
     tokio::time::sleep(reply.delay).await;
     open.answer(reply.status);
     let mut response = Response::builder().status(reply.status);

@@ -13,6 +13,8 @@ pub(crate) struct Hit {
     pub(crate) path: String,
     /// Names are in lower case.
     pub(crate) headers: Arc<HashMap<String, String>>,
+    /// Over HTTP/1.1 only.
+    pub(crate) body: String,
     pub(crate) http2: bool,
     /// 1 for the first request for this host and path.
     pub(crate) nth: usize,
@@ -67,14 +69,24 @@ impl Site {
         &self,
         path: &str,
         headers: HashMap<String, String>,
+        body: String,
         http2: bool,
     ) -> (Open<'_>, Reply) {
         let (start, path) = (now(), path.to_owned());
         let host = headers["host"].split(':').next().unwrap().to_owned();
         let mut log = self.log();
         let nth = *log.counts.entry((host.clone(), path.clone())).and_modify(|n| *n += 1).or_insert(1);
-        let hit =
-            Hit { host, path, headers: headers.into(), http2, nth, start, end: f64::INFINITY, status: None };
+        let hit = Hit {
+            host,
+            path,
+            headers: headers.into(),
+            body,
+            http2,
+            nth,
+            start,
+            end: f64::INFINITY,
+            status: None,
+        };
         let index = log.hits.len();
         log.hits.push(hit.clone());
         drop(log);

@@ -112,7 +112,8 @@ function steps.NoteRedirect(step)
     return false
   end
   local redirects, at = job_key(step.job, 'redirects'), step.to
-  call('HSET', redirects, step.from, step.to)
+  -- A URL has paid for where it redirects to.
+  if call('HSET', redirects, step.from, step.to) == 1 then add_credit(find_job(step.job)) end
   for _ = 1, LIMIT.HOPS do
     if not at or at == step.from then
       break

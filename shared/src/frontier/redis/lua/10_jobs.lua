@@ -9,6 +9,12 @@ local function end_job(job, state)
   end
   job.state, job.ended, job.sealed = state, now, true
   call('ZADD', key('to_archive'), 0, job.id)
+  if job.rules.tenant then
+    call('ZADD', key('jobs:' .. job.rules.tenant), 1, job.id)
+    if not job.abandoned and now - job.created >= job.account.awaited then
+      announce(job.rules.tenant, { JobEnded = { job = job.id, state = state, counts = job.counts } })
+    end
+  end
   save_job(job)
 end
 
@@ -64,6 +70,7 @@ local function open_job(job, spec)
   start_clock(job)
   call('SET', job_key(job.id, 'spec'), spec)
   call('ZADD', key('jobs'), 0, job.id)
+  if job.rules.tenant then call('ZADD', key('jobs:' .. job.rules.tenant), 0, job.id) end
   call('ZADD', key('intakes'), now + LIMIT.INTAKE_LAPSE, job.id)
   return 'Open'
 end

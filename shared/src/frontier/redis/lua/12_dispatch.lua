@@ -49,6 +49,7 @@ local function issue(round, job, domain, line, plan)
     }
   end
   round.room = round.room - #items
+  if not plan.fate then pay_for_tickets(job, #items) end
   return ticket
 end
 
@@ -79,11 +80,10 @@ local function room_in_job(job, domain)
   elseif job.counts.settled - job.counts.archived >= LIMIT.UNARCHIVED then
     return 0, now + LIMIT.RECHECK
   end
-  local gate = job_gate(job, domain)
-  if gate then
-    return room_at(gate)
-  end
-  return LIMIT.VISIT
+  local gate, room, later = job_gate(job, domain), affordable(job)
+  if room == 0 or not gate then return room, later end
+  local at_gate, gate_ready = room_at(gate)
+  return min(room, at_gate), gate_ready
 end
 
 local function room_at_origin(domain, origin, site)
@@ -148,7 +148,7 @@ local function serve(round, job, domain, line, share)
   end
   if share == 1 then
     local turns = key('turns:' .. domain)
-    call('ZADD', turns, last_turn(job, turns), job.id)
+    call('ZADD', turns, next_turn(job, turns), job.id)
   end
 end
 

@@ -23,14 +23,10 @@ local function slot_is_free(gate, permit)
     or (tonumber(call('ZSCORE', key(slots), permit)) or 0) > now
 end
 
-function steps.Acquire(step)
+local function grant_permit(step, job, tenant)
   local charge = step.charge
-  local job, orders = find_job(charge.job), orders_for(charge.domain)
-  if not is_runnable(job) or call('HEXISTS', key('tickets'), charge.ticket) == 0 then
-    return 'Withdrawn'
-  elseif orders.blocked then
-    return { Blocked = orders.blocked }
-  end
+  local orders = orders_for(charge.domain)
+  if orders.blocked then return { Blocked = orders.blocked } end
   local domain_cell, site_cell = 'gate:' .. charge.domain, 'site:' .. charge.origin
   local held_until = max(restart_hold(step.timeout), orders.paused_until or 0,
     paused_for(cell(domain_cell), step.permit), paused_for(cell(site_cell), step.permit))
@@ -61,12 +57,19 @@ function steps.Acquire(step)
     call('ZREM', key('pending:' .. gate.id), charge.ticket)
   end
   local budget = budget_for(charge.domain)
-  journal(charge.domain, { Granted = { permit = step.permit, job = job.id, starts = at, budget = budget } })
+  local granted = { permit = step.permit, job = charge.job, key = tenant, starts = at, budget = budget }
+  journal(charge.domain, { Granted = granted })
   return { Granted = {
     at = at, wait = wait,
     domain_trouble = start_probe(domain_cell, step.permit, lease_ends),
     origin_trouble = start_probe(site_cell, step.permit, lease_ends),
   } }
+end
+
+function steps.Acquire(step)
+  local job = find_job(step.charge.job)
+  if not is_runnable(job) or call('HEXISTS', key('tickets'), step.charge.ticket) == 0 then return 'Withdrawn' end
+  return grant_permit(step, job, job.rules.tenant)
 end
 
 -- Returns whether the verdict began a pause.

@@ -29,13 +29,30 @@ local function last_turn(job, turns)
   return (tonumber(last[2]) or first) + 1
 end
 
+-- Where the API is served, a turn moves a job on by the number of its tenant's jobs at the domain. So
+-- each tenant gets the same share, however many jobs it has.
+local function stride(job, turns)
+  local jobs, count = job.rules.tenant and call('ZRANGEBYSCORE', key('jobs:' .. job.rules.tenant), 0, 0) or {}, 0
+  for _, turn in ipairs(jobs[1] and call('ZMSCORE', turns, unpack(jobs)) or {}) do
+    count = count + (turn and 1 or 0)
+  end
+  return max(1, count)
+end
+
+local function next_turn(job, turns)
+  if not meta.has_api then return last_turn(job, turns) end
+  local first = (0 - job.rules.priority) * BAND
+  local head = call('ZRANGEBYSCORE', turns, first, first + BAND - 1, 'WITHSCORES', 'LIMIT', 0, 1)
+  return (tonumber(head[2]) or first) + stride(job, turns)
+end
+
 local function join_turns(job, domain)
   local turns = key('turns:' .. domain)
   if job.out_of_time then
     -- Ahead of any priority: its URLs only have to end.
     call('ZADD', turns, -2000 * BAND, job.id)
   else
-    call('ZADD', turns, 'NX', last_turn(job, turns), job.id)
+    call('ZADD', turns, 'NX', next_turn(job, turns), job.id)
   end
   make_ready(domain)
 end
@@ -48,6 +65,7 @@ local function open_line(job, domain, line)
 end
 
 local function return_to_line(job, url)
+  add_credit(job)
   local line = url.rank .. ' ' .. url.origin
   if call('LPUSH', line_key(job.id, line), string.char(NONE_LOST + url.lost) .. url.task) == 1 then
     open_line(job, url.domain, line)

@@ -87,6 +87,7 @@ function steps.Retire(step)
   call('ZREM', key('jobs'), job.id)
   call('ZREM', key('to_archive'), job.id)
   call('ZREM', key('timed'), job.id)
+  if job.rules.tenant then call('ZREM', key('jobs:' .. job.rules.tenant), job.id) end
   job.expires = now + (job.abandoned and 0 or LIMIT.MEMORY)
   return 'Wholly'
 end

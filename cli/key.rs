@@ -1,0 +1,157 @@
+//! `key …`: the API's keys.
+
+use anyhow::{Result, bail};
+use clap::Subcommand;
+use indicatif::HumanCount;
+use mosey_shared::frontier::steps::{ChangeKey, KeyChange, KeyChanged, KeyReport, ListKeys, Webhook};
+use mosey_shared::settings::Settings;
+use mosey_shared::{Services, Time, keys};
+use serde_json::{Value, json};
+use url::Url;
+
+use crate::exit::{Exit, usage};
+use crate::terminal::{print, say};
+
+#[derive(Subcommand)]
+pub(crate) enum KeyCommand {
+    /// Make a key and print it, once. A revoked key's name passes its jobs and its usage on
+    Create {
+        #[arg(value_parser = name)]
+        name: String,
+        /// free, starter, pro, enterprise, or one from the settings
+        #[arg(long, required_unless_present = "operator")]
+        tier: Option<String>,
+        /// It also opens the dashboard, the metrics and every job [default tier: enterprise]
+        #[arg(long)]
+        operator: bool,
+    },
+    /// List the keys and their usage
+    List {
+        /// Print a JSON array
+        #[arg(long)]
+        json: bool,
+    },
+    /// End a key at once; its jobs go on
+    Revoke {
+        #[arg(value_parser = name)]
+        name: String,
+    },
+    /// Clear a key's flag for review
+    Unflag {
+        #[arg(value_parser = name)]
+        name: String,
+    },
+    /// Send a key's events to a URL, and print their new signing secret; with no URL, stop
+    Webhook {
+        #[arg(value_parser = name)]
+        name: String,
+        // Text, because clap would quote a bad value.
+        url: Option<String>,
+    },
+}
+
+/// A whole key stands for its name, since clap would quote it in an error.
+fn name(text: &str) -> Result<String, &'static str> {
+    match keys::caller(text) {
+        Some(caller) if text.len() > 64 => Ok(caller.name),
+        _ if keys::is_name(text) => Ok(text.into()),
+        _ => Err("expected up to 64 letters, digits, `_`, `-` and `.`"),
+    }
+}
+
+pub(crate) async fn run(settings: Settings, command: KeyCommand) -> Result<Exit> {
+    if !settings.is_fleet() {
+        return Err(usage("keys are for a fleet's API: set `redis` and `amqp`"));
+    }
+    let (tiers, services) = (settings.api.tiers(), Services::open(settings).await?);
+    let (name, change, secret) = match command {
+        KeyCommand::List { json } => return list(&services, json).await,
+        KeyCommand::Create { name, tier, operator } => {
+            let (key, tier) = (keys::generate(&name), tier.unwrap_or("enterprise".into()));
+            (
+                name,
+                KeyChange::Create {
+                    digest: keys::digest(&key),
+                    is_own_tier: tiers.contains_key(&tier),
+                    tier,
+                    operator,
+                },
+                Some(key),
+            )
+        }
+        KeyCommand::Revoke { name } => (name, KeyChange::Revoke, None),
+        KeyCommand::Unflag { name } => (name, KeyChange::Unflag, None),
+        KeyCommand::Webhook { name, url: None } => (name, KeyChange::SetWebhook(None), None),
+        KeyCommand::Webhook { name, url: Some(url) } => {
+            if !Url::parse(&url).is_ok_and(|url| matches!(url.scheme(), "http" | "https")) {
+                return Err(usage("a webhook's URL must start with https:// or http://"));
+            }
+            let secret = keys::generate_webhook_secret();
+            (
+                name,
+                KeyChange::SetWebhook(Some(Webhook { url: url.into(), secret: secret.clone().into() })),
+                Some(secret),
+            )
+        }
+    };
+    match services.frontier.run(ChangeKey { name: name.clone(), change }).await? {
+        KeyChanged::Done => {}
+        KeyChanged::Taken => {
+            bail!("there is a key named {name}: to replace it, first `mosey key revoke {name}`")
+        }
+        KeyChanged::NoSuchKey => bail!("there is no key named {name}: `mosey key list` has them all"),
+        KeyChanged::NoSuchTier => {
+            return Err(usage(format!(
+                "--tier must be one of {}",
+                Vec::from_iter(tiers.into_keys()).join(", ")
+            )));
+        }
+    }
+    if let Some(secret) = secret {
+        print(secret)?;
+        say("Keep it now: it is not shown again.");
+    }
+    Ok(Exit::Done)
+}
+
+async fn list(services: &Services, json: bool) -> Result<Exit> {
+    let mut keys: Vec<KeyReport> = Vec::new();
+    while let chunk @ [_, ..] =
+        &services.frontier.run(ListKeys { after: keys.last().map(|key| key.name.clone()) }).await?[..]
+    {
+        keys.extend_from_slice(chunk);
+    }
+    if json {
+        print(Value::from_iter(keys.iter().map(as_json)))?;
+    } else {
+        print(format!("{:24} {:12} {:>10} {:>10} {:>5}", "NAME", "TIER", "REMAINING", "LIMIT", "JOBS"))?;
+        keys.iter().try_for_each(|key| print(row(key)))?;
+    }
+    Ok(Exit::Done)
+}
+
+fn as_json(key: &KeyReport) -> Value {
+    json!({
+        "name": key.name, "tier": key.tier, "operator": key.operator, "webhook": key.has_webhook, "jobs": key.jobs,
+        "created_at": key.created.timestamp(), "revoked_at": key.revoked.map(Time::timestamp), "flagged_at": key.flagged.map(Time::timestamp),
+        "limit": key.usage.as_ref().map(|usage| usage.limit), "remaining": key.usage.as_ref().map(|usage| usage.remaining),
+    })
+}
+
+fn row(key: &KeyReport) -> String {
+    let [remaining, limit] = key.usage.as_ref().map_or(["?".into(), "?".into()], |usage| {
+        [usage.remaining, usage.limit].map(|count| HumanCount(count).to_string())
+    });
+    let notes = [
+        key.revoked.map(|_| "revoked".into()),
+        key.operator.then(|| "operator".into()),
+        key.has_webhook.then(|| "has a webhook".into()),
+        key.flagged.map(|time| {
+            format!("flagged for review: it spent half of its quota in 10 s, at {:.0}", time.timestamp())
+        }),
+    ];
+    let notes = notes.into_iter().flatten().collect::<Vec<String>>().join("; ");
+    format!("{:24} {:12} {remaining:>10} {limit:>10} {:>5}  {notes}", key.name, key.tier, key.jobs)
+        .trim_end()
+        .into()
+}

@@ -1,0 +1,201 @@
+//! A job as a request gives it.
+
+use std::collections::{BTreeMap, HashSet};
+
+use axum::body::Body;
+use axum::http::StatusCode;
+use bytes::Bytes;
+use mosey_shared::budget::Limits;
+use mosey_shared::headers::Header;
+use mosey_shared::job::{Incremental, JobSpec, Mode};
+use mosey_shared::scope::Scope;
+use mosey_shared::settings::{Settings, parse_duration};
+use mosey_shared::{crawlable, keys};
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use url::Url;
+use utoipa::ToSchema;
+
+use super::refusal::Refusal;
+use crate::incremental::series_name;
+
+const LARGEST_BODY: usize = 2 << 20;
+const BODY_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(10);
+const MOST_URLS: usize = 10_000;
+const MOST_ITEMS: usize = 20;
+const LONGEST_PATTERN: usize = 500;
+
+/// The options are those of `mosey enqueue`.
+#[derive(Default, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct JobOptions {
+    #[schema(min_items = 1, max_items = 10_000, example = json!(["http://127.0.0.1:8000/"]))]
+    pub urls: Vec<String>,
+    /// 0 by default.
+    depth: Option<Depth>,
+    scope: Option<Scope>,
+    include: Option<Vec<String>>,
+    exclude: Option<Vec<String>>,
+    /// By default the most that the tier allows.
+    #[schema(minimum = 1)]
+    pub max_pages: Option<u64>,
+    #[schema(minimum = 1)]
+    max_pages_per_domain: Option<u64>,
+    /// Such as `30m`.
+    max_time: Option<String>,
+    #[schema(minimum = -1000, maximum = 1000)]
+    priority: Option<i32>,
+    pub mode: Option<Mode>,
+    pub wait_for: Option<String>,
+    incremental: Option<String>,
+    next: Option<Vec<String>>,
+    /// Such as `0s` or `1h`.
+    pub max_age: Option<String>,
+    no_bodies: Option<bool>,
+    sitemaps: Option<bool>,
+    assets: Option<bool>,
+    drop_params: Option<Vec<String>>,
+    headers: Option<BTreeMap<String, String>>,
+    rate: Option<f64>,
+    #[schema(minimum = 1)]
+    concurrency: Option<u32>,
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(untagged, expecting = "`depth` must be a whole number or \"all\"")]
+enum Depth {
+    Links(u32),
+    All(AnyDepth),
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+enum AnyDepth {
+    All,
+}
+
+pub(super) async fn receive(body: Body) -> Result<Bytes, Refusal> {
+    let too_large = || Refusal::new(StatusCode::PAYLOAD_TOO_LARGE, "body_too_large", "a body may have 2 MiB");
+    if axum::body::HttpBody::size_hint(&body).lower() > LARGEST_BODY as u64 {
+        return Err(too_large());
+    }
+    let too_slow =
+        |_| Refusal::new(StatusCode::REQUEST_TIMEOUT, "request_timeout", "the body did not arrive in 10 s");
+    tokio::time::timeout(BODY_TIMEOUT, axum::body::to_bytes(body, LARGEST_BODY))
+        .await
+        .map_err(too_slow)?
+        .map_err(|_| too_large())
+}
+
+pub(super) fn parse<T: DeserializeOwned>(body: &[u8]) -> Result<T, Refusal> {
+    // serde would also take an array of the fields' values.
+    if !body.trim_ascii_start().starts_with(b"{") {
+        return Err(Refusal::invalid("the body must be a JSON object"));
+    }
+    serde_json::from_slice(body).map_err(|error| Refusal::invalid(format!("{:.300}", error.to_string())))
+}
+
+pub(super) fn url(name: impl std::fmt::Display, text: &str) -> Result<Url, Refusal> {
+    let parsed = Url::parse(text).map_err(|error| error.to_string()).and_then(|url| Ok(crawlable(url)?));
+    parsed.map_err(|why| Refusal::invalid(format!("`{name}`: {why}")))
+}
+
+pub(super) fn headers(given: &BTreeMap<String, String>) -> Result<Vec<Header>, Refusal> {
+    if given.len() > MOST_ITEMS {
+        return Err(Refusal::invalid(format!("`headers` may have {MOST_ITEMS} names")));
+    }
+    given.iter().map(|(name, value)| Header::new(name, value).map_err(Refusal::invalid)).collect()
+}
+
+impl JobOptions {
+    pub(super) fn for_one(url: String) -> Self {
+        Self { urls: vec![url], max_pages: Some(1), ..Self::default() }
+    }
+
+    /// Whether making a job of it is more work than a caller with no key may cause.
+    pub(super) fn is_heavy(&self) -> bool {
+        self.urls.len() > MOST_ITEMS
+            || self.incremental.is_some()
+            || [&self.include, &self.exclude, &self.drop_params].iter().any(|list| list.is_some())
+    }
+
+    /// Each once.
+    pub(super) fn seeds(&self) -> Result<Vec<Url>, Refusal> {
+        if !(1..=MOST_URLS).contains(&self.urls.len()) {
+            return Err(Refusal::invalid(format!("`urls` must have from 1 to {MOST_URLS} URLs")));
+        }
+        let (urls, mut seen) = (
+            self.urls.iter().enumerate().map(|(at, text)| url(format_args!("urls[{at}]"), text)),
+            HashSet::new(),
+        );
+        urls.filter(|url| url.iter().all(|url| seen.insert(url.clone()))).collect()
+    }
+
+    pub(super) fn spec(&self, tenant: &str, settings: &Settings) -> Result<JobSpec, Refusal> {
+        let invalid = |name: &str, why: &str| Refusal::invalid(format!("`{name}` {why}"));
+        let list = |name, list: &Option<Vec<String>>| match list.clone().unwrap_or_default() {
+            items if items.len() <= MOST_ITEMS && items.iter().all(|item| item.len() <= LONGEST_PATTERN) => {
+                Ok(items)
+            }
+            _ => Err(invalid(name, "may have 20 items of 500 bytes")),
+        };
+        let count = |name, count: Option<u64>| match count {
+            Some(count) if !(1..1 << 53).contains(&count) => Err(invalid(name, "must be from 1 to 2^53")),
+            _ => Ok(count),
+        };
+        let span = |name, text: &Option<String>| {
+            text.as_deref()
+                .map(parse_duration)
+                .transpose()
+                .map_err(|_| invalid(name, "must be a duration, such as \"30s\""))
+        };
+        let (limits, priority, next) = (
+            Limits { rate: self.rate, burst: None, concurrency: self.concurrency },
+            self.priority.unwrap_or(0),
+            list("next", &self.next)?,
+        );
+        limits.check().map_err(|(name, why)| invalid(name, why))?;
+        let series = self
+            .incremental
+            .as_deref()
+            .map(series_name)
+            .transpose()
+            .map_err(|why| invalid("incremental", why))?;
+        let spec = JobSpec {
+            depth: match self.depth.as_ref().unwrap_or(&Depth::Links(0)) {
+                Depth::Links(depth) => Some(*depth),
+                Depth::All(AnyDepth::All) => None,
+            },
+            scope: self.scope.unwrap_or_default(),
+            include: list("include", &self.include)?,
+            exclude: list("exclude", &self.exclude)?,
+            max_pages: count("max_pages", self.max_pages)?,
+            priority: Some(priority)
+                .filter(|priority| (-1000..=1000).contains(priority))
+                .ok_or_else(|| invalid("priority", "must be from -1000 to 1000"))?,
+            no_bodies: self.no_bodies == Some(true),
+            limits,
+            contact: settings.contact.clone(),
+            trust_seeds: false,
+            max_age: span("max_age", &self.max_age)?,
+            sitemaps: self.sitemaps == Some(true),
+            // No name that a user can give has an `@`.
+            incremental: series.map(|name| Incremental {
+                name: format!("{name}@{}", keys::folder_of(tenant)),
+                next,
+                thorough: false,
+            }),
+            personal_data: settings.personal_data,
+            assets: self.assets == Some(true),
+            drop_params: list("drop_params", &self.drop_params)?,
+            headers: headers(&self.headers.clone().unwrap_or_default())?,
+            max_pages_per_domain: count("max_pages_per_domain", self.max_pages_per_domain)?,
+            max_time: span("max_time", &self.max_time)?,
+            mode: self.mode.unwrap_or_default(),
+            wait_for: self.wait_for.clone(),
+            tenant: Some(tenant.into()),
+            round: 0,
+        };
+        spec.check_rendering().map(|()| spec).map_err(|why| invalid("wait_for", why))
+    }
+}

@@ -1,0 +1,98 @@
+//! One page, waited for. It is a job like any other.
+
+use std::time::Duration;
+
+use axum::extract::Query;
+use axum::extract::rejection::QueryRejection;
+use axum::response::{IntoResponse, Response};
+use axum::{Extension, Json};
+use mosey_shared::frontier::steps::{JobReport, ReadFleet, ReadJob};
+use mosey_shared::job::Mode;
+use mosey_shared::record::Record;
+use mosey_shared::{JobId, media};
+use serde::{Deserialize, Serialize};
+use tokio::time::Instant;
+use utoipa::{IntoParams, ToSchema};
+
+use super::gate::{Entry, Gate};
+use super::options::{self, JobOptions};
+use super::refusal::Refusal;
+use super::results::stored_body;
+use super::submit::{Accepted, submit};
+use crate::results::RecordReader;
+
+const PATIENCE: Duration = Duration::from_secs(30);
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub(super) struct Wanted {
+    #[param(example = "http://127.0.0.1:8000/")]
+    url: String,
+    #[param(inline, nullable = false)]
+    mode: Option<Mode>,
+    /// A CSS selector that the rendered page is ready with.
+    #[param(nullable = false)]
+    wait_for: Option<String>,
+    /// Such as `0s` or `1h`.
+    #[param(nullable = false)]
+    max_age: Option<String>,
+}
+
+#[derive(Serialize, ToSchema)]
+pub(super) struct Page {
+    #[serde(flatten)]
+    record: Record,
+    #[schema(value_type = String, format = "uuid")]
+    job: JobId,
+    /// If it is text.
+    body: Option<String>,
+    /// If it is not.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    body_base64: Option<String>,
+}
+
+/// Fetches one page, following its redirects.
+#[utoipa::path(get, path = "/api/scrape", params(Wanted), responses(
+    (status = 200, description = "The last URL's record, whatever its outcome, and its body", body = Page),
+    (status = 202, description = "It cannot be served in 30 s, and goes on as this job", body = Accepted),
+))]
+pub(super) async fn scrape(
+    Extension(gate): Entry,
+    wanted: Result<Query<Wanted>, QueryRejection>,
+) -> Result<Response, Refusal> {
+    let (Query(Wanted { url, mode, wait_for, max_age }), began) = (wanted?, Instant::now());
+    let mut options = JobOptions::for_one(options::url("url", &url)?.into());
+    (options.mode, options.wait_for, options.max_age) = (mode, wait_for, max_age);
+    let job = submit(&gate, options, None, PATIENCE).await?;
+    if !ends_in_time(&gate, &job, began).await {
+        return Ok(Accepted { id: job }.into_response());
+    }
+    let Some(record) = RecordReader::open(gate.services(), job.clone()).await?.next_records().await?.pop()
+    else {
+        return Ok(Accepted { id: job }.into_response());
+    };
+    let bytes = stored_body(&gate, &record).await?;
+    let body = bytes.as_ref().and_then(|bytes| media::text(bytes, record.content_type.as_deref()));
+    let body_base64 = bytes.filter(|_| body.is_none()).map(|bytes| data_encoding::BASE64.encode(&bytes));
+    Ok(Json(Page { record, job, body, body_base64 }).into_response())
+}
+
+/// It says no as soon as that is certain. Without Redis the caller is better off with the job's id.
+async fn ends_in_time(gate: &Gate, job: &JobId, began: Instant) -> bool {
+    if !gate.ask(ReadFleet {}).await.is_ok_and(|fleet| fleet.workers > 0) {
+        return false;
+    }
+    loop {
+        tokio::time::sleep((began.elapsed() / 8).clamp(Duration::from_millis(2), Duration::from_millis(100)))
+            .await;
+        let Ok(Some(JobReport { now, job, retries, holds })) = gate.ask(ReadJob { job: job.clone() }).await
+        else {
+            return false;
+        };
+        let mut waits =
+            retries.iter().map(|retries| retries.next).chain(holds.iter().map(|hold| hold.ends)).chain([now]);
+        if job.state.has_ended() || waits.any(|ends| ends - now >= PATIENCE.saturating_sub(began.elapsed())) {
+            return job.state.has_ended();
+        }
+    }
+}

@@ -1,0 +1,132 @@
+//! A new job: it is paid for and created in one step, and then given its seeds.
+
+use std::time::Duration;
+
+use axum::body::Body;
+use axum::http::{HeaderMap, StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use axum::{Extension, Json};
+use mosey_shared::frontier::steps::{CreateJob, Demand, NewJob, Once};
+use mosey_shared::job::{JobSpec, StoppedBy};
+use mosey_shared::{JobId, Services, keys};
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use super::gate::{Entry, Gate};
+use super::options::{self, JobOptions};
+use super::refusal::Refusal;
+use crate::incremental::Series;
+use crate::intake::{IntakeError, OpenJob, Seed};
+use crate::seeds::SeedRules;
+
+/// More would make one trace too large to read.
+const MOST_TRACED: usize = 100;
+/// The intake goes on after it.
+const INTAKE_TIMEOUT: Duration = Duration::from_secs(20);
+
+#[derive(Serialize, ToSchema)]
+pub(super) struct Accepted {
+    #[schema(value_type = String, format = "uuid")]
+    pub id: JobId,
+}
+
+impl IntoResponse for Accepted {
+    fn into_response(self) -> Response {
+        (StatusCode::ACCEPTED, [(header::LOCATION, format!("/api/jobs/{}", self.id))], Json(self))
+            .into_response()
+    }
+}
+
+/// Starts a job. Its seeds are paid for now, and its links as it reaches them.
+#[utoipa::path(
+    post,
+    path = "/api/jobs",
+    request_body = JobOptions,
+    params(("Idempotency-Key" = Option<String>, Header, nullable = false, description = "For 24 hours, the same key and body give the same job")),
+    responses((status = 202, description = "The job", body = Accepted))
+)]
+pub(super) async fn create_job(
+    Extension(gate): Entry,
+    headers: HeaderMap,
+    body: Body,
+) -> Result<Accepted, Refusal> {
+    let body = options::receive(body).await?;
+    let once = headers
+        .get("idempotency-key")
+        .map(|key| Once { key: keys::digest(key), request: keys::digest(&body) });
+    Ok(Accepted { id: submit(&gate, options::parse(&body)?, once, Duration::ZERO).await? })
+}
+
+pub(super) async fn submit(
+    gate: &Gate,
+    options: JobOptions,
+    once: Option<Once>,
+    awaited: Duration,
+) -> Result<JobId, Refusal> {
+    let (services, is_heavy) = (gate.services().clone(), options.is_heavy());
+    let (mut spec, traceparent) =
+        (options.spec(gate.claimed_tenant(), &services.settings)?, gate.traceparent.clone());
+    let (own_spec, settings) = (spec.clone(), services.settings.clone());
+    let make_seeds = move || -> Result<Vec<Seed>, Refusal> {
+        let mut rules = SeedRules::new(&own_spec, &settings)
+            .map_err(|why| Refusal::invalid(format!("in a pattern: {why:.300}")))?;
+        rules.traceparent = traceparent.filter(|_| options.urls.len() <= MOST_TRACED);
+        options
+            .seeds()?
+            .into_iter()
+            .map(|url| rules.seed(url, None).map_err(|why| Refusal::invalid(why.to_string())))
+            .collect()
+    };
+    let seeds = if is_heavy {
+        gate.enter().await?;
+        tokio::task::spawn_blocking(make_seeds)
+            .await
+            .map_err(|_| Refusal::invalid("the job could not be read"))??
+    } else {
+        make_seeds()?
+    };
+    if let Some(incremental) = &mut spec.incremental {
+        incremental.thorough = Series::open(&services, &incremental.name).await?.lost_a_listing().await?;
+    }
+    let (id, count) = (JobId::generate(), seeds.len() as u64);
+    let job =
+        NewJob { create: CreateJob::new(id.clone(), &spec), mode: spec.mode, seeds: count, awaited, once };
+    let pass = gate
+        .admit(Demand { cost: count * spec.mode.weight(), job: Some(Box::new(job)), ..Demand::default() })
+        .await?;
+    // A replay feeds the job too, in case its first scheduler died halfway.
+    let id = pass.replay.unwrap_or(id);
+    // A task of its own, so that what was paid for is done though the connection drops.
+    let fed = tokio::spawn(feed(services, id.clone(), spec, seeds, pass.wait));
+    match tokio::time::timeout(INTAKE_TIMEOUT, fed).await {
+        Ok(Ok(Err(error))) if !matches!(error, IntakeError::Closed) => Err(error.into()),
+        _ => Ok(id),
+    }
+}
+
+async fn feed(
+    services: Services,
+    id: JobId,
+    spec: JobSpec,
+    seeds: Vec<Seed>,
+    wait: Duration,
+) -> Result<(), IntakeError> {
+    if !wait.is_zero() {
+        tokio::time::sleep(wait).await;
+    }
+    let mut job = OpenJob::created(&services.frontier, id);
+    let fed = async {
+        if let Some(incremental) = &spec.incremental {
+            Series::open(&services, &incremental.name).await?.before(job.id()).continue_in(&mut job).await?;
+        }
+        job.add(seeds, &mut 0).await
+    };
+    match fed.await {
+        Ok(()) => job.seal().await.map(drop),
+        Err(IntakeError::Full) => {
+            job.cut_short(StoppedBy::RedisFull).await;
+            Ok(())
+        }
+        Err(error) => Err(error),
+    }
+}

@@ -1,0 +1,153 @@
+//! Who is calling, and whether that is an operator.
+
+use std::net::{IpAddr, Ipv6Addr};
+use std::time::Duration;
+
+use axum::extract::{Request, State};
+use axum::http::{HeaderMap, StatusCode, header};
+use axum::middleware::Next;
+use axum::response::{IntoResponse, Response};
+use ipnet::IpNet;
+
+use super::problem;
+use crate::frontier::steps::{Decide, Decision, Demand, Guard, Ruling};
+use crate::settings::Api;
+use crate::{Services, keys};
+
+const REDIS_TIMEOUT: Duration = Duration::from_secs(2);
+
+#[derive(Clone)]
+pub(super) struct Door {
+    pub services: Services,
+    pub on_loopback: bool,
+}
+
+/// A page whose own name has been pointed at loopback still sends that name as the Host, and a proxy in
+/// front says that it is one.
+fn is_local(headers: &HeaderMap) -> bool {
+    let is_forwarded =
+        ["x-forwarded-for", "forwarded", "x-real-ip"].iter().any(|name| headers.contains_key(*name));
+    text(headers, "host").is_some_and(names_loopback) && !is_forwarded
+}
+
+pub(super) async fn admit_operators(State(door): State<Door>, request: Request, next: Next) -> Response {
+    let (api, given) = (&door.services.settings.api, presented_key(request.headers()));
+    // Comparing digests takes a time that says nothing of the key.
+    let is_ours = |given: &String| {
+        api.operator_key.as_ref().is_some_and(|key| keys::digest(key.reveal()) == keys::digest(given))
+    };
+    if (door.on_loopback && is_local(request.headers())) || given.as_ref().is_some_and(is_ours) {
+        return next.run(request).await;
+    }
+    let caller = given.as_deref().and_then(keys::caller);
+    let is_key = caller.is_some();
+    let decide = Decide { caller, guard: guard_for(&request, api), call: None, demand: Demand::default() };
+    let code = match tokio::time::timeout(REDIS_TIMEOUT, door.services.frontier.run(decide)).await {
+        Ok(Ok(Decision { operator: true, .. })) => return next.run(request).await,
+        Ok(Ok(Decision { ruling: Ruling::Limited { wait, .. }, .. })) => {
+            let refusal = problem(
+                StatusCode::TOO_MANY_REQUESTS,
+                "rate_limit_exceeded",
+                "too many requests without a valid key",
+            );
+            return ([(header::RETRY_AFTER, wait.as_secs() + 1)], refusal).into_response();
+        }
+        Ok(Err(_)) | Err(_) if is_key => {
+            return problem(StatusCode::SERVICE_UNAVAILABLE, "unavailable", "keys cannot be checked for now");
+        }
+        _ if given.is_some() => "invalid_api_key",
+        _ => "missing_api_key",
+    };
+    let challenge = [(header::WWW_AUTHENTICATE, "Basic realm=\"mosey: an operator key is the password\"")];
+    let advice =
+        "send an operator key, or `api.operator_key`, as X-API-Key, a Bearer token or the Basic password";
+    (challenge, problem(StatusCode::UNAUTHORIZED, code, advice)).into_response()
+}
+
+pub fn guard_for(request: &Request, api: &Api) -> Guard {
+    let peer = request.extensions().get().copied().unwrap_or(IpAddr::V6(Ipv6Addr::UNSPECIFIED));
+    Guard {
+        address: network_of(client_of(peer, request.headers(), &api.trusted_proxies)).to_string(),
+        rule: api.ip_limit,
+    }
+}
+
+/// Each trusted proxy vouches for the address to its left, and anything further left may be made up.
+fn client_of(peer: IpAddr, headers: &HeaderMap, trusted: &[IpNet]) -> IpAddr {
+    let lines = headers.get_all("x-forwarded-for").into_iter().rev();
+    let hops = lines.flat_map(|line| line.to_str().unwrap_or_default().rsplit(','));
+    let parse = |hop: &str| hop.parse().ok().or_else(|| Some(hop.parse::<std::net::SocketAddr>().ok()?.ip()));
+    let mut hops = hops.map_while(|hop| parse(hop.trim()));
+    let mut client = peer.to_canonical();
+    while let Some(hop) = hops.next().filter(|_| trusted.iter().any(|range| range.contains(&client))) {
+        client = hop.to_canonical();
+    }
+    client
+}
+
+/// Whoever has one IPv6 address has its whole /64.
+pub(super) fn network_of(address: IpAddr) -> IpAddr {
+    match address.to_canonical() {
+        IpAddr::V6(address) => Ipv6Addr::from_bits(address.to_bits() >> 64 << 64).into(),
+        address => address,
+    }
+}
+
+fn text<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
+    headers.get(name)?.to_str().ok()
+}
+
+fn names_loopback(host: &str) -> bool {
+    let Ok(authority) = host.parse::<axum::http::uri::Authority>() else { return false };
+    let name = authority.host().trim_matches(['[', ']']);
+    name.eq_ignore_ascii_case("localhost")
+        || name.parse::<IpAddr>().is_ok_and(|address| address.is_loopback())
+}
+
+pub fn presented_key(headers: &HeaderMap) -> Option<String> {
+    if let Some(key) = text(headers, "x-api-key") {
+        return Some(key.into());
+    }
+    let (scheme, value) = text(headers, "authorization")?.split_once(' ')?;
+    if scheme.eq_ignore_ascii_case("basic") {
+        let login = String::from_utf8(data_encoding::BASE64.decode(value.trim().as_bytes()).ok()?).ok()?;
+        return Some(login.split_once(':')?.1.into());
+    }
+    scheme.eq_ignore_ascii_case("bearer").then(|| value.trim().into())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn headers(lines: &[(&'static str, &str)]) -> HeaderMap {
+        lines.iter().map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap())).collect()
+    }
+
+    #[test]
+    fn only_a_request_that_names_loopback_and_came_through_no_proxy_is_local() {
+        let hosts = ["localhost:7474", "[::1]", "127.0.0.1.example.com", "example.com"];
+        assert_eq!(hosts.map(|host| is_local(&headers(&[("host", host)]))), [true, true, false, false]);
+        assert!(!is_local(&headers(&[("host", "127.0.0.1"), ("x-forwarded-for", "192.0.2.1")])));
+    }
+
+    #[test]
+    fn a_key_comes_in_any_of_three_forms() {
+        for line in [("x-api-key", "k"), ("authorization", "bearer k"), ("authorization", "Basic YTpr")] {
+            assert_eq!(presented_key(&headers(&[line])).as_deref(), Some("k"));
+        }
+    }
+
+    #[test]
+    fn the_client_is_the_first_address_from_the_right_that_is_not_trusted() {
+        let client = |peer: &str, forwarded| {
+            let (headers, trusted) =
+                (headers(&[("x-forwarded-for", forwarded)]), ["10.0.0.0/8".parse().unwrap()]);
+            network_of(client_of(peer.parse().unwrap(), &headers, &trusted)).to_string()
+        };
+        assert_eq!(client("192.0.2.1", "192.0.2.2"), "192.0.2.1");
+        assert_eq!(client("::ffff:10.0.0.1", "192.0.2.9, 192.0.2.2:80, 10.0.0.2"), "192.0.2.2");
+        assert_eq!(client("10.0.0.1", "192.0.2.9, nonsense"), "10.0.0.1");
+        assert_eq!(client("10.0.0.1", "2001:db8:1:2:3:4:5:6"), "2001:db8:1:2::");
+    }
+}
