@@ -58,7 +58,7 @@ services:
       <<: *health
       test: [CMD, wget, -q, --no-proxy, -O, /dev/null, "http://127.0.0.1:7474/readyz"]
 
-  worker:
+  worker: &worker
     <<: *member
     command: [worker]
     environment:
@@ -67,6 +67,15 @@ services:
     healthcheck:
       <<: *health
       test: [CMD, wget, -q, --no-proxy, -O, /dev/null, "http://127.0.0.1:7475/readyz"]
+
+  # Also renders pages: docker compose --profile browser up
+  browser:
+    <<: *worker
+    profiles: [browser]
+    build: { context: ., dockerfile: deploy/Dockerfile, target: browser }
+    init: true # reaps Chromium's orphans
+    # Chromium's own sandbox needs user namespaces, which the default profile forbids.
+    security_opt: ["no-new-privileges:true", "seccomp=unconfined"]
 
   # Makes the operator key on the first start, and ends. Prometheus reads it as another user.
   keygen:

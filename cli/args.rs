@@ -7,6 +7,7 @@ use clap::{Args, Parser, Subcommand, ValueEnum};
 use mosey_scheduler::incremental::series_name;
 use mosey_shared::budget::Limits;
 use mosey_shared::frontier::steps::DomainOrder;
+use mosey_shared::job::Mode;
 use mosey_shared::scope::Scope;
 use mosey_shared::settings::{check_contact, parse_duration};
 use mosey_shared::{Domain, JobId};
@@ -156,6 +157,12 @@ pub(crate) struct NewJob {
     /// After this long, skip the URLs that still wait
     #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
     pub max_time: Option<Duration>,
+    /// What to keep of each page; all but html need Chromium
+    #[arg(long, value_enum, default_value = "html")]
+    pub mode: ModeName,
+    /// A rendered page is ready when it has this, and not when its network is idle
+    #[arg(long, value_name = "SELECTOR")]
+    pub wait_for: Option<String>,
     /// Also fetch each page's images, styles, scripts and fonts, from any domain
     #[arg(long)]
     pub assets: bool,
@@ -214,6 +221,24 @@ fn depth(text: &str) -> Result<Depth, &'static str> {
         Ok(Depth(None))
     } else {
         text.parse().map(|n| Depth(Some(n))).or(Err("expected a whole number, or `all`"))
+    }
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub(crate) enum ModeName {
+    /// As the site sends it
+    Html,
+    /// As its scripts leave it
+    Javascript,
+    /// A PNG of all of it
+    Screenshot,
+    /// As it prints
+    Pdf,
+}
+
+impl From<ModeName> for Mode {
+    fn from(name: ModeName) -> Self {
+        Self::ALL[name as usize]
     }
 }
 

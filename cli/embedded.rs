@@ -7,7 +7,7 @@ use anyhow::{Context, Result, bail};
 use mosey_scheduler::archive::archive;
 use mosey_scheduler::{Scheduler, journal};
 use mosey_shared::frontier::steps::{Control, JobOrder};
-use mosey_shared::job::JobState;
+use mosey_shared::job::{JobSpec, JobState, Mode};
 use mosey_shared::settings::{Settings, StoreAddress};
 use mosey_shared::{JobId, Services};
 
@@ -60,13 +60,26 @@ impl CrawlLock {
     }
 }
 
+pub(crate) fn require_browser(settings: &Settings, spec: &JobSpec) -> Result<()> {
+    if spec.mode != Mode::Html && mosey_worker::find_browser(&settings.browser)?.is_none() {
+        bail!(
+            "this --mode needs Chromium: install it (`apt-get install chromium`), or name it in `browser.path`"
+        );
+    }
+    Ok(())
+}
+
 /// Runs one job to its end, or until a signal pauses it.
 pub(crate) async fn run(services: &Services, _lock: CrawlLock, job: &JobId) -> Result<Exit> {
     let frontier = &services.frontier;
     let order = |job: &JobId, order| frontier.run(Control { job: job.clone(), order });
     let mut settings = Settings::clone(&services.settings);
     if let Some(spec) = frontier.spec(job).await? {
+        require_browser(&settings, &spec)?;
         settings.budget = spec.limits.or(settings.budget);
+        if spec.mode == Mode::Html {
+            settings.browser.tabs = 0;
+        }
     }
     let services = &Services { settings: Arc::new(settings), ..services.clone() };
     for other in

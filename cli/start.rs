@@ -78,11 +78,15 @@ fn prepare(settings: &Settings, args: NewJob, default_depth: Depth) -> Result<(A
         headers: headers(&args.headers)?,
         max_pages_per_domain: args.max_pages_per_domain,
         max_time: args.max_time,
-        mode: Default::default(),
-        wait_for: None,
+        mode: args.mode.into(),
+        wait_for: args.wait_for,
         tenant: None,
         round: 0,
     });
+    spec.check_rendering().map_err(|why| usage(format!("--wait-for {why}")))?;
+    if !settings.is_fleet() {
+        embedded::require_browser(settings, &spec)?;
+    }
     let rules = SeedRules::new(&spec, settings)
         .map_err(|error| usage(format!("in --include, --exclude or --next: {error}")))?;
     let seed = |text: &String| {

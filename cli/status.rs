@@ -62,7 +62,13 @@ pub(crate) async fn fleet(services: &Services, json: bool) -> Result<Exit> {
     }
     let unfinished = frontier.jobs().await?.into_iter().filter(|job| !job.state.has_ended());
     let jobs: Vec<_> = unfinished
-        .map(|job| JobReport { now: fleet.now, job, retries: Vec::new(), holds: Vec::new() })
+        .map(|job| JobReport {
+            now: fleet.now,
+            job,
+            retries: Vec::new(),
+            holds: Vec::new(),
+            lacks_browser: false,
+        })
         .collect();
     let mut domains = frontier.run(ListDomains { which: Listing::Busy, from: 0 }).await?;
     domains.truncate(DOMAINS_SHOWN);

@@ -65,6 +65,8 @@ pub(crate) async fn until_ended(services: &Services, job: &JobId) -> Result<Job,
         problems_said = report.job.problems.len();
         waits_said.retain(|_, said| said.elapsed() < REPEAT_AFTER);
         let of_fleet = obstacles.into_iter().map(|sentence| (sentence.clone(), sentence));
+        // Without a fleet the browser is only starting.
+        report.lacks_browser &= services.settings.is_fleet();
         let waits: Vec<_> = of_fleet.chain(words::waits(&report)).collect();
         for (topic, sentence) in waits.iter().take(WAITS_SHOWN) {
             if waits_said.len() < 4 * WAITS_SHOWN && !waits_said.contains_key(topic) {

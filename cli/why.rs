@@ -141,7 +141,8 @@ async fn of_wait(services: &Services, report: &JobReport, task: Task, place: Pla
         (others > 0)
             .then(|| format!("other jobs have {} or more on this domain", words::count(others, "URL"))),
     );
-    let obstacles = status::obstacles(services).await?;
+    let mut obstacles = status::obstacles(services).await?;
+    obstacles.extend(report.lacks_browser.then(|| words::NO_BROWSER.into()));
     let is_held = report.job.state == JobState::Paused || !obstacles.is_empty() || starts == Time::NEVER;
     because.extend(words::job_obstacles(&report.job).chain(obstacles));
     because.extend(

@@ -8,7 +8,7 @@ RUN --mount=type=cache,target=/usr/local/cargo/registry,sharing=locked \
     --mount=type=cache,target=/src/target,sharing=locked \
     cargo build --release --locked --bin mosey && cp target/release/mosey /mosey
 
-FROM debian:12.13-slim
+FROM debian:12.13-slim AS plain
 # wget is for health checks. A new volume takes the owner of the folder that it is mounted on.
 RUN apt-get update \
     && apt-get install -y --no-install-recommends ca-certificates wget \
@@ -23,3 +23,14 @@ WORKDIR /mosey
 EXPOSE 7474 7475
 ENTRYPOINT ["mosey"]
 CMD ["--help"]
+
+# With Chromium: add --target browser.
+FROM plain AS browser
+USER root
+RUN apt-get update \
+    && apt-get install -y --no-install-recommends chromium fonts-noto-cjk fonts-noto-color-emoji fonts-noto-core fonts-liberation \
+    && rm -rf /var/lib/apt/lists/*
+USER 10001:10001
+
+# Last, so that it is the default.
+FROM plain

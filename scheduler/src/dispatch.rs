@@ -7,7 +7,7 @@ use mosey_shared::frontier::Frontier;
 use mosey_shared::frontier::limits::LOST_CLAIMS;
 use mosey_shared::frontier::steps::{Dispatch, Dispatched, Fate, Issued, Requeue, Settle};
 use mosey_shared::health::Part;
-use mosey_shared::queue::{Message, Publisher};
+use mosey_shared::queue::{Lane, Message, Publisher};
 use mosey_shared::record::{Reason, Record};
 use mosey_shared::task::Task;
 use mosey_shared::telemetry::{self, Span, SpanKind, Subject};
@@ -95,6 +95,7 @@ async fn publish(services: &Services, publisher: &mut dyn Publisher, due: &[Issu
             job: job.clone(),
             domain: domain.clone(),
             url: task.url.to_string(),
+            lane: if issued.renders { Lane::Browser } else { Lane::Http },
             trace: None,
         };
         let span = Span::of_url(&subject(issued, &task), None, || {

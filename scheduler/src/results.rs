@@ -51,6 +51,7 @@ pub async fn find_job_if_any(services: &Services, id: &JobId) -> Result<Option<J
         job,
         retries: Vec::new(),
         holds: Vec::new(),
+        lacks_browser: false,
     };
     Ok(services.store.summary(id).await?.map(|stored| ended(stored.job)))
 }

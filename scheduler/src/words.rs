@@ -11,6 +11,9 @@ use mosey_shared::record::Outcome;
 use mosey_shared::settings::Settings;
 use mosey_shared::{JobId, Services, Time};
 
+pub const NO_BROWSER: &str =
+    "no worker has a browser: install Chromium beside one, or see its `browser.path` and its log";
+
 pub fn count(count: u64, noun: &str) -> String {
     format!("{} {noun}{}", HumanCount(count), if count == 1 { "" } else { "s" })
 }
@@ -141,6 +144,7 @@ pub fn what_happened(cause: &str) -> String {
         "connection" => "had a refused or broken connection".into(),
         "dns" => "could not be looked up in DNS".into(),
         "tls" => "failed in TLS".into(),
+        "render" => "could not be rendered".into(),
         "bad_reply" => "gave a reply that is not HTTP".into(),
         "robots_unreachable" => "did not serve its robots.txt".into(),
         "local" => "could not be written to a worker's folder for temporary files".into(),
@@ -171,12 +175,13 @@ pub fn job_obstacles(job: &Job) -> impl Iterator<Item = String> + use<> {
 }
 
 /// What a job waits for. Each sentence comes with a topic that stays the same while its figures change.
-pub fn waits(JobReport { job, now, retries, holds }: &JobReport) -> Vec<(String, String)> {
+pub fn waits(JobReport { job, now, retries, holds, lacks_browser }: &JobReport) -> Vec<(String, String)> {
     let own = job_obstacles(job).map(|sentence| (sentence.clone(), sentence));
     let short = job.account.as_ref().and_then(|account| account.short_until).filter(|until| until > now);
     let own = own.chain(
         short.map(|until| ("quota".into(), format!("its key's quota is spent until {}", clock(until, *now)))),
     );
+    let own = own.chain(lacks_browser.then(|| (NO_BROWSER.into(), NO_BROWSER.into())));
     let holds = holds.iter().map(|held| (format!("{} {}", held.subject, held.cause), hold(held, *now)));
     let retries = retries.iter().map(|retries| {
         let (urls, next) = (count(retries.count, "URL"), clock(retries.next, *now));

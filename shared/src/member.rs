@@ -10,6 +10,9 @@ use crate::{Fault, Outage, Services, Token};
 
 const BEAT_EVERY: Duration = Duration::from_secs(2);
 
+/// URLs that a process can hold, for each `Lane`.
+pub type Capacity = [u32; 2];
+
 pub struct Member {
     services: Services,
     id: Token,
@@ -58,13 +61,18 @@ impl Member {
     }
 
     /// Says that it lives, with the capacity that it has now, until that has no sender. Then it leaves.
-    pub async fn stay(&self, mut capacity: watch::Receiver<Option<u32>>) -> Result<(), Fault> {
-        let beat = |capacity| Beat { member: self.id.clone(), role: self.role, capacity };
+    pub async fn stay(&self, mut capacity: watch::Receiver<Capacity>) -> Result<(), Fault> {
+        let beat = |capacity: Option<Capacity>| Beat {
+            member: self.id.clone(),
+            role: self.role,
+            capacity: capacity.map(|[urls, _]| urls),
+            renders: capacity.map_or(0, |[_, renders]| renders),
+        };
         let Services { frontier, health, .. } = &self.services;
         let mut ending = capacity.clone();
         let stay = async {
             loop {
-                let current = *capacity.borrow_and_update();
+                let current = Some(*capacity.borrow_and_update());
                 let mut joined = frontier.try_once(beat(current)).await?;
                 if joined != Some(true) {
                     health.set(Part::Frontier, false);

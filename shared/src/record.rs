@@ -41,6 +41,7 @@ pub enum Reason {
     ServerError,
     Refused,
     BadReply,
+    Render,
     WorkerLost,
 }
 

@@ -131,7 +131,8 @@ async fn dispatch(Services { frontier, store, .. }: &Services, job: &JobId, doma
     });
     try_join_all(robots).await.unwrap();
     let worker = Token::generate();
-    let beat = |capacity| frontier.run(Beat { member: worker.clone(), role: Role::Worker, capacity });
+    let beat =
+        |capacity| frontier.run(Beat { member: worker.clone(), role: Role::Worker, capacity, renders: 0 });
     beat(Some(1000)).await.unwrap();
     let (mut count, mut took) = (0, Duration::ZERO);
     while count < DISPATCHED {

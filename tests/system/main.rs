@@ -8,6 +8,7 @@ mod address_guard;
 mod api;
 mod archive;
 mod bad_input;
+mod browser;
 mod budget;
 mod commands;
 mod contract;

@@ -42,6 +42,9 @@ pub(crate) struct Entry {
     /// How many were sent. Two jobs with the same credentials may send them to different origins.
     #[serde(rename = "c", default, skip_serializing_if = "is_zero")]
     pub credentials: usize,
+    /// Of a picture's page.
+    #[serde(rename = "h", default, skip_serializing_if = "Option::is_none")]
+    pub title: Option<String>,
 }
 
 fn is_zero(count: &usize) -> bool {
@@ -85,6 +88,7 @@ impl Entry {
             modified: None,
             redacted: false,
             credentials,
+            title: None,
         };
         is_lasting.then(|| blank.renewed_by(reply)).flatten()
     }

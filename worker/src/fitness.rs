@@ -3,6 +3,7 @@
 use std::io::{self, Read};
 use std::time::Duration;
 
+use mosey_shared::queue::Lane;
 use mosey_shared::store::spool;
 use tokio::sync::watch;
 
@@ -13,11 +14,13 @@ pub(crate) enum Need {
     Store,
     TemporaryFiles,
     Proxy,
+    /// Only its own lane needs it.
+    Browser,
 }
 
 /// For each `Need`, whether it is lacking.
 #[derive(Clone, Default)]
-pub(crate) struct Fitness(watch::Sender<[bool; 3]>);
+pub(crate) struct Fitness(watch::Sender<[bool; 4]>);
 
 impl Fitness {
     /// Returns whether that is news.
@@ -25,8 +28,9 @@ impl Fitness {
         self.0.send_if_modified(|lacking| std::mem::replace(&mut lacking[need as usize], !is_met) == is_met)
     }
 
-    pub(crate) async fn until(&self, fit: bool) {
-        let _ = self.0.subscribe().wait_for(|lacking| lacking.contains(&true) != fit).await;
+    pub(crate) async fn until(&self, lane: Lane, fit: bool) {
+        let needs = Need::Browser as usize + usize::from(lane == Lane::Browser);
+        let _ = self.0.subscribe().wait_for(|lacking| lacking[..needs].contains(&true) != fit).await;
     }
 
     /// Tries with a file of its own, and not by asking a site for the page again.

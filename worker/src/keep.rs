@@ -27,7 +27,12 @@ impl Visit<'_> {
             // A cookie that answers a credential is as good as one.
             reply.headers.remove(reqwest::header::SET_COOKIE);
         }
-        let (entry, bytes) = (Entry::of(&reply, self.credentials), reply.length);
+        let is_whole = reply.rendering.moved_to.is_none() && !reply.rendering.is_partial;
+        let (entry, bytes, is_picture) = (
+            Entry::of(&reply, self.credentials).filter(|_| is_whole),
+            reply.length,
+            reply.rendering.picture.is_some(),
+        );
         let (mut settled, member) = match self.read(reply, record, true).await? {
             Ok(read) => read,
             Err(failure) => return Ok(Err(failure)),
@@ -36,24 +41,28 @@ impl Visit<'_> {
             let _storing = self.span.child(|| telemetry::span("store", SpanKind::Internal, []));
             settled.record.warc = Some(self.worker.bodies.commit(member).await?);
         }
-        let Record { warc, redacted, .. } = &*settled.record;
-        let entry = entry.zip(warc.clone()).map(|(entry, place)| entry.stored_at(place, *redacted));
+        let Record { warc, redacted, title, .. } = &*settled.record;
+        let mut entry = entry.zip(warc.clone()).map(|(entry, place)| entry.stored_at(place, *redacted));
+        entry.iter_mut().filter(|_| is_picture).for_each(|entry| entry.title.clone_from(title));
         Ok(Ok(Settled { bytes, cache: self.cache_change(entry.as_ref()), ..settled }))
     }
 
     /// `None` if the stored reply has gone, or cannot be read.
     pub(crate) async fn reuse(&self, entry: &Entry, record: Record) -> Result<Option<Settled>, Fault> {
-        let (place, url, checked) = (entry.place(), self.task.url.clone(), entry.checked);
-        let _in_hand = self.worker.cache.room_for(&place).await;
-        let Ok(member) = self.worker.services.store.warc_member(&place).await else { return Ok(None) };
-        let Ok(Ok(reply)) = self.off_the_runtime(move || Reply::of_member(member, url, checked)).await else {
-            return Ok(None);
-        };
+        let Some(reply) = self.stored_reply(entry).await else { return Ok(None) };
         let saved_bytes = reply.length;
         let Ok((mut settled, _)) = self.read(reply, record, false).await? else { return Ok(None) };
         settled.record.redacted = entry.redacted;
-        settled.record.warc = (!self.job.spec.no_bodies).then_some(place);
+        settled.record.title = settled.record.title.take().or(entry.title.clone());
+        settled.record.warc = (!self.job.spec.no_bodies).then(|| entry.place());
         Ok(Some(Settled { saved_bytes, ..settled }))
+    }
+
+    pub(crate) async fn stored_reply(&self, entry: &Entry) -> Option<Reply> {
+        let (place, url, checked) = (entry.place(), self.task.url.clone(), entry.checked);
+        let _in_hand = self.worker.cache.room_for(&place).await;
+        let member = self.worker.services.store.warc_member(&place).await.ok()?;
+        self.off_the_runtime(move || Reply::of_member(member, url, checked)).await.ok()?.ok()
     }
 
     /// Also gives a new reply's WARC record, if that is to be stored.
@@ -65,13 +74,20 @@ impl Visit<'_> {
     ) -> Result<Result<(Settled, Option<Spool>), Failure>, Fault> {
         let (source, settings, status) =
             (self.source(), self.worker.services.settings.clone(), Some(reply.status.as_u16()));
+        let of_render = std::mem::take(&mut reply.rendering.notes);
         let read = self.off_the_runtime(move || {
             let (spec, task) = (&source.job.spec, &source.page);
             let personal_data = if is_new { source.job.personal_data } else { Policy::Keep };
             let redirect = reply.redirect();
             let redacted = personal_data != Policy::Keep && reply.redact_headers();
+            let content_type = reply
+                .rendering
+                .picture
+                .as_ref()
+                .map(|picture| picture.content_type.into())
+                .or_else(|| reply.content_type());
             let location = reply.redirect().as_ref().map(Target::shown);
-            let record = Record { status, content_type: reply.content_type(), location, redacted, ..record };
+            let record = Record { status, content_type, location, redacted, ..record };
             let wanted = page::Wanted {
                 links: spec.follows_links_at(task.depth) && task.role() != Role::Asset,
                 assets: spec.assets,
@@ -97,7 +113,7 @@ impl Visit<'_> {
         };
         let unstored = (noarchive && !self.job.spec.no_bodies)
             .then(|| "its body was not stored: it says noarchive".into());
-        let notes: Vec<String> = unstored.into_iter().chain(links.note.take()).collect();
+        let notes: Vec<String> = of_render.into_iter().chain(unstored).chain(links.note.take()).collect();
         record = match withheld {
             Some(Fate { reason, detail }) => record.ended_by(reason, detail),
             None => {
@@ -143,7 +159,7 @@ impl Visit<'_> {
     }
 
     /// A long parse on the runtime's threads would make other visits' permits late.
-    async fn off_the_runtime<T: Send + 'static>(
+    pub(crate) async fn off_the_runtime<T: Send + 'static>(
         &self,
         work: impl FnOnce() -> T + Send + 'static,
     ) -> Result<T, Failure> {

@@ -9,8 +9,8 @@ use mosey_shared::record::{Outcome, Record};
 use mosey_shared::task::Task;
 use mosey_shared::telemetry::{self, KeyValue, Span, SpanKind, Subject, without_secrets};
 use reqwest::Version;
-use url::Url;
 
+use crate::fetch::Ask;
 use crate::metrics::METRICS;
 use crate::request::Sent;
 use mosey_shared::failure::{Failure, Kind};
@@ -47,7 +47,7 @@ impl PermitWait {
 
 pub(crate) fn exchange(
     visit: &Span,
-    url: &Url,
+    Ask { url, method, .. }: &Ask<'_>,
     resends: u32,
     began: SystemTime,
     Sent { slot, answer }: &Sent<'_>,
@@ -66,7 +66,7 @@ pub(crate) fn exchange(
 
     let span = visit.child(|| {
         let mut attributes = vec![
-            KeyValue::new("http.request.method", "GET"),
+            KeyValue::new("http.request.method", method.to_string()),
             KeyValue::new("url.full", without_secrets(url)),
             KeyValue::new(
                 "server.address",
@@ -84,7 +84,7 @@ pub(crate) fn exchange(
                 reply.address.map(|address| KeyValue::new("network.peer.address", address.to_string())),
             );
         }
-        telemetry::span("GET", SpanKind::Client, attributes).with_start_time(began)
+        telemetry::span(method.to_string(), SpanKind::Client, attributes).with_start_time(began)
     });
     match answer {
         Err(failure) => span.fail(failure.cause(), &failure.detail),

@@ -1,16 +1,20 @@
 //! A site's final answer, just received or read back from the store.
 
-use std::io::{self, BufRead, BufReader, Seek};
+use std::io::{self, BufRead, BufReader, Read, Seek};
 use std::net::IpAddr;
 use std::time::Duration;
 
 use encoding_rs::Encoding;
+use mosey_shared::failure::Failure;
 use mosey_shared::media::{self, Content};
+use mosey_shared::record::Reason;
 use mosey_shared::store::{Spool, spool};
 use mosey_shared::{Time, coding, crawlable, personal, warc};
 use reqwest::header::{self, HeaderMap, HeaderName, HeaderValue};
 use reqwest::{StatusCode, Version};
 use url::Url;
+
+use crate::render::Rendering;
 
 pub(crate) struct Reply {
     pub url: Url,
@@ -24,6 +28,7 @@ pub(crate) struct Reply {
     /// As it was sent, without any chunking.
     pub body: Spool,
     pub length: u64,
+    pub rendering: Rendering,
 }
 
 /// Where a redirect points, or the text that is no URL.
@@ -44,6 +49,10 @@ impl Target {
         let _ = (url.set_username(""), url.set_password(None));
         url.into()
     }
+}
+
+pub(crate) fn undecodable(error: io::Error) -> Failure {
+    Failure::last(Reason::BadReply, format!("the body cannot be decoded: {error}"))
 }
 
 impl Reply {
@@ -68,6 +77,7 @@ impl Reply {
             headers,
             body,
             length,
+            rendering: Rendering::default(),
         })
     }
 
@@ -79,6 +89,31 @@ impl Reply {
             BufReader::with_capacity(32 << 10, &mut self.body),
             most.saturating_add(1),
         )
+    }
+
+    pub(crate) fn whole_body(&mut self, most: u64) -> Result<Vec<u8>, Failure> {
+        let mut body = Vec::new();
+        let length =
+            self.decoded(most).and_then(|mut decoded| decoded.read_to_end(&mut body)).map_err(undecodable)?;
+        if length as u64 > most { Err(Failure::too_large(most)) } else { Ok(body) }
+    }
+
+    /// Its WARC record.
+    pub(crate) fn member(&mut self) -> io::Result<Spool> {
+        let (head, date) = (self.head(), self.asked_at.timestamp());
+        warc::Exchange { url: self.url.as_str(), date, address: self.address, response_head: &head }
+            .response_member(&mut self.body)
+    }
+
+    /// It says that it is for one visitor.
+    pub(crate) fn is_personal(&self) -> bool {
+        let lists = |name, word| {
+            self.headers
+                .get_all(name)
+                .iter()
+                .any(|value| String::from_utf8_lossy(value.as_bytes()).to_ascii_lowercase().contains(word))
+        };
+        lists(header::CACHE_CONTROL, "private") || lists(header::VARY, "cookie")
     }
 
     pub(crate) fn content(&self) -> Content {
@@ -103,6 +138,9 @@ impl Reply {
     }
 
     pub(crate) fn redirect(&self) -> Option<Target> {
+        if let Some(url) = &self.rendering.moved_to {
+            return Some(Target(Ok(url.clone())));
+        }
         let location = self
             .headers
             .get(header::LOCATION)
@@ -129,7 +167,7 @@ impl Reply {
     }
 
     /// In HTTP/1.1's syntax whatever the protocol was, since WARC readers know no other.
-    pub(crate) fn head(&self) -> Vec<u8> {
+    fn head(&self) -> Vec<u8> {
         const WAS_CHUNKED: HeaderName = HeaderName::from_static("x-original-transfer-encoding");
         let reason = self.status.canonical_reason().unwrap_or("Unknown");
         let mut head = format!("HTTP/1.1 {} {reason}\r\n", self.status.as_u16()).into_bytes();

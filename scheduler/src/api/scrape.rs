@@ -85,7 +85,8 @@ async fn ends_in_time(gate: &Gate, job: &JobId, began: Instant) -> bool {
     loop {
         tokio::time::sleep((began.elapsed() / 8).clamp(Duration::from_millis(2), Duration::from_millis(100)))
             .await;
-        let Ok(Some(JobReport { now, job, retries, holds })) = gate.ask(ReadJob { job: job.clone() }).await
+        let Ok(Some(JobReport { now, job, retries, holds, lacks_browser: false })) =
+            gate.ask(ReadJob { job: job.clone() }).await
         else {
             return false;
         };

@@ -3,25 +3,27 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use tokio::sync::{Mutex, mpsc};
+use tokio::sync::{Mutex, OwnedMutexGuard, mpsc};
 
-use super::{Delivery, Message, Publisher, Subscription, WorkQueue};
+use super::{Delivery, Lane, Message, Publisher, Subscription, WorkQueue};
 use crate::Fault;
 use crate::telemetry::KeyValue;
 
 /// Above any `worker.capacity`, which bounds the tickets that are out.
 const LENGTH: usize = 4096;
 
+type Ends = (mpsc::Sender<Message>, Arc<Mutex<mpsc::Receiver<Message>>>);
+
 #[derive(Clone)]
-pub(super) struct Channel {
-    sender: mpsc::Sender<Message>,
-    receiver: Arc<Mutex<mpsc::Receiver<Message>>>,
-}
+pub(super) struct Channel([Ends; 2]);
 
 impl Channel {
     pub(super) fn new() -> Self {
-        let (sender, receiver) = mpsc::channel(LENGTH);
-        Self { sender, receiver: Arc::new(Mutex::new(receiver)) }
+        Self(
+            Lane::ALL
+                .map(|_| mpsc::channel(LENGTH))
+                .map(|(sender, receiver)| (sender, Arc::new(Mutex::new(receiver)))),
+        )
     }
 }
 
@@ -35,25 +37,25 @@ impl WorkQueue for Channel {
         Ok(Box::new(self.clone()))
     }
 
-    async fn subscribe(&self, _prefetch: u16) -> Result<Box<dyn Subscription>, Fault> {
-        Ok(Box::new(self.clone()))
+    async fn subscribe(&self, lane: Lane, _prefetch: u16) -> Result<Box<dyn Subscription>, Fault> {
+        Ok(Box::new(self.0[lane as usize].1.clone().lock_owned().await))
     }
 }
 
 #[async_trait]
 impl Publisher for Channel {
     async fn publish(&mut self, messages: Vec<Message>) -> Result<(), Fault> {
-        let send = |message| {
-            self.sender.try_send(message).or(Err(Fault::Unavailable("the worker is behind".into())))
-        };
-        messages.into_iter().try_for_each(send)
+        let behind = |_| Fault::Unavailable("the worker is behind".into());
+        messages
+            .into_iter()
+            .try_for_each(|message| self.0[message.lane as usize].0.try_send(message).map_err(behind))
     }
 }
 
 #[async_trait]
-impl Subscription for Channel {
+impl Subscription for OwnedMutexGuard<mpsc::Receiver<Message>> {
     async fn next(&mut self) -> Result<Delivery, Fault> {
-        let message = self.receiver.lock().await.recv().await.expect("`self` holds a sender");
+        let message = self.recv().await.ok_or_else(|| Fault::Fatal("the queue has gone".into()))?;
         Ok(Delivery { message, acker: None })
     }
 }

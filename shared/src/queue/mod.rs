@@ -15,6 +15,22 @@ use crate::{Domain, Fault, JobId, Ticket};
 
 const FORMAT: u32 = 1;
 
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Lane {
+    #[default]
+    Http,
+    /// Only workers that have one take from it.
+    Browser,
+}
+
+impl Lane {
+    const ALL: [Self; 2] = [Self::Http, Self::Browser];
+
+    fn name(self) -> &'static str {
+        ["http", "browser"][self as usize]
+    }
+}
+
 /// A worker needs only the ticket. The rest is for whoever looks into the queue.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Message {
@@ -22,6 +38,9 @@ pub struct Message {
     pub job: JobId,
     pub domain: Domain,
     pub url: String,
+    /// It is in the routing key.
+    #[serde(skip)]
+    pub lane: Lane,
     /// It travels in the headers.
     #[serde(skip)]
     pub trace: Option<Carried>,
@@ -52,7 +71,7 @@ pub trait WorkQueue: Send + Sync {
     async fn publisher(&self) -> Result<Box<dyn Publisher>, Fault>;
 
     /// At most `prefetch` deliveries are unacknowledged at once.
-    async fn subscribe(&self, prefetch: u16) -> Result<Box<dyn Subscription>, Fault>;
+    async fn subscribe(&self, lane: Lane, prefetch: u16) -> Result<Box<dyn Subscription>, Fault>;
 }
 
 #[async_trait]
@@ -109,7 +128,11 @@ fn describe(
 }
 
 pub fn rabbitmq(address: &AmqpAddress, namespace: &str) -> Arc<dyn WorkQueue> {
-    Arc::new(rabbitmq::RabbitMq { address: address.clone(), namespace: namespace.into() })
+    Arc::new(rabbitmq::RabbitMq {
+        address: address.clone(),
+        namespace: namespace.into(),
+        dead_ends: Arc::default(),
+    })
 }
 
 pub fn in_process() -> Arc<dyn WorkQueue> {

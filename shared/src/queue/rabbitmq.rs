@@ -1,5 +1,7 @@
 //! The work queue of a fleet: a topic exchange into a quorum queue, with a dead-letter queue.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::{Duration, UNIX_EPOCH};
 
 use async_trait::async_trait;
@@ -12,7 +14,7 @@ use lapin::{
     ExchangeKind,
 };
 
-use super::{Delivery, Message, Publisher, Subscription, WorkQueue};
+use super::{Delivery, Lane, Message, Publisher, Subscription, WorkQueue};
 use crate::Fault;
 use crate::settings::AmqpAddress;
 use crate::telemetry::{Carried, KeyValue};
@@ -22,13 +24,16 @@ pub(super) const TIMEOUT: Duration = Duration::from_secs(5);
 const HEARTBEAT_SECONDS: u16 = 5;
 /// Microseconds since the Unix epoch: AMQP's own timestamp has only seconds.
 const SENT_HEADER: &str = "sent-at";
-const LANE: &str = "http";
+/// A quorum queue can come back from a crash that followed its creation with no process behind it.
+const BROKEN_AFTER: u32 = 5;
 const DEAD_LETTERS_KEPT: i64 = 10_000;
 
 #[derive(Clone)]
 pub(super) struct RabbitMq {
     pub address: AmqpAddress,
     pub namespace: String,
+    /// For each lane, attempts in a row in which the broker answered and its queue did not.
+    pub dead_ends: Arc<[AtomicU32; 2]>,
 }
 
 /// Publishing and consuming have one each: an alarm blocks all that a publisher's connection writes.
@@ -41,6 +46,7 @@ struct Session {
 struct Consuming {
     session: Session,
     consumer: Consumer,
+    lane: Lane,
 }
 
 impl Session {
@@ -76,7 +82,9 @@ impl RabbitMq {
             // From 4.0 the default is 20, and a lost connection counts for all that it had prefetched.
             ("x-delivery-limit", AMQPValue::LongLongInt(1_000_000)),
         ];
-        for (queue, arguments) in [("dead", &dead[..]), (LANE, &lane)] {
+        for (queue, arguments) in
+            [("dead", &dead[..])].into_iter().chain(Lane::ALL.map(|of| (of.name(), &lane[..])))
+        {
             let mut table = FieldTable::default();
             for (name, value) in arguments {
                 table.insert((*name).into(), value.clone());
@@ -87,16 +95,18 @@ impl RabbitMq {
         channel
             .exchange_declare(self.name("urls"), ExchangeKind::Topic, durable, FieldTable::default())
             .await?;
-        let pattern = format!("{LANE}.#").into();
-        channel
-            .queue_bind(
-                self.name(LANE),
-                self.name("urls"),
-                pattern,
-                Default::default(),
-                FieldTable::default(),
-            )
-            .await
+        for lane in Lane::ALL.map(Lane::name) {
+            channel
+                .queue_bind(
+                    self.name(lane),
+                    self.name("urls"),
+                    format!("{lane}.#").into(),
+                    Default::default(),
+                    FieldTable::default(),
+                )
+                .await?;
+        }
+        Ok(())
     }
 
     async fn within_timeout<T>(&self, work: impl Future<Output = lapin::Result<T>>) -> Result<T, Fault> {
@@ -147,23 +157,32 @@ impl WorkQueue for RabbitMq {
         .await
     }
 
-    async fn subscribe(&self, prefetch: u16) -> Result<Box<dyn Subscription>, Fault> {
-        self.within_timeout(async {
-            let session = self.open().await?;
-            let channel = &session.channel;
-            channel.basic_qos(prefetch, Default::default()).await?;
-            let consumer = channel
-                .basic_consume(self.name(LANE), "".into(), Default::default(), FieldTable::default())
-                .await?;
-            Ok(Box::new(Consuming { session, consumer }) as Box<dyn Subscription>)
-        })
-        .await
+    async fn subscribe(&self, lane: Lane, prefetch: u16) -> Result<Box<dyn Subscription>, Fault> {
+        let (session, queue) = (self.within_timeout(self.open()).await?, self.name(lane.name()));
+        let (channel, dead_ends) = (&session.channel, &self.dead_ends[lane as usize]);
+        if dead_ends.fetch_add(1, Ordering::Relaxed) >= BROKEN_AFTER {
+            tracing::warn!("{queue} takes no consumer, so it is made anew: its tickets lapse and come again");
+            dead_ends.store(0, Ordering::Relaxed);
+            self.within_timeout(channel.queue_delete(queue.clone(), Default::default())).await?;
+            self.within_timeout(self.declare(channel)).await?;
+        }
+        self.within_timeout(channel.basic_qos(prefetch, Default::default())).await?;
+        let consumer = self
+            .within_timeout(channel.basic_consume(
+                queue,
+                "".into(),
+                Default::default(),
+                FieldTable::default(),
+            ))
+            .await?;
+        dead_ends.store(0, Ordering::Relaxed);
+        Ok(Box::new(Consuming { session, consumer, lane }))
     }
 }
 
 /// Cut to the 255 bytes that AMQP allows. A domain is ASCII.
 fn routing_key(message: &Message) -> ShortString {
-    let mut key = format!("{LANE}.{}", message.domain);
+    let mut key = format!("{}.{}", message.lane.name(), message.domain);
     key.truncate(255);
     key.into()
 }
@@ -237,7 +256,8 @@ impl Subscription for Consuming {
             let delivery = delivery.map_err(|error| broker.unavailable(error))?;
             match Message::decode(&delivery.data) {
                 Ok(message) => {
-                    let message = Message { trace: carried_trace(&delivery.properties), ..message };
+                    let message =
+                        Message { trace: carried_trace(&delivery.properties), lane: self.lane, ..message };
                     return Ok(Delivery { message, acker: Some(delivery.acker) });
                 }
                 Err(why) => {

@@ -134,6 +134,11 @@ fn check_values(settings: &Settings) -> Result<(), String> {
         (Duration::from_millis(1)..=Duration::from_hours(1)).contains(&fetch.timeout),
         "`fetch.timeout` must be from 1ms to 1h",
     )?;
+    require(settings.browser.tabs <= 100, "`browser.tabs` must be at most 100")?;
+    require(
+        (Duration::from_secs(1)..=Duration::from_hours(1)).contains(&settings.browser.timeout),
+        "`browser.timeout` must be from 1s to 1h",
+    )?;
     require(fetch.max_body > 0, "`fetch.max_body` must be above zero")?;
     require((1..=2000).contains(&worker.capacity), "`worker.capacity` must be from 1 to 2000")?;
     require(

@@ -42,6 +42,7 @@ pub struct Settings {
     pub fetch: Fetch,
     pub network: Network,
     pub worker: Worker,
+    pub browser: Browser,
     pub api: Api,
 }
 
@@ -62,6 +63,7 @@ impl Default for Settings {
             fetch: Fetch::default(),
             network: Network::default(),
             worker: Worker::default(),
+            browser: Browser::default(),
             api: Api::default(),
         }
     }
@@ -198,6 +200,24 @@ pub struct Worker {
 impl Default for Worker {
     fn default() -> Self {
         Self { capacity: 1000, permit_slack: Duration::from_millis(50), listen: None }
+    }
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default)]
+pub struct Browser {
+    pub path: Option<PathBuf>,
+    /// With 0 a worker renders nothing.
+    pub tabs: u16,
+    /// Of a render, without its waits for a budget.
+    #[serde(deserialize_with = "duration")]
+    pub timeout: Duration,
+    pub max_requests: u32,
+}
+
+impl Default for Browser {
+    fn default() -> Self {
+        Self { path: None, tabs: 4, timeout: Duration::from_secs(30), max_requests: 300 }
     }
 }
 

@@ -43,8 +43,11 @@ fn the_built_in_tiers_have_their_limits_and_only_an_operators_key_opens_the_metr
 
 #[test]
 fn a_token_counts_only_from_the_issuer_for_us_and_in_time() {
-    let [ours, other] =
-        [(); 2].map(|()| EncodingKey::from_ec_der(&rcgen::KeyPair::generate().unwrap().serialize_der()));
+    let [ours, other] = [(); 2].map(|()| {
+        EncodingKey::from_ec_der(
+            &rcgen::KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256).unwrap().serialize_der(),
+        )
+    });
     let keys = json!({ "keys": [Jwk::from_encoding_key(&ours, Algorithm::ES256).unwrap()] }).to_string();
     let issuer = Origin::start(&[A], move |_| Some(Reply::of("application/json", keys.as_str())));
     let jwt = json!({ "issuer": "https://id.test", "audience": "mosey", "jwks": issuer.url(A, "/keys"), "tier_claim": "plan" });

@@ -137,7 +137,7 @@ impl Bench {
     }
 
     pub(crate) fn set_capacity(&self, capacity: Option<u32>) {
-        self.run(Beat { member: self.worker.clone(), role: Role::Worker, capacity });
+        self.run(Beat { member: self.worker.clone(), role: Role::Worker, capacity, renders: 0 });
     }
 
     /// A sealed job of depth 0, on sites whose robots.txt is known.
@@ -196,7 +196,7 @@ impl Bench {
 
     pub(crate) fn acquire(&self, issued: &Issued) -> (Token, Acquired) {
         let permit = Token::generate();
-        (permit.clone(), self.run(Acquire { permit, charge: charge(issued), timeout: TIMEOUT }))
+        (permit.clone(), self.run(Acquire { permit, charge: charge(issued), timeout: TIMEOUT, ahead: false }))
     }
 
     #[track_caller]

@@ -8,7 +8,7 @@ use fastrand::Rng;
 use mosey_shared::budget::{Budget, Budgets, Limits, Plan};
 use mosey_shared::frontier::limits::{MEMORY, STRIKES};
 use mosey_shared::frontier::steps::*;
-use mosey_shared::job::{JobSpec, JobState, Offer, OfferKind};
+use mosey_shared::job::{JobSpec, JobState, Mode, Offer, OfferKind};
 use mosey_shared::task::{PackedTask, Task, seen_mark};
 use mosey_shared::{Domain, JobId, Time, Token};
 
@@ -100,6 +100,7 @@ impl Game {
             max_pages,
             priority: self.random.i32(-1..=1),
             limits,
+            mode: if self.random.u8(..3) == 0 { Mode::Pdf } else { Mode::Html },
             max_pages_per_domain: self.random.bool().then_some(9),
             max_time: (self.random.u8(..4) == 0).then(|| ms(self.random.u64(..20_000))),
             incremental: self.random.bool().then(Default::default),
@@ -121,7 +122,7 @@ impl Game {
     }
 
     fn dispatch(&mut self) -> Vec<Issued> {
-        self.both(Beat { member: self.worker.clone(), role: Role::Worker, capacity: Some(40) });
+        self.both(Beat { member: self.worker.clone(), role: Role::Worker, capacity: Some(40), renders: 3 });
         self.both(Dispatch { seed: Token::generate(), timeout: TIMEOUT }).tickets
     }
 
@@ -137,9 +138,12 @@ impl Game {
             }
             2..=5 => {
                 let permit = Token::generate();
-                if let Acquired::Granted(grant) =
-                    self.both(Acquire { permit: permit.clone(), charge: charge.clone(), timeout: TIMEOUT })
-                {
+                if let Acquired::Granted(grant) = self.both(Acquire {
+                    permit: permit.clone(),
+                    charge: charge.clone(),
+                    timeout: TIMEOUT,
+                    ahead: self.tickets.len().is_multiple_of(5),
+                }) {
                     self.permits.push((permit, charge, grant.at));
                 }
             }

@@ -19,6 +19,7 @@ macro_rules! on_both_back_ends {
 }
 
 pub(crate) mod bench;
+mod browsers;
 mod cache;
 mod comparison;
 mod dispatch;

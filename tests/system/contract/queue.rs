@@ -3,7 +3,7 @@
 use std::time::{Duration, UNIX_EPOCH};
 
 use mosey_shared::JobId;
-use mosey_shared::queue::{self, Message, WorkQueue};
+use mosey_shared::queue::{self, Lane, Message, WorkQueue};
 use mosey_shared::telemetry::Carried;
 
 use crate::support::amqp::Queues;
@@ -17,6 +17,7 @@ fn messages_arrive_once_and_in_order(queue: &dyn WorkQueue) {
         job: JobId::generate(),
         domain: domains[n % 3].parse().unwrap(),
         url: format!("http://a.test/{n}"),
+        lane: Lane::Browser,
         trace: n.is_multiple_of(2).then(|| Carried {
             traceparent: format!("00-{n}"),
             sent: UNIX_EPOCH + Duration::from_micros(n as u64),
@@ -25,7 +26,7 @@ fn messages_arrive_once_and_in_order(queue: &dyn WorkQueue) {
     let sent: Vec<_> = (0..30).map(message).collect();
     tokio::runtime::Runtime::new().unwrap().block_on(async {
         queue.publisher().await.unwrap().publish(sent.clone()).await.unwrap();
-        let mut subscription = queue.subscribe(4).await.unwrap();
+        let mut subscription = queue.subscribe(Lane::Browser, 4).await.unwrap();
         for message in &sent {
             let delivery = subscription.next().await.unwrap();
             assert_eq!(delivery.message, *message);

@@ -39,8 +39,8 @@ fn fill(bench: &Bench) {
     let plan = Plan { limits, hours: Some(hours), pool: Some("b.test".parse().unwrap()), hosts };
     let budgets = Budgets { default: FAST, domains: [("b.test".parse().unwrap(), plan)].into() };
     bench.run(Join { store: "5703e".into(), returning: false, budgets: Some(budgets) });
-    bench.run(Beat { member: token("worker"), role: Role::Worker, capacity: Some(100) });
-    bench.run(Beat { member: token("scheduler"), role: Role::Scheduler, capacity: Some(0) });
+    bench.run(Beat { member: token("worker"), role: Role::Worker, capacity: Some(100), renders: 0 });
+    bench.run(Beat { member: token("scheduler"), role: Role::Scheduler, capacity: Some(0), renders: 0 });
     bench.command("d", DomainOrder::Set(Limits { rate: Some(0.5), ..Limits::default() }));
     bench.command("d", DomainOrder::Pause(ms(9000)));
     bench.command("d", DomainOrder::Block("asked to".into()));
@@ -69,7 +69,12 @@ fn fill(bench: &Bench) {
     let tickets = bench.run(Dispatch { seed: token("5eed"), timeout: TIMEOUT }).tickets;
     let ticket = |name: &str| tickets.iter().find(|issued| short(issued) == name).unwrap();
     let acquire = |name: &str| {
-        bench.run(Acquire { permit: token(name), charge: charge(ticket(name)), timeout: TIMEOUT })
+        bench.run(Acquire {
+            permit: token(name),
+            charge: charge(ticket(name)),
+            timeout: TIMEOUT,
+            ahead: false,
+        })
     };
     let answer = |result: &str, refused| Some(Answer { result: result.into(), refused, took: ms(3) });
     for name in ["a/failed", "a/claimed", "b/refused"] {

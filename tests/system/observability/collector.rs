@@ -15,6 +15,7 @@ use opentelemetry_proto::tonic::collector::trace::v1::ExportTraceServiceRequest;
 use opentelemetry_proto::tonic::common::v1::KeyValue;
 use opentelemetry_proto::tonic::common::v1::any_value::Value;
 use opentelemetry_proto::tonic::trace::v1::Span as Raw;
+use opentelemetry_proto::tonic::trace::v1::span::SpanKind;
 use prost::Message;
 use tokio::runtime::Runtime;
 
@@ -82,7 +83,11 @@ impl Collector {
                 |span: &Span| spans.iter().any(|other| other.raw.span_id == span.raw.parent_span_id);
             has_the_rest(&spans)
                 && spans.iter().any(|span| span.attributes.contains_key("mosey.outcome"))
-                && spans.iter().all(|span| span.raw.parent_span_id.is_empty() || has_parent(span))
+                && spans.iter().all(|span| {
+                    span.raw.parent_span_id.is_empty()
+                        || span.raw.kind() == SpanKind::Server
+                        || has_parent(span)
+                })
         });
         let mut spans = of_trace();
         spans.sort_by_key(|span| span.raw.start_time_unix_nano);

@@ -10,7 +10,17 @@ use crate::support::prelude::*;
 use crate::support::process;
 
 fn services() -> serde_json::Map<String, Value> {
-    let args = ["-f", "docker-compose.yml", "--env-file", "/dev/null", "config", "--format", "json"];
+    let args = [
+        "-f",
+        "docker-compose.yml",
+        "--env-file",
+        "/dev/null",
+        "--profile",
+        "browser",
+        "config",
+        "--format",
+        "json",
+    ];
     let project: Value = serde_json::from_str(&tool("docker-compose", &args)).unwrap();
     project["services"].as_object().unwrap().clone()
 }

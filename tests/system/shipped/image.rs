@@ -28,7 +28,7 @@ pub(super) fn assert_pinned(image: &str) {
 fn the_image_is_built_by_the_workspace_s_rust_and_does_not_run_as_root() {
     let bases = instructions("FROM");
     assert!(bases[0].starts_with(concat!("rust:", env!("CARGO_PKG_RUST_VERSION"), ".")), "{bases:?}");
-    bases.iter().for_each(|base| assert_pinned(base));
+    bases.iter().filter(|base| !base.starts_with("plain")).for_each(|base| assert_pinned(base));
     let user = instructions("USER").pop().unwrap();
     assert_ne!(user.split(':').next().unwrap().parse::<u32>().unwrap(), 0);
 }

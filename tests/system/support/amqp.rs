@@ -46,7 +46,7 @@ impl Queues {
 
     pub(crate) fn delete(&self) -> anyhow::Result<()> {
         self.with(async |channel| {
-            for queue in ["http", "dead"] {
+            for queue in ["http", "browser", "dead"] {
                 channel.queue_delete(self.name(queue), Default::default()).await?;
             }
             channel.exchange_delete(self.name("urls"), Default::default()).await

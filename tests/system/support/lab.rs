@@ -32,7 +32,9 @@ impl Lab {
     /// Embedded mode, unless the settings name servers.
     pub(crate) fn new(settings: Value) -> Self {
         let mut lab = Self::bare();
-        lab.configure(json!({ "contact": CONTACT, "network": { "allow": ["127.0.0.0/8"] } }));
+        lab.configure(
+            json!({ "contact": CONTACT, "network": { "allow": ["127.0.0.0/8"] }, "browser": { "tabs": 0 } }),
+        );
         lab.configure(settings);
         lab
     }

@@ -33,6 +33,18 @@ pub(crate) fn tool(set: &str, name: &str) -> PathBuf {
     installed(Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("target/tools/{set}/bin/{name}")))
 }
 
+/// The processes below this one, each with its command line.
+pub(crate) fn descendants(pid: Pid) -> Vec<(Pid, String)> {
+    let read = |path: PathBuf| std::fs::read_to_string(path).unwrap_or_default();
+    let threads =
+        std::fs::read_dir(format!("/proc/{}/task", pid.as_raw_nonzero())).into_iter().flatten().flatten();
+    let children: String = threads.map(|thread| read(thread.path().join("children"))).collect();
+    let children = children
+        .split_whitespace()
+        .map(|id| (Pid::from_raw(id.parse().unwrap()).unwrap(), read(format!("/proc/{id}/cmdline").into())));
+    children.flat_map(|child| [descendants(child.0), vec![child]].concat()).collect()
+}
+
 /// The most memory that a running process has had, in bytes.
 pub(crate) fn peak_memory(process: &Process) -> Option<u64> {
     let status = std::fs::read_to_string(format!("/proc/{}/status", process.pid().as_raw_nonzero())).ok()?;

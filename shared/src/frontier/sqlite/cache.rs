@@ -2,8 +2,9 @@
 
 use rusqlite::{Result, params};
 
+use super::Apply;
 use super::state::{Sql, Tx};
-use crate::frontier::steps::CacheChange;
+use crate::frontier::steps::{CacheChange, ReadCache};
 
 impl Tx<'_> {
     pub(super) fn read_cache(&self, key: Option<&str>) -> Result<Option<String>> {
@@ -18,5 +19,17 @@ impl Tx<'_> {
             None => self.db.run("DELETE FROM cache WHERE key = ?", [key]),
         }
         .map(drop)
+    }
+}
+
+impl Apply for ReadCache {
+    fn apply(&self, tx: &mut Tx<'_>) -> Result<Option<String>> {
+        tx.read_cache(Some(&self.key))
+    }
+}
+
+impl Apply for CacheChange {
+    fn apply(&self, tx: &mut Tx<'_>) -> Result<()> {
+        tx.change_cache(self)
     }
 }

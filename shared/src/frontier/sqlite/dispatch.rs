@@ -9,7 +9,7 @@ use super::gates::{Gate, Room};
 use super::lines::Mark;
 use super::state::{Sql, Tx};
 use crate::frontier::limits::{
-    CHUNK, HORIZON, LAPSE, LOST_CLAIMS, MEMORY, PENDING, RECHECK, UNARCHIVED, VISIT,
+    CHUNK, HORIZON, IDLE, LAPSE, LOST_CLAIMS, MEMORY, PENDING, RECHECK, UNARCHIVED, VISIT,
 };
 use crate::frontier::steps::{Dispatch, Dispatched, Fate, Hold, Issued, Trouble};
 use crate::job::Job;
@@ -22,6 +22,7 @@ struct Round<'a> {
     tickets: Vec<Issued>,
     room: u32,
     moves: u32,
+    called: Vec<(Domain, JobId)>,
 }
 
 struct Line<'a> {
@@ -106,7 +107,12 @@ impl Tx<'_> {
                 (lost >= LOST_CLAIMS).then(|| Fate { reason: Reason::WorkerLost, detail: String::new() });
             let (job, domain, fate) =
                 (line.job.id.clone(), line.domain.clone(), plan.fate.clone().or(lost_too_often));
+            let renders = line.job.rules.renders;
+            if renders && fate.is_none() {
+                self.db.run("INSERT INTO rendering VALUES (?)", [&ticket])?;
+            }
             round.tickets.push(Issued {
+                renders,
                 ticket,
                 job,
                 domain,
@@ -120,8 +126,8 @@ impl Tx<'_> {
     }
 
     pub(super) fn room_at_domain(&mut self, domain: &Domain) -> Result<Room> {
-        let held_until =
-            self.orders_for(domain)?.paused_until.max(self.gates.get(domain.as_str())?.health.paused_until);
+        let (by_operator, state) = (self.orders_for(domain)?.paused_until, self.gates.get(domain.as_str())?);
+        let held_until = by_operator.max(state.health.paused_until).max(state.wanted_until);
         if let Some(held_until) = held_until.filter(|time| *time > self.now) {
             return Ok(Err(held_until));
         }
@@ -173,6 +179,39 @@ impl Tx<'_> {
         Ok(Ok(room))
     }
 
+    fn free_renders(&self) -> Result<u32> {
+        let sql = "SELECT max(0, sum(renders) - (SELECT count(*) FROM rendering)) FROM members";
+        Ok(self.db.count(sql, [])? as u32)
+    }
+
+    fn call_from_browser_line(&mut self) -> Result<Vec<(Domain, JobId)>> {
+        let sql = "SELECT domain, job FROM browser_line ORDER BY since, domain, job LIMIT ?";
+        let called: Vec<(Domain, JobId)> =
+            self.db.all(sql, [self.free_renders()?.min(VISIT)], |row| row.try_into())?;
+        for (domain, job) in &called {
+            self.db.run("DELETE FROM browser_line WHERE domain = ? AND job = ?", params![domain, job])?;
+            self.nudge(domain, Some(job), None)?;
+        }
+        Ok(called)
+    }
+
+    /// With none, it has joined the line for them.
+    fn room_in_browsers(&self, round: &mut Round<'_>, Line { job, domain, .. }: &Line<'_>) -> Result<u32> {
+        if !job.rules.renders {
+            return Ok(VISIT);
+        }
+        let (free, called) = (self.free_renders()?, round.called.len());
+        round.called.retain(|(at, id)| (at, id) != (domain, &job.id));
+        if free > 0 && round.called.len() < called {
+            return Ok(1);
+        } else if free > 0 && called == 0 && !self.db.exists("SELECT 1 FROM browser_line", [])? {
+            return Ok(free);
+        }
+        self.db
+            .run("INSERT OR IGNORE INTO browser_line VALUES (?, ?, ?)", params![domain, job.id, self.now])
+            .map(|_| 0)
+    }
+
     /// Serves a job's first line, or moves it out of the way. Returns a time if the domain must wait.
     fn serve(&mut self, round: &mut Round<'_>, line: &Line<'_>, share: u32) -> Result<Option<Time>> {
         let Line { job, domain, origin, .. } = line;
@@ -204,6 +243,11 @@ impl Tx<'_> {
                 self.db.run("UPDATE lines SET parked = ? WHERE id = ?", [self.next_number()?, line.id])?;
                 return self.nap(domain, origin.as_str(), later).map(|()| None);
             }
+        }
+        count = count.min(self.room_in_browsers(round, line)?);
+        if count == 0 {
+            self.leave_turns(&job.id, domain)?;
+            return self.nap(domain, job.id.as_str(), self.now + IDLE).map(|()| None);
         }
         // The head of a line holds the URLs that have just failed, so a probe comes from its tail. While
         // a job has had no answer every other probe is a retry, for sites that fail each first request.
@@ -282,12 +326,19 @@ impl Apply for Dispatch {
         }
         tx.end_delays()?;
         let room = (capacity - out).min(CHUNK.into()) as u32;
-        let mut round = Round { seed: &self.seed, tickets: Vec::new(), room, moves: 0 };
+        let mut round = Round {
+            seed: &self.seed,
+            tickets: Vec::new(),
+            room,
+            moves: 0,
+            called: tx.call_from_browser_line()?,
+        };
+        let calling = !round.called.is_empty();
         tx.visit_ready_domains(&mut round)?;
         tx.stirred = was_stirred;
         let sql =
             "SELECT min(due) FROM (SELECT min(due) AS due FROM ready UNION ALL SELECT min(due) FROM retries)";
-        let later = tx.db.value(sql, [])?.unwrap_or(Time::NEVER);
+        let later = if calling { tx.now } else { tx.db.value(sql, [])?.unwrap_or(Time::NEVER) };
         Ok(Dispatched { tickets: round.tickets, rest: (later - tx.now).min(RECHECK) })
     }
 }

@@ -85,11 +85,11 @@ impl Apply for Beat {
     fn apply(&self, tx: &mut Tx<'_>) -> Result<bool> {
         let is_worker = self.role == Role::Worker;
         let before = tx.db.value("SELECT capacity FROM members WHERE id = ?", [&self.member])?;
-        tx.stirred |= before != self.capacity;
+        tx.stirred |= before != self.capacity || self.renders > 0;
         match self.capacity {
             Some(capacity) => tx.db.run(
-                "INSERT OR REPLACE INTO members VALUES (?, ?, ?, ?)",
-                params![self.member, is_worker, capacity, tx.now + LAPSE],
+                "INSERT OR REPLACE INTO members VALUES (?, ?, ?, ?, ?)",
+                params![self.member, is_worker, capacity, tx.now + LAPSE, self.renders],
             )?,
             None => tx.db.run("DELETE FROM members WHERE id = ?", [&self.member])?,
         };

@@ -8,7 +8,9 @@ CREATE TABLE cache (key TEXT PRIMARY KEY, entry TEXT NOT NULL, expires INTEGER N
 CREATE TABLE condemned (file TEXT PRIMARY KEY) WITHOUT ROWID;
 CREATE TABLE plans (domain TEXT PRIMARY KEY, plan BLOB NOT NULL) WITHOUT ROWID;
 CREATE TABLE ordered (domain TEXT PRIMARY KEY) WITHOUT ROWID;
-CREATE TABLE members (id TEXT PRIMARY KEY, is_worker INTEGER, capacity INTEGER, lapses INTEGER) WITHOUT ROWID;
+CREATE TABLE members (
+    id TEXT PRIMARY KEY, is_worker INTEGER, capacity INTEGER, lapses INTEGER, renders INTEGER
+) WITHOUT ROWID;
 CREATE TABLE holds (
     domain TEXT, subject TEXT, cause TEXT, ends INTEGER, PRIMARY KEY (domain, subject, cause)
 ) WITHOUT ROWID;
@@ -51,5 +53,9 @@ CREATE TABLE tickets (
 CREATE TABLE ready (domain TEXT PRIMARY KEY, due INTEGER) WITHOUT ROWID;
 CREATE INDEX ready_by_time ON ready (due, domain);
 CREATE TABLE turns (domain TEXT, job TEXT, priority INTEGER, turn INTEGER, PRIMARY KEY (domain, job)) WITHOUT ROWID;
+-- The tickets that need a browser, and the jobs that wait for one at each domain.
+CREATE TABLE rendering (ticket TEXT PRIMARY KEY) WITHOUT ROWID;
+CREATE TABLE browser_line (domain TEXT, job TEXT, since INTEGER, PRIMARY KEY (domain, job)) WITHOUT ROWID;
+CREATE INDEX browser_line_by_time ON browser_line (since, domain, job);
 -- A sleeper is a job or an origin.
 CREATE TABLE naps (domain TEXT, sleeper TEXT, ends INTEGER, PRIMARY KEY (domain, sleeper)) WITHOUT ROWID;

@@ -56,6 +56,8 @@ pub(super) struct GateState {
     pub bucket: Option<(f64, Time)>,
     /// A second of the clock, the requests that ended in it, and those of the second before.
     pub completions: (i64, u32, u32),
+    /// A rendered page waits for a permit.
+    pub wanted_until: Option<Time>,
     pub health: Health,
 }
 

@@ -32,6 +32,7 @@ impl Tx<'_> {
         for gate in self.gates_for(&url.job, &url.domain, &url.origin)? {
             self.leases.pending.end(&gate.id, ticket.as_str());
         }
+        self.db.run("DELETE FROM rendering WHERE ticket = ?", [ticket])?;
         self.nudge(&url.domain, Some(&url.job), Some(&url.origin))?;
         self.open_job(&url.job)
     }

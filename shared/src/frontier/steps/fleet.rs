@@ -30,6 +30,8 @@ pub struct Beat {
     pub role: Role,
     /// Tickets that it can work on at once. `None` leaves the fleet.
     pub capacity: Option<u32>,
+    /// The same, of URLs that are to be rendered.
+    pub renders: u32,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]

@@ -91,6 +91,8 @@ steps! {
     Dispatch -> Dispatched,
     Claim -> Option<Claimed>,
     Renew -> (),
+    ReadCache -> Option<String>,
+    CacheChange -> (),
     Sift -> Vec<usize>,
     NoteRedirect -> bool,
     AddLinks -> Option<OutOfScope>,

@@ -35,6 +35,7 @@ pub struct Issued {
     pub task: PackedTask,
     /// It has had a ticket before.
     pub again: bool,
+    pub renders: bool,
     /// Set if the URL is to end without a request.
     pub fate: Option<Fate>,
 }
@@ -120,6 +121,12 @@ pub struct Settle {
     pub cache: Option<CacheChange>,
     /// The file that the record points into, and the cache key that may have led there.
     pub stored: Option<(String, String)>,
+}
+
+/// For what a rendered page loads, which has no claim of its own.
+#[derive(Clone, Debug, Serialize)]
+pub struct ReadCache {
+    pub key: String,
 }
 
 #[derive(Clone, Debug, Serialize)]

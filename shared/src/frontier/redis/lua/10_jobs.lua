@@ -171,7 +171,8 @@ function steps.ReadJob(step)
   if has_ended(job) then
     return job and not job.abandoned and { now = now, job = job, retries = {}, holds = {} } or nil
   end
-  return { now = now, job = job, retries = retries_of(job), holds = holds_on(job) }
+  local lacks_browser = job.rules.renders and (tonumber(meta.renders) or 0) == 0
+  return { now = now, job = job, retries = retries_of(job), holds = holds_on(job), lacks_browser = lacks_browser }
 end
 
 function steps.ReadSpec(step)

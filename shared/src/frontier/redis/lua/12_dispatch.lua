@@ -39,6 +39,8 @@ local function issue(round, job, domain, line, plan)
     local fate = plan.fate or (lost >= LIMIT.LOST_CLAIMS and { reason = 'worker_lost', detail = '' } or nil)
     ticket = round.seed .. '.' .. (round.issued_before + #round.tickets + 1)
     local url = { job = job.id, domain = domain, origin = origin, rank = tonumber(rank), lost = lost, task = task }
+    url.renders = job.rules.renders and not fate or nil
+    if url.renders then call('SADD', key('rendering'), ticket) end
     call('HSET', key('tickets'), ticket, pack(url))
     call('ZADD', key('deadlines'), now + LIMIT.LAPSE, ticket)
     for _, gate in ipairs(plan.gates or {}) do
@@ -46,6 +48,7 @@ local function issue(round, job, domain, line, plan)
     end
     round.tickets[#round.tickets + 1] = {
       ticket = ticket, job = job.id, domain = domain, task = task, again = again, fate = fate,
+      renders = job.rules.renders,
     }
   end
   round.room = round.room - #items
@@ -56,7 +59,8 @@ end
 -- The three checks below return room for tickets, or 0 and when to look again.
 local function room_at_domain(domain)
   local gate = domain_gate(domain)
-  local held_until = max(orders_for(domain).paused_until or 0, gate_state(gate).paused_until or 0)
+  local state = gate_state(gate)
+  local held_until = max(orders_for(domain).paused_until or 0, state.paused_until or 0, state.wanted_until or 0)
   if held_until > now then
     return 0, held_until
   end
@@ -111,6 +115,36 @@ local function room_at_origin(domain, origin, site)
   return room
 end
 
+-- `rendering` has the tickets that need a browser. When the browsers are full, each domain's job waits
+-- its turn in `browser_line`, or the domain that has just freed a place would always take it again.
+local function free_renders()
+  return (tonumber(meta.renders) or 0) - call('SCARD', key('rendering'))
+end
+
+-- Returns whether it called any.
+local function call_from_browser_line(round)
+  local free = meta.renders and min(free_renders(), LIMIT.VISIT) or 0
+  local called = free > 0 and call('ZPOPMIN', key('browser_line'), free) or {}
+  for i = 1, #called, 2 do
+    local domain, job_id = called[i]:match('^(%S+) (%S+)$')
+    round.called[called[i]] = true
+    nudge(domain, job_id, job_id)
+  end
+  return called[1] ~= nil
+end
+
+local function room_in_browsers(round, job, domain)
+  if not job.rules.renders then return LIMIT.VISIT end
+  local line, entry, free = key('browser_line'), domain .. ' ' .. job.id, free_renders()
+  local was_called = round.called[entry]
+  round.called[entry] = nil
+  if free > 0 and was_called then return 1 end
+  if free > 0 and call('EXISTS', line) == 0 and not next(round.called) then return free end
+  call('ZADD', line, 'NX', now, entry)
+  call('PEXPIRE', line, milliseconds_until(now + 2 * LIMIT.IDLE))
+  return 0
+end
+
 -- Serves a job's first line, or moves it out of the way. Returns a time if the domain must wait.
 local function serve(round, job, domain, line, share)
   local origin = line:match(' (.+)$')
@@ -137,8 +171,13 @@ local function serve(round, job, domain, line, share)
     park_line(job, domain, line, origin, origin_ready)
     return
   end
+  local in_browsers = room_in_browsers(round, job, domain)
+  if in_browsers == 0 then
+    nap_job(job, domain, now + LIMIT.IDLE)
+    return
+  end
   local ticket = issue(round, job, domain, line, {
-    count = min(share, at_domain, in_job, at_origin),
+    count = min(share, at_domain, in_job, at_origin, in_browsers),
     from_tail = probes_from_tail(refusing, job, domain) or probes_from_tail(site.trouble, job, origin),
     gates = gates_for(job, domain, origin),
   })
@@ -212,12 +251,15 @@ function steps.Dispatch(step)
   local round = {
     seed = step.seed, issued_before = tonumber(meta.issued) or 0,
     tickets = {}, room = min(free, LIMIT.CHUNK), moves = 0,
+    called = {},
   }
+  local calling = call_from_browser_line(round)
   visit_ready_domains(round)
   if round.tickets[1] then
     set_meta('issued', round.issued_before + #round.tickets)
   end
   stirred = was_stirred
-  local later = (rejoining[1] or recalling) and now or min((earliest(key('ready'))), (earliest(key('retries'))))
+  local later = (rejoining[1] or recalling or calling) and now
+    or min((earliest(key('ready'))), (earliest(key('retries'))))
   return { tickets = round.tickets, rest = max(0, min(later - now, LIMIT.RECHECK)) }
 end

@@ -26,6 +26,12 @@ local function change_cache(change)
   end
 end
 
+function steps.ReadCache(step)
+  return read_cache(step.key)
+end
+
+steps.CacheChange = change_cache
+
 -- The index gives way before jobs have to: it would otherwise keep a Redis full for weeks.
 local function sweep_cache()
   local yields = memory_share() >= 0.7

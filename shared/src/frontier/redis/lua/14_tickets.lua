@@ -9,6 +9,7 @@ end
 local function close_ticket(ticket, url)
   call('HDEL', key('tickets'), ticket)
   call('ZREM', key('deadlines'), ticket)
+  if url.renders then call('SREM', key('rendering'), ticket) end
   local job = find_job(url.job)
   for _, gate in ipairs(gates_for(job, url.domain, url.origin)) do
     call('ZREM', key('pending:' .. gate.id), ticket)

@@ -69,7 +69,13 @@ end
 function steps.Acquire(step)
   local job = find_job(step.charge.job)
   if not is_runnable(job) or call('HEXISTS', key('tickets'), step.charge.ticket) == 0 then return 'Withdrawn' end
-  return grant_permit(step, job, job.rules.tenant)
+  local acquired = grant_permit(step, job, job.rules.tenant)
+  if step.ahead and (acquired == 'Busy' or acquired.Later) then
+    local name = 'gate:' .. step.charge.domain
+    cell(name).wanted_until = now + min(acquired.Later or 0, LIMIT.PENDING) + LIMIT.RESERVE
+    keep(name, now)
+  end
+  return acquired
 end
 
 -- Returns whether the verdict began a pause.

@@ -1,15 +1,17 @@
 -- Live processes, the operator's orders, and the sweep for whatever has lapsed.
 
-local function set_capacity(member, capacity)
-  local change = (capacity or 0) - (tonumber(call('HGET', key('capacities'), member)) or 0)
+-- `kind` is 'capacity' or 'renders': a sum in `meta`, and each member's part of it in a hash.
+local function set_capacity(kind, member, capacity)
+  local parts = key('members:' .. kind)
+  local change = capacity - (tonumber(call('HGET', parts, member)) or 0)
   if change == 0 then
     return
-  elseif capacity and capacity > 0 then
-    call('HSET', key('capacities'), member, capacity)
+  elseif capacity > 0 then
+    call('HSET', parts, member, capacity)
   else
-    call('HDEL', key('capacities'), member)
+    call('HDEL', parts, member)
   end
-  set_meta('capacity', (tonumber(meta.capacity) or 0) + change)
+  set_meta(kind, (tonumber(meta[kind]) or 0) + change)
   stirred = true
 end
 
@@ -41,7 +43,8 @@ function steps.Beat(step)
   else
     call('ZREM', members, step.member)
   end
-  set_capacity(step.member, step.capacity)
+  set_capacity('capacity', step.member, step.capacity or 0)
+  set_capacity('renders', step.member, step.renders)
   notice_restart()
   return meta.store ~= nil and (step.role == 'worker' or meta.budget ~= nil)
 end
@@ -79,7 +82,8 @@ function steps.Sweep(step)
   call('ZREMRANGEBYSCORE', key('schedulers'), '-inf', now)
   for _, member in ipairs(due(key('workers'), LIMIT.CHUNK)) do
     call('ZREM', key('workers'), member)
-    set_capacity(member, nil)
+    set_capacity('capacity', member, 0)
+    set_capacity('renders', member, 0)
   end
   for _, hold in ipairs(due(key('holds'), LIMIT.CHUNK)) do
     call('ZREM', key('holds'), hold)

@@ -1,0 +1,80 @@
+//! Pages that misbehave, and a Chromium that dies or is not there.
+
+use rustix::process::kill_process;
+
+use super::{JAVASCRIPT, scripted, settings};
+use crate::support::prelude::*;
+use crate::support::process::descendants;
+
+#[test]
+fn a_refusal_a_loop_or_a_flood_costs_a_page_one_attempt_at_most() {
+    let origin = Origin::start(&[A], |hit| match (hit.path.as_str(), hit.nth) {
+        ("/refused", 1) => Some(Reply::status(429)),
+        ("/loops", 1) => Some(scripted("for (;;);")),
+        ("/floods", _) => Some(scripted("for (let n = 0; n < 500; n++) fetch('/flood/' + n)")),
+        _ => None,
+    });
+    let lab = Lab::new(settings(json!({ "browser": { "tabs": 1, "timeout": "6s", "max_requests": 10 } })));
+    let records = lab.crawl(&["/refused", "/loops", "/floods"].map(|path| origin.url(A, path)), &JAVASCRIPT);
+    assert_eq!(tally(&records), "3 fetched: 200");
+    assert_eq!(["/refused", "/loops", "/floods"].map(|path| record_of(&records, path).attempts), [2, 2, 1]);
+    assert_eq!(origin.hits_where(|hit| hit.path.starts_with("/flood/")).len(), 10);
+}
+
+#[test]
+fn a_crash_of_a_tab_or_of_the_browser_costs_one_attempt_and_no_chromium_outlives_its_worker() {
+    let origin = Origin::start(&[A], |hit| match (hit.path.starts_with("/hold"), hit.nth) {
+        (true, _) => Some(Reply::page().after(FOREVER)),
+        (false, 1) if hit.is_page() => Some(scripted("fetch('/hold' + location.pathname)")),
+        _ => None,
+    });
+    let mut fleet = Fleet::idle(settings(json!({}))).with(1, 1);
+    for (path, victim) in [("/tab", "--type=renderer"), ("/browser", "--remote-debugging-pipe")] {
+        let job = fleet.enqueue(&[origin.url(A, path)], &JAVASCRIPT);
+        wait_until("the render", PATIENCE, || !origin.at(&format!("/hold{path}")).is_empty());
+        for (pid, _) in descendants(fleet.workers[0].pid())
+            .into_iter()
+            .filter(|(_, line)| line.contains(victim) && !line.starts_with("/bin/sh"))
+        {
+            let _ = kill_process(pid, Signal::KILL);
+        }
+        let record = fleet.finish(&job).remove(0);
+        assert_eq!((record.verdict().as_str(), record.attempts), ("fetched: 200", 2), "{path}");
+    }
+
+    let chromium = descendants(fleet.workers[0].pid());
+    let profile = chromium
+        .iter()
+        .find_map(|(_, line)| line.split_once("--user-data-dir=")?.1.split(['\0', ' ']).next())
+        .unwrap();
+    fleet.workers[0].signal(Signal::KILL);
+    let has_ended = |pid: rustix::process::Pid| {
+        std::fs::read(format!("/proc/{}/cmdline", pid.as_raw_nonzero())).unwrap_or_default().is_empty()
+    };
+    wait_until("Chromium to end", PATIENCE, || {
+        chromium.iter().all(|(pid, _)| has_ended(*pid)) && !std::fs::exists(profile).unwrap()
+    });
+    fleet.workers.clear();
+}
+
+#[test]
+fn without_chromium_a_job_that_needs_it_says_so_and_others_go_on() {
+    let (origin, mut lab) = (Origin::plain(&[A]), Lab::new(settings(json!({}))));
+    let crawl = ["crawl", &origin.url(A, "/"), "--mode", "pdf"];
+    lab.run(
+        &[&["--config", &lab.variant(json!({ "browser": { "path": "/bin/false" } }))], &crawl[..]].concat(),
+    )
+    .exits(1)
+    .says("cannot start /bin/false");
+    lab.set_variable("PATH", "/nowhere");
+    lab.run(&crawl).exits(1).says("needs Chromium");
+    assert!(origin.pages().is_empty());
+
+    let mut fleet = Fleet::idle(settings(json!({ "browser": { "tabs": 0 } }))).with(1, 1);
+    let job = fleet.enqueue(&[origin.url(A, "/")], &JAVASCRIPT);
+    assert_eq!(tally(&fleet.crawl(&origin.urls(A, 3), &[])), "3 fetched: 200");
+    assert!(fleet.ok(&["status", &job]).contains("no worker has a browser"));
+    fleet.configure(json!({ "browser": { "tabs": 1 } }));
+    fleet.add(0, 1);
+    assert_eq!(tally(&fleet.finish(&job)), "1 fetched: 200");
+}

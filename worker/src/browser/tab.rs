@@ -1,0 +1,184 @@
+//! A tab in a context of its own, so with its own cookies and storage.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use data_encoding::BASE64;
+use mosey_shared::job::Mode;
+use serde_json::{Value, json};
+use tokio::sync::mpsc;
+
+use super::protocol::{Connection, Event, Lost};
+
+const WIDTH: u32 = 1280;
+const HEIGHT: u32 = 800;
+/// Chromium cannot draw a larger picture at once.
+const LONGEST_SIDE: f64 = 16_384.0;
+const CLEAR_TIMEOUT: Duration = Duration::from_secs(2);
+
+pub(crate) type Events = mpsc::Receiver<Event>;
+
+pub(crate) struct Tab {
+    connection: Arc<Connection>,
+    context: Value,
+    session: String,
+    /// Also that of its main frame.
+    pub id: String,
+}
+
+fn text(value: &Value) -> String {
+    value.as_str().unwrap_or_default().into()
+}
+
+impl Tab {
+    pub(super) async fn open(connection: Arc<Connection>) -> Result<(Self, Events), Lost> {
+        let context =
+            connection.call(None, "Target.createBrowserContext", json!({})).await?["browserContextId"].take();
+        let mut tab = Self {
+            connection: connection.clone(),
+            context: context.clone(),
+            session: String::new(),
+            id: String::new(),
+        };
+        connection
+            .call(
+                None,
+                "Browser.setDownloadBehavior",
+                json!({ "behavior": "deny", "browserContextId": context }),
+            )
+            .await?;
+        tab.id = text(
+            &connection
+                .call(
+                    None,
+                    "Target.createTarget",
+                    json!({ "url": "about:blank", "browserContextId": context }),
+                )
+                .await?["targetId"],
+        );
+        tab.session = text(
+            &connection
+                .call(None, "Target.attachToTarget", json!({ "targetId": tab.id, "flatten": true }))
+                .await?["sessionId"],
+        );
+        let events = connection.listen(&tab.session);
+        let screen = json!({ "width": WIDTH, "height": HEIGHT, "deviceScaleFactor": 1, "mobile": false });
+        tokio::try_join!(
+            tab.call("Page.enable", json!({})),
+            tab.call("Emulation.setDeviceMetricsOverride", screen),
+            tab.intercept(&tab.session)
+        )?;
+        Ok((tab, events))
+    }
+
+    pub(crate) async fn call(&self, method: &str, params: Value) -> Result<Value, Lost> {
+        self.call_in(&self.session, method, params).await
+    }
+
+    pub(crate) async fn call_in(&self, session: &str, method: &str, params: Value) -> Result<Value, Lost> {
+        self.connection.call(Some(session), method, params).await
+    }
+
+    async fn intercept(&self, session: &str) -> Result<(), Lost> {
+        let children = json!({ "autoAttach": true, "waitForDebuggerOnStart": true, "flatten": true });
+        tokio::try_join!(
+            self.call_in(session, "Fetch.enable", json!({})),
+            self.call_in(session, "Target.setAutoAttach", children)
+        )
+        .map(drop)
+    }
+
+    /// Whatever is not a request. It returns false if the tab has crashed.
+    pub(crate) async fn handle(&self, Event { session_id, method, params, .. }: &Event) -> bool {
+        let child = params["sessionId"].as_str().unwrap_or_default();
+        let _ = match method.as_str() {
+            "Inspector.targetCrashed" => return session_id.as_ref() != Some(&self.session),
+            "Page.javascriptDialogOpening" => {
+                self.call(
+                    "Page.handleJavaScriptDialog",
+                    json!({ "accept": params["type"] == "beforeunload" }),
+                )
+                .await
+            }
+            "Target.attachedToTarget" => {
+                // A worker's requests come with its page's. A service worker's come nowhere, so it never starts.
+                if params["targetInfo"]["type"] == "iframe" {
+                    let _ = self.intercept(child).await;
+                }
+                self.call_in(child, "Runtime.runIfWaitingForDebugger", json!({})).await
+            }
+            _ => return true,
+        };
+        true
+    }
+
+    /// Leaves the page. Whatever it still asks for goes unanswered.
+    pub(super) async fn clear(&self, events: &mut Events) -> Result<(), Lost> {
+        let leave = async {
+            self.call("Page.navigate", json!({ "url": "about:blank" })).await?;
+            self.call("Page.resetNavigationHistory", json!({})).await
+        };
+        let answer = async {
+            while let Some(event) = events.recv().await
+                && self.handle(&event).await
+            {}
+        };
+        tokio::select! {
+            left = tokio::time::timeout(CLEAR_TIMEOUT, leave) => left.map_err(|_| Lost("the page does not let go".into()))?.map(drop),
+            () = answer => Err(Lost("the tab has crashed".into())),
+        }
+    }
+
+    /// `Err` inside is the script's own.
+    pub(crate) async fn evaluate(&self, script: &str) -> Result<Result<Value, ()>, Lost> {
+        let mut answer =
+            self.call("Runtime.evaluate", json!({ "expression": script, "returnByValue": true })).await?;
+        Ok(if answer["exceptionDetails"].is_null() { Ok(answer["result"]["value"].take()) } else { Err(()) })
+    }
+
+    pub(crate) async fn document(&self) -> Result<String, Lost> {
+        let root = self.call("DOM.getDocument", json!({ "depth": 0 })).await?["root"]["backendNodeId"].take();
+        Ok(text(&self.call("DOM.getOuterHTML", json!({ "backendNodeId": root })).await?["outerHTML"]))
+    }
+
+    /// With that of shadow trees, form fields, and frames of the same site.
+    pub(crate) async fn all_text(&self) -> Result<String, Lost> {
+        let snapshot = self.call("DOMSnapshot.captureSnapshot", json!({ "computedStyles": [] })).await?;
+        Ok(snapshot["strings"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .filter_map(Value::as_str)
+            .collect::<Vec<_>>()
+            .join("\n"))
+    }
+
+    /// Its bytes, and whether they are all of the page.
+    pub(crate) async fn picture(&self, mode: Mode) -> Result<(Vec<u8>, bool), Lost> {
+        let (taken, is_whole) = if mode == Mode::Pdf {
+            (self.call("Page.printToPDF", json!({ "printBackground": true })).await?, true)
+        } else {
+            let size = self.call("Page.getLayoutMetrics", json!({})).await?["cssContentSize"].take();
+            let [width, height] =
+                ["width", "height"].map(|side| size[side].as_f64().unwrap_or_default().ceil().max(1.0));
+            let clip = json!({ "x": 0, "y": 0, "width": width.min(LONGEST_SIDE / 4.0), "height": height.min(LONGEST_SIDE), "scale": 1 });
+            let taken = self
+                .call("Page.captureScreenshot", json!({ "clip": clip, "captureBeyondViewport": true }))
+                .await?;
+            (taken, width <= LONGEST_SIDE / 4.0 && height <= LONGEST_SIDE)
+        };
+        let bytes = BASE64.decode(taken["data"].as_str().unwrap_or_default().as_bytes());
+        Ok((bytes.map_err(|_| Lost("the browser's picture is unreadable".into()))?, is_whole))
+    }
+}
+
+/// Closing its context also ends a script that loops.
+impl Drop for Tab {
+    fn drop(&mut self) {
+        let (connection, context) = (self.connection.clone(), json!({ "browserContextId": self.context }));
+        if let Ok(runtime) = tokio::runtime::Handle::try_current() {
+            runtime
+                .spawn(async move { connection.call(None, "Target.disposeBrowserContext", context).await });
+        }
+    }
+}

@@ -1,0 +1,201 @@
+//! Renders a page that has been fetched. The browser is given that reply, and asks for the rest.
+//!
+//! - `traffic`: answers its requests, and knows when it is idle.
+//! - `resource`: one of them, through robots.txt, the cache, the guard and the budget.
+//! - `messages`: their form in the browser's protocol.
+
+mod messages;
+mod resource;
+mod traffic;
+
+use std::time::Duration;
+
+use mosey_shared::Fault;
+use mosey_shared::failure::{Failure, Kind};
+use mosey_shared::job::Mode;
+use mosey_shared::media::Content;
+use mosey_shared::personal::Policy;
+use mosey_shared::record::Reason;
+use mosey_shared::telemetry::{self, SpanKind};
+use reqwest::header::{self, HeaderValue};
+use serde_json::json;
+use url::Url;
+
+use self::messages::Resource;
+use self::traffic::Traffic;
+use crate::browser::{Lost, Tab};
+use crate::fitness::Need;
+use crate::reply::Reply;
+use crate::visit::Visit;
+use crate::wishes::Wishes;
+use crate::{html, page};
+
+/// As in Playwright and Puppeteer.
+const QUIET: Duration = Duration::from_millis(500);
+const LOOK_EVERY: Duration = Duration::from_millis(25);
+
+/// What a render has beside its DOM, which is the reply's body.
+#[derive(Default)]
+pub(crate) struct Rendering {
+    /// It is stored in the DOM's place.
+    pub picture: Option<Picture>,
+    pub notes: Vec<String>,
+    /// Another try may give more, so it is not cached.
+    pub is_partial: bool,
+    /// Where a script tried to take the browser.
+    pub moved_to: Option<Url>,
+}
+
+pub(crate) struct Picture {
+    pub content_type: &'static str,
+    pub bytes: Vec<u8>,
+    /// What it shows, if that has to be screened. `None` if some of it cannot be read.
+    pub text: Option<String>,
+}
+
+pub(crate) enum Unrendered {
+    Failed(Failure),
+    /// Its job or its worker is stopping.
+    Withdrawn,
+}
+
+impl From<Lost> for Unrendered {
+    fn from(Lost(why): Lost) -> Self {
+        Self::Failed(Failure::new(Kind::Transient, Reason::Render, why))
+    }
+}
+
+fn timed_out(why: &str) -> Unrendered {
+    Unrendered::Failed(Failure::new(
+        Kind::Transient,
+        Reason::Timeout,
+        format!("{why} within `browser.timeout`"),
+    ))
+}
+
+impl Visit<'_> {
+    /// Asked before the page is requested, so that a site does not pay for a browser that will not start.
+    pub(crate) async fn has_browser(&self) -> Result<bool, Fault> {
+        let Some(pool) = &self.worker.browser else { return Ok(false) };
+        let Err(why) = pool.start().await else { return Ok(true) };
+        if !self.worker.services.settings.is_fleet() {
+            return Err(Fault::Fatal(why));
+        } else if self.worker.fitness.set(Need::Browser, false) {
+            tracing::error!("this worker renders nothing for now: {why}");
+        }
+        Ok(false)
+    }
+
+    /// A reply that is no page, or that is paywalled, comes back as it is.
+    pub(crate) async fn render(&self, mut reply: Reply) -> Result<Result<Reply, Unrendered>, Fault> {
+        let is_page = reply.status == 200 && reply.content() == Content::Html;
+        let Some(pool) = self.worker.browser.as_ref().filter(|_| is_page && self.job.spec.mode != Mode::Html)
+        else {
+            return Ok(Ok(reply));
+        };
+        let (settings, _span) = (
+            self.worker.services.settings.clone(),
+            self.span.child(|| telemetry::span("render", SpanKind::Internal, [])),
+        );
+        let read = self.off_the_runtime(move || {
+            let (body, mut wishes) =
+                (reply.whole_body(settings.fetch.max_body)?, Wishes::of(&settings.agent));
+            html::scan(&body, reply.charset(), &reply.url, [false; 2], &mut wishes);
+            Ok(((!wishes.paywall).then(|| Resource::of(&reply, &body)), reply))
+        });
+        let (page, mut reply) = match read.await.and_then(|read| read) {
+            Ok((Some(page), reply)) => (page, reply),
+            Ok((None, reply)) => return Ok(Ok(reply)),
+            Err(failure) => return Ok(Err(Unrendered::Failed(failure))),
+        };
+        let mut lease = match self.shift.run_until_cancelled(pool.lease(&self.job.id)).await {
+            Some(Ok(lease)) => lease,
+            Some(Err(lost)) => return Ok(Err(lost.into())),
+            None => return Ok(Err(Unrendered::Withdrawn)),
+        };
+        let traffic = Traffic::new(self, &lease.tab, page);
+        let (dom, rendering) =
+            match traffic.serve_during(&mut lease.events, self.capture(&lease.tab, &traffic)).await? {
+                Ok(captured) => captured,
+                Err(unrendered) => return Ok(Err(unrendered)),
+            };
+        drop(traffic);
+        pool.give_back(lease).await;
+        // Validators vouch for the page as it was sent, and not for what its scripts load.
+        for name in [header::TRANSFER_ENCODING, header::ETAG, header::LAST_MODIFIED] {
+            reply.headers.remove(name);
+        }
+        reply.headers.insert(header::CONTENT_TYPE, HeaderValue::from_static("text/html; charset=utf-8"));
+        reply.rendering = rendering;
+        Ok(page::set_body(&mut reply, dom.as_bytes())
+            .map(|()| reply)
+            .map_err(|error| Unrendered::Failed(Failure::local(error))))
+    }
+
+    async fn capture(&self, tab: &Tab, traffic: &Traffic<'_>) -> Result<(String, Rendering), Unrendered> {
+        let (spec, timeout) = (&self.job.spec, self.worker.services.settings.browser.timeout);
+        let is_ready = tokio::select! {
+            ready = self.load(tab, traffic) => ready.map(|()| true)?,
+            () = traffic.until_spent(timeout) => false,
+        };
+        if !is_ready && spec.wait_for.is_some() {
+            return Err(timed_out("the --wait-for selector matched nothing"));
+        }
+        // A page that is merely restless still answers, and one that loops does not.
+        let dom = tokio::time::timeout(if is_ready { timeout } else { timeout / 10 }, tab.document()).await;
+        let (dom, mut rendering) =
+            (dom.map_err(|_| timed_out("the page's scripts did not end"))??, traffic.summary());
+        rendering.is_partial |= !is_ready;
+        rendering.notes.extend((!is_ready).then(|| "it was still loading at `browser.timeout`".into()));
+        if spec.mode != Mode::Javascript {
+            let take = async {
+                let (bytes, is_whole) = tab.picture(spec.mode).await?;
+                rendering
+                    .notes
+                    .extend((!is_whole).then(|| "the picture was cut at 4096 by 16384 pixels".into()));
+                let is_read = self.job.personal_data != Policy::Keep && !traffic.has_foreign_frames();
+                let text = if is_read { Some(tab.all_text().await?) } else { None };
+                Ok::<_, Lost>(Picture {
+                    content_type: if spec.mode == Mode::Pdf { "application/pdf" } else { "image/png" },
+                    bytes,
+                    text,
+                })
+            };
+            let picture = tokio::time::timeout(timeout, take)
+                .await
+                .map_err(|_| timed_out("its picture was not ready"))??;
+            rendering.picture = Some(picture);
+        }
+        Ok((dom, rendering))
+    }
+
+    async fn load(&self, tab: &Tab, traffic: &Traffic<'_>) -> Result<(), Unrendered> {
+        if let Some(why) =
+            tab.call("Page.navigate", json!({ "url": self.task.url })).await?["errorText"].as_str()
+        {
+            return Err(Unrendered::Failed(Failure::last(
+                Reason::Render,
+                format!("the browser does not open it: {why}"),
+            )));
+        }
+        let Some(selector) = &self.job.spec.wait_for else {
+            // It is answered only once the scripts that are running have ended, and those may ask for more.
+            while tab.evaluate("document.readyState").await? != Ok("complete".into())
+                || traffic.idle_for() < QUIET
+            {
+                tokio::time::sleep(QUIET.saturating_sub(traffic.idle_for()).max(LOOK_EVERY)).await;
+                if traffic.has_moved() && traffic.idle_for() >= QUIET {
+                    break;
+                }
+            }
+            return Ok(());
+        };
+        let matches = format!("document.querySelector({}) !== null", json!(selector));
+        let malformed =
+            |()| Unrendered::Failed(Failure::last(Reason::Render, "--wait-for is not a CSS selector"));
+        while tab.evaluate(&matches).await?.map_err(malformed)? != true && !traffic.has_moved() {
+            tokio::time::sleep(LOOK_EVERY).await;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,256 @@
+//! One request of a rendered page. It goes the way of any other, as a visit on its page's ticket.
+
+use std::collections::HashMap;
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use mosey_shared::failure::{Failure, Kind};
+use mosey_shared::frontier::steps::{ReadCache, ReadOrigin, Report};
+use mosey_shared::personal::Policy;
+use mosey_shared::record::Reason;
+use mosey_shared::task::Role;
+use mosey_shared::{Fault, Origin, retry};
+use reqwest::{StatusCode, header};
+use tokio::sync::{OnceCell, Semaphore};
+use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
+
+use super::Unrendered;
+use super::messages::{Resource, Wanted};
+use crate::cache::Entry;
+use crate::fetch::{Ask, BodyLimit};
+use crate::reply::Reply;
+use crate::request::{Sent, Unsent};
+use crate::robots::Rules;
+use crate::visit::Visit;
+use crate::wishes::Wishes;
+
+/// Of one page, which bounds the bodies in memory.
+const AT_ONCE: usize = 16;
+/// For one permit. A tab is too dear to hold through a pause.
+const LONGEST_WAIT: Duration = Duration::from_secs(60);
+
+pub(super) enum Unloaded {
+    /// The page goes on without it. The word says why.
+    LeftOut(String),
+    Halts(Unrendered),
+}
+
+type Robots = OnceCell<Result<Arc<Rules>, String>>;
+
+pub(super) struct Loader<'a> {
+    page: &'a Visit<'a>,
+    over: CancellationToken,
+    places: Semaphore,
+    robots: Mutex<HashMap<Origin, Arc<Robots>>>,
+    /// Requests that wait for a permit.
+    waiting: AtomicU32,
+}
+
+/// Ends a `load` early.
+enum Stop {
+    Unloaded(Unloaded),
+    Fault(Fault),
+}
+
+impl From<Fault> for Stop {
+    fn from(fault: Fault) -> Self {
+        Self::Fault(fault)
+    }
+}
+
+fn left_out(why: impl ToString) -> Stop {
+    Stop::Unloaded(Unloaded::LeftOut(why.to_string()))
+}
+
+fn halts(unrendered: Unrendered) -> Stop {
+    Stop::Unloaded(Unloaded::Halts(unrendered))
+}
+
+impl<'a> Loader<'a> {
+    pub(super) fn new(page: &'a Visit<'a>, over: CancellationToken) -> Self {
+        Self {
+            page,
+            over,
+            places: Semaphore::new(AT_ONCE),
+            robots: Mutex::default(),
+            waiting: AtomicU32::new(0),
+        }
+    }
+
+    pub(super) fn waits_for_budget(&self) -> bool {
+        self.waiting.load(Ordering::Relaxed) > 0
+    }
+
+    pub(super) async fn load(&self, wanted: Wanted) -> Result<Result<Resource, Unloaded>, Fault> {
+        let mut task = self.page.task.beside(wanted.url.clone(), Role::Asset);
+        task.strayed = wanted.was_redirected;
+        let visit = self.page.for_resource(task, &self.over, &self.waiting);
+        match self.take_from_cache_or_site(&visit, wanted).await {
+            Ok(resource) => Ok(Ok(resource)),
+            Err(Stop::Unloaded(unloaded)) => Ok(Err(unloaded)),
+            Err(Stop::Fault(fault)) => Err(fault),
+        }
+    }
+
+    async fn take_from_cache_or_site(&self, visit: &Visit<'_>, wanted: Wanted) -> Result<Resource, Stop> {
+        let (worker, job, Wanted { url, method, mut headers, body, is_common, .. }) =
+            (visit.worker, &visit.job, wanted);
+        if job.filter.excludes(&url) {
+            return Err(left_out("by --exclude"));
+        } else if self.robots(visit).await?.objection_to(&url).is_some() {
+            return Err(left_out(Reason::Robots));
+        }
+        let _place = self.places.acquire().await;
+        headers.extend(visit.added_headers().await?);
+        let credentials = headers.values().filter(|value| value.is_sensitive()).count();
+        // Unredacted, it may be stored only under the policy that keeps everything.
+        let key = (is_common && job.personal_data == Policy::Keep).then(|| {
+            job.resource_key(
+                &format!("{url} {:?} {credentials}", headers.get(header::ORIGIN)),
+                worker.headers.of(&visit.charge.domain),
+            )
+        });
+        let stored = self.stored(visit, key.as_deref()).await?;
+        let ttl = job.spec.max_age.unwrap_or_else(|| worker.cache.ttl(&visit.charge.domain));
+        let stored = match stored {
+            Some((entry, reply)) if entry.is_fresh(visit.claimed_at, ttl, Default::default()) => {
+                return Ok(self.read(visit, reply).await?.0);
+            }
+            stale => stale,
+        };
+        headers.extend(stored.iter().flat_map(|(entry, _)| entry.conditions()));
+        let limit = BodyLimit::Refuse(worker.services.settings.fetch.max_body);
+        let reply = self
+            .fetch(visit, &Ask { method, body, abandon: Some(&self.over), ..Ask::get(&url, headers, limit) })
+            .await?;
+        let (resource, entry) = match stored.filter(|_| reply.status == StatusCode::NOT_MODIFIED) {
+            Some((entry, old)) => (self.read(visit, old).await?.0, entry.renewed_by(&reply)),
+            None => {
+                let (resource, reply) = self.read(visit, reply).await?;
+                (
+                    resource,
+                    if key.is_some() && !job.spec.no_bodies { self.store(visit, reply).await? } else { None },
+                )
+            }
+        };
+        if let Some((key, entry)) = key.zip(entry) {
+            worker
+                .services
+                .frontier
+                .insist(worker.cache.change(&key, &visit.charge.domain, Some(&entry)))
+                .await?;
+        }
+        Ok(resource)
+    }
+
+    /// Once for each origin, since the fleet knows all of this page's requests by one ticket.
+    async fn robots(&self, visit: &Visit<'_>) -> Result<Arc<Rules>, Stop> {
+        let once = self
+            .robots
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .entry(visit.charge.origin.clone())
+            .or_default()
+            .clone();
+        let read = || async {
+            match self.patiently(visit, || visit.robots(None)).await {
+                Err(Stop::Unloaded(Unloaded::LeftOut(why))) => Ok(Err(why)),
+                read => read.map(Ok),
+            }
+        };
+        once.get_or_try_init(read).await?.clone().map_err(left_out)
+    }
+
+    /// Where a ticket would go back to the frontier, this has to wait.
+    async fn patiently<T, F>(&self, visit: &Visit<'_>, attempt: impl Fn() -> F) -> Result<T, Stop>
+    where
+        F: Future<Output = Result<Result<T, Unsent>, Fault>>,
+    {
+        let (charge, began) = (&visit.charge, Instant::now());
+        loop {
+            let wait = match attempt().await? {
+                Ok(done) => return Ok(done),
+                Err(Unsent::Skipped(fate)) => return Err(left_out(fate.reason)),
+                Err(Unsent::Withdrawn) => return Err(halts(Unrendered::Withdrawn)),
+                Err(Unsent::NoRobots) => return Err(left_out(Reason::RobotsUnreachable)),
+                Err(Unsent::NotNow(wait)) => wait,
+            };
+            let site = visit
+                .worker
+                .services
+                .frontier
+                .insist(ReadOrigin { domain: charge.domain.clone(), origin: charge.origin.clone() })
+                .await?;
+            if wait > LONGEST_WAIT && charge.domain == self.page.charge.domain {
+                // Its ticket waits out the pause in the frontier.
+                return Err(halts(Unrendered::Withdrawn));
+            } else if wait > LONGEST_WAIT
+                || began.elapsed() > 10 * LONGEST_WAIT
+                || (site.down.is_some() && charge.origin != self.page.charge.origin)
+            {
+                return Err(left_out("to a paused site"));
+            }
+            self.waiting.fetch_add(1, Ordering::Relaxed);
+            let pause = wait
+                .saturating_sub(Duration::from_millis(500))
+                .clamp(Duration::from_millis(20), Duration::from_secs(1));
+            let slept = self.over.run_until_cancelled(tokio::time::sleep(pause)).await;
+            self.waiting.fetch_sub(1, Ordering::Relaxed);
+            slept.ok_or(halts(Unrendered::Withdrawn))?;
+        }
+    }
+
+    async fn fetch(&self, visit: &Visit<'_>, ask: &Ask<'_>) -> Result<Reply, Stop> {
+        let Sent { slot, answer } =
+            self.patiently(visit, || visit.request(ask, visit.charge.clone())).await?;
+        // A page's parts that fail add no strikes, or a few forbidden images would pause their domain.
+        let report = match &answer {
+            Ok(_) => retry::answered(),
+            Err(_) if self.over.is_cancelled() => Report::default(),
+            Err(failure) => retry::report(failure, (1, 1), &slot.grant, visit.moment(&slot)),
+        };
+        slot.release(report).await?;
+        answer.map_err(|failure| match failure.kind {
+            Kind::Throttled if visit.charge.domain == self.page.charge.domain => {
+                halts(Unrendered::Failed(failure))
+            }
+            Kind::Local => halts(Unrendered::Failed(failure)),
+            _ => left_out(if failure.status.is_some() {
+                format!("answered {}", failure.cause())
+            } else {
+                failure.cause()
+            }),
+        })
+    }
+
+    async fn read(&self, visit: &Visit<'_>, mut reply: Reply) -> Result<(Resource, Reply), Stop> {
+        let most = visit.worker.services.settings.fetch.max_body;
+        let read = visit
+            .off_the_runtime(move || reply.whole_body(most).map(|body| (Resource::of(&reply, &body), reply)));
+        read.await.and_then(|read| read).map_err(|failure| left_out(failure.reason))
+    }
+
+    async fn stored(&self, visit: &Visit<'_>, key: Option<&str>) -> Result<Option<(Entry, Reply)>, Fault> {
+        let Some(key) = key else { return Ok(None) };
+        let entry = visit.worker.services.frontier.insist(ReadCache { key: key.into() }).await?;
+        let Some(entry) = entry.and_then(|entry| serde_json::from_str::<Entry>(&entry).ok()) else {
+            return Ok(None);
+        };
+        Ok(visit.stored_reply(&entry).await.map(|reply| (entry, reply)))
+    }
+
+    /// `None` if it is not to be stored. No record points to it, so `gc` may take it.
+    async fn store(&self, visit: &Visit<'_>, mut reply: Reply) -> Result<Option<Entry>, Fault> {
+        let mut wishes = Wishes::of(&visit.worker.services.settings.agent);
+        wishes.read_headers(&reply.headers, &reply.url);
+        let Some(entry) = Entry::of(&reply, 0).filter(|_| !wishes.noarchive && !reply.is_personal()) else {
+            return Ok(None);
+        };
+        reply.headers.remove(header::SET_COOKIE);
+        let member = visit.off_the_runtime(move || reply.member().map_err(Failure::local)).await;
+        let Ok(member) = member.and_then(|member| member) else { return Ok(None) };
+        Ok(Some(entry.stored_at(visit.worker.bodies.commit(member).await?, false)))
+    }
+}

@@ -1,0 +1,202 @@
+//! Answers a tab's requests, and keeps the times that say when its page is idle or overdue.
+
+use std::collections::BTreeMap;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
+use mosey_shared::Fault;
+use mosey_shared::job::Mode;
+use mosey_shared::record::Reason;
+use serde_json::{Value, json};
+use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
+use url::Url;
+
+use super::messages::{Resource, Wanted};
+use super::resource::{Loader, Unloaded};
+use super::{Rendering, Unrendered};
+use crate::browser::{Event, Events, Lost, Tab};
+use crate::visit::Visit;
+
+/// They report on the visitor, guess at the next page, or never end.
+const NEVER_SENT: [&str; 6] =
+    ["Ping", "CSPViolationReport", "Prefetch", "EventSource", "Manifest", "WebSocket"];
+const ONLY_SHOWN: [&str; 4] = ["Image", "Media", "Font", "TextTrack"];
+/// Events that are being answered at once.
+const IN_HAND: usize = 1024;
+const TICK: Duration = Duration::from_millis(100);
+
+pub(super) struct Traffic<'a> {
+    visit: &'a Visit<'a>,
+    tab: &'a Tab,
+    loader: Loader<'a>,
+    over: CancellationToken,
+    state: Mutex<State>,
+}
+
+struct State {
+    /// Until the browser has asked for it.
+    page: Option<Resource>,
+    open: u32,
+    requests: u32,
+    last_activity: Instant,
+    /// Requests that were not answered, by why.
+    left_out: BTreeMap<String, u32>,
+    moved_to: Option<Url>,
+    has_foreign_frames: bool,
+}
+
+type Halt = Result<Unrendered, Fault>;
+
+impl<'a> Traffic<'a> {
+    pub(super) fn new(visit: &'a Visit<'a>, tab: &'a Tab, page: Resource) -> Self {
+        let over = visit.shift.child_token();
+        let state = State {
+            page: Some(page),
+            open: 0,
+            requests: 0,
+            last_activity: Instant::now(),
+            left_out: BTreeMap::new(),
+            moved_to: None,
+            has_foreign_frames: false,
+        };
+        Self { visit, tab, loader: Loader::new(visit, over.clone()), over, state: Mutex::new(state) }
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// A request that waits for its budget is open.
+    pub(super) fn idle_for(&self) -> Duration {
+        Some(self.state())
+            .filter(|state| state.open == 0)
+            .map_or(Duration::ZERO, |state| state.last_activity.elapsed())
+    }
+
+    /// The clock stands still while any request waits for a budget.
+    pub(super) async fn until_spent(&self, mut time: Duration) {
+        while !time.is_zero() {
+            tokio::time::sleep(TICK).await;
+            time = time.saturating_sub(if self.loader.waits_for_budget() { Duration::ZERO } else { TICK });
+        }
+    }
+
+    pub(super) fn has_moved(&self) -> bool {
+        self.state().moved_to.is_some()
+    }
+
+    pub(super) fn has_foreign_frames(&self) -> bool {
+        self.state().has_foreign_frames
+    }
+
+    pub(super) fn summary(&self) -> Rendering {
+        let state = self.state();
+        let counts: Vec<_> = state.left_out.iter().map(|(why, count)| format!("{count} {why}")).collect();
+        let note = (!counts.is_empty())
+            .then(|| format!("it was rendered without some of its requests: {}", counts.join(", ")));
+        let is_partial = state.left_out.keys().any(|why| *why != Reason::Robots.to_string());
+        Rendering {
+            picture: None,
+            is_partial,
+            notes: note.into_iter().collect(),
+            moved_to: state.moved_to.clone(),
+        }
+    }
+
+    /// It returns only when every slot has been released.
+    pub(super) async fn serve_during<T>(
+        &self,
+        events: &mut Events,
+        work: impl Future<Output = Result<T, Unrendered>>,
+    ) -> Result<Result<T, Unrendered>, Fault> {
+        let (mut answering, mut work) = (FuturesUnordered::new(), Box::pin(work));
+        let result = loop {
+            tokio::select! {
+                biased;
+                Some(halt) = answering.next() => if let Some(halt) = halt {
+                    break Halt::map(halt, Err);
+                },
+                event = events.recv(), if answering.len() < IN_HAND => match event {
+                    Some(event) => answering.push(self.answer(event)),
+                    None => break Ok(Err(Lost("the browser has ended, or the page floods it".into()).into())),
+                },
+                done = &mut work => break Ok(done),
+                () = self.over.cancelled() => break Ok(Err(Unrendered::Withdrawn)),
+            }
+        };
+        self.over.cancel();
+        while answering.next().await.is_some() {}
+        result
+    }
+
+    async fn answer(&self, event: Event) -> Option<Halt> {
+        if event.method != "Fetch.requestPaused" {
+            self.state().has_foreign_frames |= event.params["targetInfo"]["type"] == "iframe";
+            let has_crashed = self.over.run_until_cancelled(self.tab.handle(&event)).await == Some(false);
+            return has_crashed.then(|| Ok(Lost("the page crashed its tab".into()).into()));
+        }
+        self.state().open += 1;
+        let (method, mut params) = match self.resource(&event.params).await {
+            Ok(Some(resource)) => ("Fetch.fulfillRequest", resource.0),
+            // With this reason alone a frame keeps what it has.
+            Ok(None) => ("Fetch.failRequest", json!({ "errorReason": "Aborted" })),
+            Err(halt) => return Some(halt),
+        };
+        params["requestId"] = event.params["requestId"].clone();
+        self.over
+            .run_until_cancelled(self.tab.call_in(
+                event.session_id.as_deref().unwrap_or_default(),
+                method,
+                params,
+            ))
+            .await;
+        let mut state = self.state();
+        (state.open, state.last_activity) = (state.open - 1, Instant::now());
+        None
+    }
+
+    async fn resource(&self, paused: &Value) -> Result<Option<Resource>, Halt> {
+        let (Some(wanted), kind) = (Wanted::of(paused), paused["resourceType"].as_str().unwrap_or_default())
+        else {
+            return Ok(None);
+        };
+        let is_over_the_cap = {
+            let mut state = self.state();
+            if kind == "Document" && paused["frameId"] == self.tab.id {
+                // Another page is a URL of its own, with its own record.
+                if state.page.is_none() && wanted.url != self.visit.task.url && wanted.is_get() {
+                    state.moved_to.get_or_insert(wanted.url);
+                }
+                return Ok(state.page.take());
+            }
+            let is_icon = kind == "Other"
+                && paused["request"]["headers"]["Accept"]
+                    .as_str()
+                    .is_some_and(|types| types.starts_with("image/"));
+            if is_icon
+                || NEVER_SENT.contains(&kind)
+                || (self.visit.job.spec.mode == Mode::Javascript && ONLY_SHOWN.contains(&kind))
+            {
+                return Ok(None);
+            }
+            state.requests += 1;
+            state.requests > self.visit.worker.services.settings.browser.max_requests
+        };
+        let loaded = if is_over_the_cap {
+            Err(Unloaded::LeftOut("over `browser.max_requests`".into()))
+        } else {
+            self.loader.load(wanted).await.map_err(Err)?
+        };
+        match loaded {
+            Ok(resource) => Ok(Some(resource)),
+            Err(Unloaded::Halts(unrendered)) => Err(Ok(unrendered)),
+            Err(Unloaded::LeftOut(why)) => {
+                *self.state().left_out.entry(why).or_default() += 1;
+                Ok(None)
+            }
+        }
+    }
+}
