@@ -133,6 +133,7 @@ async fn list(services: &Services, json: bool) -> Result<Exit> {
 fn as_json(key: &KeyReport) -> Value {
     json!({
         "name": key.name, "tier": key.tier, "operator": key.operator, "webhook": key.has_webhook, "jobs": key.jobs,
+        "dropped_events": key.dropped_events,
         "created_at": key.created.timestamp(), "revoked_at": key.revoked.map(Time::timestamp), "flagged_at": key.flagged.map(Time::timestamp),
         "limit": key.usage.as_ref().map(|usage| usage.limit), "remaining": key.usage.as_ref().map(|usage| usage.remaining),
     })
@@ -146,6 +147,7 @@ fn row(key: &KeyReport) -> String {
         key.revoked.map(|_| "revoked".into()),
         key.operator.then(|| "operator".into()),
         key.has_webhook.then(|| "has a webhook".into()),
+        (key.dropped_events > 0).then(|| format!("{} events dropped", key.dropped_events)),
         key.flagged.map(|time| {
             format!("flagged for review: it spent half of its quota in 10 s, at {:.0}", time.timestamp())
         }),

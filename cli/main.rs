@@ -31,6 +31,9 @@ use mosey_shared::{Services, telemetry};
 use crate::args::{Cli, Command};
 use crate::exit::{Exit, usage};
 
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 fn main() -> ExitCode {
     let cli = Cli::parse();
     let is_service = matches!(cli.command, Command::Scheduler | Command::Worker);

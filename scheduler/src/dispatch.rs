@@ -19,6 +19,9 @@ use crate::metrics::METRICS;
 
 /// Changes that come this close together share a dispatch.
 const LEAST_REST: Duration = Duration::from_millis(1);
+/// The busier it is the longer it rests, so that tickets share a step and a message.
+const REST_FOR_A_TICKET: Duration = Duration::from_millis(2);
+const MOST_REST: Duration = Duration::from_millis(25);
 
 /// When stopped, it still publishes the tickets that it holds, which would otherwise have to lapse.
 pub(crate) async fn run(services: &Services, stop: &CancellationToken) -> Result<(), Fault> {
@@ -69,7 +72,7 @@ async fn publish_until_failure(
             tokio::time::sleep(Duration::from_millis(250)).await;
             continue;
         };
-        let look_again = tokio::time::Instant::now() + rest;
+        let (dispatched_at, issued) = (tokio::time::Instant::now(), tickets.len());
         let (doomed, due): (Vec<_>, Vec<_>) = tickets.into_iter().partition(|issued| issued.fate.is_some());
         try_join_all(doomed.into_iter().map(|issued| settle_unrequested(frontier, issued))).await?;
         if !due.is_empty() && outage.sift(publish(services, publisher, &due).await)?.is_none() {
@@ -80,7 +83,11 @@ async fn publish_until_failure(
             return try_join_all(due.into_iter().rev().map(recall)).await.map(drop);
         }
         if !rest.is_zero() {
-            stop.run_until_cancelled(tokio::time::timeout_at(look_again, changed.notified())).await;
+            if issued > 1 {
+                tokio::time::sleep_until(dispatched_at + MOST_REST.min(REST_FOR_A_TICKET * issued as u32))
+                    .await;
+            }
+            stop.run_until_cancelled(tokio::time::timeout_at(dispatched_at + rest, changed.notified())).await;
         }
     }
     Ok(())

@@ -29,10 +29,9 @@ pub(crate) async fn run(services: &Services) -> Result<(), Fault> {
         for announcement in services.frontier.insist(take).await? {
             deliveries.spawn(deliver(services.clone(), announcement));
         }
-        if deliveries.len() == AT_ONCE {
-            deliveries.join_next().await;
-        } else {
-            tokio::time::sleep(LOOK_EVERY).await;
+        tokio::select! {
+            Some(_) = deliveries.join_next() => {}
+            () = tokio::time::sleep(LOOK_EVERY) => {}
         }
     }
 }
@@ -58,7 +57,7 @@ async fn deliver(services: Services, announcement: Announcement) -> Result<(), F
             );
         }
     }
-    services.frontier.insist(EndWebhook { id: announcement.id, again_in }).await
+    services.frontier.insist(EndWebhook { tenant: announcement.tenant, id: announcement.id, again_in }).await
 }
 
 fn body(Announcement { tenant, at, event, .. }: &Announcement) -> String {

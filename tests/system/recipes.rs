@@ -74,7 +74,7 @@ fn a_documentation_site_as_markdown() {
     let pages = pages
         .filter(|entry| entry.as_ref().unwrap().path().extension().is_some_and(|ending| ending == "html"))
         .count();
-    let (site, lab) = (Nginx::serve(&manual, A), Lab::new(json!({ "budget": { "rate": 2000 } })));
+    let (site, lab) = (Nginx::serve(&manual, &[A]), Lab::new(json!({ "budget": { "rate": 2000 } })));
     start_block(&lab, 3, &[("https://www.postgresql.org/docs/current/", &site.url("/"))])
         .wait(5.0 * PATIENCE)
         .exits(0);

@@ -15,7 +15,7 @@ fn nginx_set_to_the_same_budget_refuses_nothing() {
     assert_all_fetched(&fleet.crawl(&urls, &[]), &urls);
 
     for nginx in &guards {
-        assert_eq!((nginx.answered(TOO_FAST), nginx.answered(TOO_MANY)), (0, 0));
+        assert_eq!((nginx.served(TOO_FAST).len(), nginx.served(TOO_MANY).len()), (0, 0));
     }
     assert_eq!(origin.pages().len(), urls.len());
 }
@@ -27,5 +27,5 @@ fn nginx_does_refuse_a_larger_budget() {
 
     Lab::quick(json!({})).crawl(&nginx.urls("/p/", 150), &[]);
 
-    assert!(nginx.answered(TOO_FAST) > 0 && nginx.answered(TOO_MANY) > 0);
+    assert!(!nginx.served(TOO_FAST).is_empty() && !nginx.served(TOO_MANY).is_empty());
 }

@@ -1,7 +1,8 @@
 //! What a page or a style sheet needs to be shown, as it was written.
 
 use cssparser::{ParseError, Parser, ParserInput, Token as CssToken};
-use html5gum::{DefaultEmitter, Token, Tokenizer};
+
+use crate::html::start_tags;
 
 const NEEDED_LINKS: [&str; 7] =
     ["stylesheet", "icon", "apple-touch-icon", "mask-icon", "manifest", "preload", "modulepreload"];
@@ -9,47 +10,33 @@ const NEEDED_LINKS: [&str; 7] =
 const DEEPEST_CSS: u32 = 32;
 
 pub(crate) fn of_html(text: &str) -> Vec<String> {
-    let (mut emitter, mut hrefs, mut in_style) = (DefaultEmitter::default(), Vec::new(), false);
-    emitter.naively_switch_states(true);
-    for token in Tokenizer::new_with_emitter(text, emitter).flatten() {
-        let tag = match token {
-            Token::StartTag(tag) => tag,
-            Token::String(css) if in_style => {
-                hrefs.extend(of_css(&String::from_utf8_lossy(&css)));
-                continue;
-            }
-            _ => {
-                in_style = false;
-                continue;
-            }
+    let mut hrefs = Vec::new();
+    for tag in start_tags(text) {
+        let is_needed = || {
+            tag.attribute("rel").is_some_and(|rel| {
+                rel.to_ascii_lowercase().split_whitespace().any(|word| NEEDED_LINKS.contains(&word))
+            })
         };
-        in_style = tag.name == b"style";
-        let rel = tag
-            .attributes
-            .get(&b"rel"[..])
-            .map(|rel| String::from_utf8_lossy(rel).to_ascii_lowercase())
-            .unwrap_or_default();
-        let is_needed = rel.split_whitespace().any(|word| NEEDED_LINKS.contains(&word));
-        for (name, value) in &tag.attributes {
-            let value = String::from_utf8_lossy(value);
-            match (&tag.name[..], &name[..]) {
-                (_, b"style") => hrefs.extend(of_css(&value)),
-                (b"img" | b"source", b"srcset" | b"data-srcset") | (b"link", b"imagesrcset") => {
-                    hrefs.extend(of_srcset(&value).map(String::from))
-                }
-                (
-                    b"img" | b"script" | b"source" | b"video" | b"audio" | b"track" | b"embed" | b"input",
-                    b"src",
-                )
-                | (b"img", b"data-src")
-                | (b"video", b"poster")
-                | (b"object", b"data")
-                | (b"body" | b"table" | b"td", b"background")
-                | (b"image" | b"use", b"href" | b"xlink:href") => hrefs.push(value.into()),
-                (b"link", b"href") if is_needed => hrefs.push(value.into()),
-                _ => {}
-            }
+        let with_urls: &[&str] = match tag.name() {
+            b"img" | b"source" => &["src", "data-src", "srcset", "data-srcset"],
+            b"script" | b"audio" | b"track" | b"embed" | b"input" => &["src"],
+            b"video" => &["src", "poster"],
+            b"object" => &["data"],
+            b"body" | b"table" | b"td" => &["background"],
+            b"image" | b"use" => &["href", "xlink:href"],
+            b"link" if is_needed() => &["href", "imagesrcset"],
+            _ => &[],
+        };
+        for (name, value) in with_urls.iter().filter_map(|name| Some((name, tag.attribute(name)?))) {
+            hrefs.extend(if name.ends_with("srcset") {
+                of_srcset(&value).map(String::from).collect()
+            } else {
+                vec![value.into()]
+            });
         }
+        let sheets =
+            tag.attribute("style").into_iter().chain((tag.name() == b"style").then(|| tag.text.into()));
+        hrefs.extend(sheets.flat_map(|css| of_css(&css)));
     }
     hrefs
 }

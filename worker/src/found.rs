@@ -51,9 +51,15 @@ impl Room {
     }
 
     /// Each target once, whatever its fragment, for as long as they fit.
-    pub(crate) fn resolve(&mut self, hrefs: &[String], resolve: impl Fn(&str) -> Option<Url>) -> Vec<Url> {
-        let (hrefs, mut seen) =
-            (hrefs.iter().map(|href| href.split_inclusive('#').next().unwrap_or_default()), HashSet::new());
+    pub(crate) fn resolve(
+        &mut self,
+        hrefs: &[impl AsRef<str>],
+        resolve: impl Fn(&str) -> Option<Url>,
+    ) -> Vec<Url> {
+        let (hrefs, mut seen) = (
+            hrefs.iter().map(|href| href.as_ref().split_inclusive('#').next().unwrap_or_default()),
+            HashSet::with_capacity(hrefs.len().min(MOST_URLS)),
+        );
         hrefs.filter(|href| seen.insert(*href)).filter_map(resolve).take_while(|url| self.take(url)).collect()
     }
 

@@ -75,7 +75,8 @@ impl Visit<'_> {
         let (source, settings, status) =
             (self.source(), self.worker.services.settings.clone(), Some(reply.status.as_u16()));
         let of_render = std::mem::take(&mut reply.rendering.notes);
-        let read = self.off_the_runtime(move || {
+        let is_light = reply.is_light() && self.job.personal_data == Policy::Keep;
+        let read = self.in_turn(is_light, move || {
             let (spec, task) = (&source.job.spec, &source.page);
             let personal_data = if is_new { source.job.personal_data } else { Policy::Keep };
             let redirect = reply.redirect();
@@ -156,6 +157,21 @@ impl Visit<'_> {
             Err(why) => unfollowed(why),
         };
         Ok((record, Links::default()))
+    }
+
+    /// Handing a light piece of work to a thread costs as much as the work.
+    async fn in_turn<T: Send + 'static>(
+        &self,
+        is_light: bool,
+        work: impl FnOnce() -> T + Send + 'static,
+    ) -> Result<T, Failure> {
+        if !is_light {
+            return Box::pin(self.off_the_runtime(work)).await;
+        }
+        let _reader = self.worker.readers.acquire().await;
+        // Whatever else is ready goes first, since a permit may be waiting in it.
+        tokio::task::yield_now().await;
+        Ok(work())
     }
 
     /// A long parse on the runtime's threads would make other visits' permits late.

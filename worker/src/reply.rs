@@ -91,6 +91,13 @@ impl Reply {
         )
     }
 
+    /// Reading and storing it takes about a millisecond at most.
+    pub(crate) fn is_light(&self) -> bool {
+        self.length <= 64 << 10
+            && !self.headers.contains_key(header::CONTENT_ENCODING)
+            && self.content() == Content::Html
+    }
+
     pub(crate) fn whole_body(&mut self, most: u64) -> Result<Vec<u8>, Failure> {
         let mut body = Vec::new();
         let length =

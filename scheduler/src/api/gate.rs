@@ -16,7 +16,7 @@ use mosey_shared::frontier::steps::{
 };
 use mosey_shared::telemetry::{self, KeyValue, Span, SpanKind};
 use mosey_shared::{JobId, Services, Token, keys, listener};
-use tokio::time::{Instant, timeout};
+use tokio::time::timeout;
 
 use super::Api;
 use super::refusal::Refusal;
@@ -106,7 +106,9 @@ pub(super) async fn pass(
     METRICS.api_requests.get_or_create(&[("status", status)]).inc();
     if response.body().size_hint().upper().is_some_and(|size| size <= SMALL_REPLY) {
         // Before the reply, so that a client's next request finds the place free.
-        if let Some(end) = gate.lease_end() {
+        if status != StatusCode::SERVICE_UNAVAILABLE
+            && let Some(end) = gate.lease_end()
+        {
             let _ = gate.ask(end).await;
         }
         return response;
@@ -123,17 +125,15 @@ fn leased(body: Body, gate: Arc<Gate>) -> Body {
         };
         futures_util::stream::iter(pieces)
     });
-    let renewed = futures_util::stream::unfold(
-        (pieces, gate, Instant::now()),
-        async |(mut pieces, gate, mut renewed)| {
-            if renewed.elapsed() > LAPSE / 4 {
-                renewed = Instant::now();
-                gate.renew().await;
-            }
-            Some((pieces.next().await?, (pieces, gate, renewed)))
-        },
-    );
-    Body::from_stream(renewed)
+    let sending = Arc::downgrade(&gate);
+    tokio::spawn(async move {
+        while let ((), Some(gate)) = (tokio::time::sleep(LAPSE / 4).await, sending.upgrade()) {
+            gate.renew().await;
+        }
+    });
+    Body::from_stream(pieces.inspect(move |_| {
+        let _held = &gate;
+    }))
 }
 
 impl Gate {
@@ -178,7 +178,7 @@ impl Gate {
             self.ask(Decide { caller: self.caller.clone(), guard: self.guard.clone(), call, demand }).await;
         let is_refused =
             decision.as_ref().is_ok_and(|decision| !matches!(decision.ruling, Ruling::Admitted { .. }));
-        if is_refused || decision.is_err() {
+        if is_refused {
             self.state().is_leased = was_leased;
         }
         self.follow(decision?, cost)

@@ -38,6 +38,8 @@ struct Api {
     issuer: Option<Arc<Issuer>>,
     notices: Notices,
     bodies: Semaphore,
+    /// Jobs whose patterns and URLs are being compiled, which a dropped connection does not stop.
+    compiling: Arc<Semaphore>,
 }
 
 pub(crate) async fn routes(services: &Services) -> Result<Router, Fault> {
@@ -50,6 +52,7 @@ pub(crate) async fn routes(services: &Services) -> Result<Router, Fault> {
         issuer,
         notices: Notices::new(),
         bodies: Semaphore::new(BODIES_IN_HAND),
+        compiling: Arc::new(Semaphore::new(2)),
     });
     let (routes, document) = OpenApiRouter::new()
         .routes(routes!(scrape::scrape))

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use axum::body::Body;
+use axum::body::{Body, HttpBody};
 use axum::http::StatusCode;
 use bytes::Bytes;
 use mosey_shared::budget::Limits;
@@ -16,10 +16,13 @@ use serde::de::DeserializeOwned;
 use url::Url;
 use utoipa::ToSchema;
 
+use super::gate::Gate;
 use super::refusal::Refusal;
 use crate::incremental::series_name;
 
 const LARGEST_BODY: usize = 2 << 20;
+/// A larger one is read only once the key has passed.
+const SMALL_BODY: u64 = 16 << 10;
 const BODY_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(10);
 const MOST_URLS: usize = 10_000;
 const MOST_ITEMS: usize = 20;
@@ -74,10 +77,12 @@ enum AnyDepth {
     All,
 }
 
-pub(super) async fn receive(body: Body) -> Result<Bytes, Refusal> {
+pub(super) async fn receive(gate: &Gate, body: Body) -> Result<Bytes, Refusal> {
     let too_large = || Refusal::new(StatusCode::PAYLOAD_TOO_LARGE, "body_too_large", "a body may have 2 MiB");
-    if axum::body::HttpBody::size_hint(&body).lower() > LARGEST_BODY as u64 {
+    if body.size_hint().lower() > LARGEST_BODY as u64 {
         return Err(too_large());
+    } else if body.size_hint().upper().is_none_or(|size| size > SMALL_BODY) {
+        gate.enter().await?;
     }
     let too_slow =
         |_| Refusal::new(StatusCode::REQUEST_TIMEOUT, "request_timeout", "the body did not arrive in 10 s");

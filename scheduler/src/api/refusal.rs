@@ -45,6 +45,10 @@ impl Refusal {
         }
     }
 
+    pub(super) fn is_outage(&self) -> bool {
+        self.status == StatusCode::SERVICE_UNAVAILABLE
+    }
+
     pub(super) fn full() -> Self {
         Self::unavailable("the fleet has no room for more URLs for now")
     }

@@ -5,6 +5,7 @@ use axum::extract::rejection::QueryRejection;
 use axum::http::header;
 use axum::response::{IntoResponse, Response};
 use axum::{Extension, Json};
+use mosey_shared::job::Job;
 use mosey_shared::record::Record;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
@@ -49,22 +50,14 @@ pub(super) async fn list_results(
     let limit = Some(limit.unwrap_or(100))
         .filter(|limit| (1..=1000).contains(limit))
         .ok_or_else(|| Refusal::invalid("`limit` must be from 1 to 1000"))?;
-    let round = format!("{}-", job.round);
-    let position = cursor
-        .map_or(Some(0), |cursor| cursor.strip_prefix(&round)?.parse().ok())
-        .filter(|position| *position <= job.counts.settled);
-    let position = position.ok_or_else(|| {
-        Refusal::invalid(
-            "`cursor` is not this job's, or the job has been retried since: start again without one",
-        )
-    })?;
+    let (position, round) = (position_of(cursor, &job)?, job.round);
     let mut reader = RecordReader::open(gate.services(), job.id).await?.starting_at(position);
     let results: Vec<_> =
         reader.next().await?.iter().take(limit).map(|line| reader.parse(line)).collect::<Result<_, _>>()?;
     let next = position + results.len() as u64;
     Ok(Json(Results {
         results,
-        next_cursor: (!job.state.has_ended() || next < job.counts.settled).then(|| format!("{round}{next}")),
+        next_cursor: (!job.state.has_ended() || next < job.counts.settled).then(|| format!("{round}-{next}")),
     }))
 }
 
@@ -72,6 +65,9 @@ pub(super) async fn list_results(
 #[into_params(parameter_in = Query)]
 pub(super) struct BodyWanted {
     url: String,
+    /// The `cursor` of the page of results that has it, which spares a search from the start.
+    #[param(nullable = false)]
+    cursor: Option<String>,
 }
 
 pub(super) async fn stored_body(gate: &Gate, record: &Record) -> Result<Option<Vec<u8>>, Refusal> {
@@ -92,8 +88,9 @@ pub(super) async fn read_body(
     path: Named,
     wanted: Result<Query<BodyWanted>, QueryRejection>,
 ) -> Result<Response, Refusal> {
-    let (job, url) = (own_job(&gate, path).await?.job, options::url("url", &wanted?.url)?);
-    let record = RecordReader::open(gate.services(), job.id).await?.find(&url).await?;
+    let (job, Query(BodyWanted { url, cursor })) = (own_job(&gate, path).await?.job, wanted?);
+    let (url, position) = (options::url("url", &url)?, position_of(cursor, &job)?);
+    let record = RecordReader::open(gate.services(), job.id).await?.starting_at(position).find(&url).await?;
     let record = record.ok_or_else(|| Refusal::not_found("the job has no record of this URL"))?;
     let body = stored_body(&gate, &record)
         .await?
@@ -105,4 +102,15 @@ pub(super) async fn read_body(
         (header::CONTENT_SECURITY_POLICY, "sandbox"),
     ];
     Ok((download, body).into_response())
+}
+
+fn position_of(cursor: Option<String>, job: &Job) -> Result<u64, Refusal> {
+    let position =
+        cursor.map_or(Some(0), |cursor| cursor.strip_prefix(&format!("{}-", job.round))?.parse().ok());
+    let foreign = || {
+        Refusal::invalid(
+            "`cursor` is not this job's, or the job has been retried since: start again without one",
+        )
+    };
+    position.filter(|position| *position <= job.counts.settled).ok_or_else(foreign)
 }

@@ -9,9 +9,10 @@ use axum::{Extension, Json};
 use mosey_shared::frontier::steps::{JobReport, ReadFleet, ReadJob};
 use mosey_shared::job::Mode;
 use mosey_shared::record::Record;
-use mosey_shared::{JobId, media};
+use mosey_shared::{Domain, JobId, Origin, media};
 use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
+use url::Url;
 use utoipa::{IntoParams, ToSchema};
 
 use super::gate::{Entry, Gate};
@@ -61,10 +62,11 @@ pub(super) async fn scrape(
     wanted: Result<Query<Wanted>, QueryRejection>,
 ) -> Result<Response, Refusal> {
     let (Query(Wanted { url, mode, wait_for, max_age }), began) = (wanted?, Instant::now());
-    let mut options = JobOptions::for_one(options::url("url", &url)?.into());
+    let url = options::url("url", &url)?;
+    let mut options = JobOptions::for_one(url.to_string());
     (options.mode, options.wait_for, options.max_age) = (mode, wait_for, max_age);
     let job = submit(&gate, options, None, PATIENCE).await?;
-    if !ends_in_time(&gate, &job, began).await {
+    if !ends_in_time(&gate, &job, &url, began).await {
         return Ok(Accepted { id: job }.into_response());
     }
     let Some(record) = RecordReader::open(gate.services(), job.clone()).await?.next_records().await?.pop()
@@ -78,10 +80,11 @@ pub(super) async fn scrape(
 }
 
 /// It says no as soon as that is certain. Without Redis the caller is better off with the job's id.
-async fn ends_in_time(gate: &Gate, job: &JobId, began: Instant) -> bool {
+async fn ends_in_time(gate: &Gate, job: &JobId, url: &Url, began: Instant) -> bool {
     if !gate.ask(ReadFleet {}).await.is_ok_and(|fleet| fleet.workers > 0) {
         return false;
     }
+    let subjects = [Domain::of(url).to_string(), Origin::of(url).to_string()];
     loop {
         tokio::time::sleep((began.elapsed() / 8).clamp(Duration::from_millis(2), Duration::from_millis(100)))
             .await;
@@ -90,8 +93,11 @@ async fn ends_in_time(gate: &Gate, job: &JobId, began: Instant) -> bool {
         else {
             return false;
         };
-        let mut waits =
-            retries.iter().map(|retries| retries.next).chain(holds.iter().map(|hold| hold.ends)).chain([now]);
+        let mut waits = retries
+            .iter()
+            .map(|retries| retries.next)
+            .chain(holds.iter().filter(|hold| subjects.contains(&hold.subject)).map(|hold| hold.ends))
+            .chain([now]);
         if job.state.has_ended() || waits.any(|ends| ends - now >= PATIENCE.saturating_sub(began.elapsed())) {
             return job.state.has_ended();
         }

@@ -1,12 +1,13 @@
 //! A new job: it is paid for and created in one step, and then given its seeds.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use axum::body::Body;
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::{Extension, Json};
-use mosey_shared::frontier::steps::{CreateJob, Demand, NewJob, Once};
+use mosey_shared::frontier::steps::{CreateJob, Demand, NewJob, Once, ReadJob};
 use mosey_shared::job::{JobSpec, StoppedBy};
 use mosey_shared::{JobId, Services, keys};
 use serde::Serialize;
@@ -21,8 +22,7 @@ use crate::seeds::SeedRules;
 
 /// More would make one trace too large to read.
 const MOST_TRACED: usize = 100;
-/// The intake goes on after it.
-const INTAKE_TIMEOUT: Duration = Duration::from_secs(20);
+const INTAKE_TIMEOUT: Duration = Duration::from_secs(60);
 
 #[derive(Serialize, ToSchema)]
 pub(super) struct Accepted {
@@ -50,7 +50,7 @@ pub(super) async fn create_job(
     headers: HeaderMap,
     body: Body,
 ) -> Result<Accepted, Refusal> {
-    let body = options::receive(body).await?;
+    let body = options::receive(&gate, body).await?;
     let once = headers
         .get("idempotency-key")
         .map(|key| Once { key: keys::digest(key), request: keys::digest(&body) });
@@ -58,7 +58,7 @@ pub(super) async fn create_job(
 }
 
 pub(super) async fn submit(
-    gate: &Gate,
+    gate: &Arc<Gate>,
     options: JobOptions,
     once: Option<Once>,
     awaited: Duration,
@@ -79,7 +79,8 @@ pub(super) async fn submit(
     };
     let seeds = if is_heavy {
         gate.enter().await?;
-        tokio::task::spawn_blocking(make_seeds)
+        let turn = gate.api.compiling.clone().acquire_owned().await;
+        tokio::task::spawn_blocking(move || (make_seeds(), turn).0)
             .await
             .map_err(|_| Refusal::invalid("the job could not be read"))??
     } else {
@@ -91,17 +92,39 @@ pub(super) async fn submit(
     let (id, count) = (JobId::generate(), seeds.len() as u64);
     let job =
         NewJob { create: CreateJob::new(id.clone(), &spec), mode: spec.mode, seeds: count, awaited, once };
-    let pass = gate
-        .admit(Demand { cost: count * spec.mode.weight(), job: Some(Box::new(job)), ..Demand::default() })
-        .await?;
-    // A replay feeds the job too, in case its first scheduler died halfway.
-    let id = pass.replay.unwrap_or(id);
+    let (gate, demand) = (
+        gate.clone(),
+        Demand { cost: count * spec.mode.weight(), job: Some(Box::new(job)), ..Demand::default() },
+    );
     // A task of its own, so that what was paid for is done though the connection drops.
-    let fed = tokio::spawn(feed(services, id.clone(), spec, seeds, pass.wait));
-    match tokio::time::timeout(INTAKE_TIMEOUT, fed).await {
-        Ok(Ok(Err(error))) if !matches!(error, IntakeError::Closed) => Err(error.into()),
-        _ => Ok(id),
-    }
+    let task = tokio::spawn(async move {
+        let feed = |id, wait| tokio::time::timeout(INTAKE_TIMEOUT, feed(services, id, spec, seeds, wait));
+        let pass = match gate.admit(demand).await {
+            Ok(pass) => pass,
+            Err(refusal) => {
+                if refusal.is_outage() {
+                    // Redis may yet make the job.
+                    tokio::spawn(feed(id, Duration::ZERO));
+                }
+                return Err(refusal);
+            }
+        };
+        // A replay feeds the job too if its first scheduler died halfway.
+        if let Some(first) = pass.replay.clone()
+            && gate
+                .ask(ReadJob { job: first.clone() })
+                .await?
+                .is_none_or(|report| report.job.sealed || report.job.round > 0)
+        {
+            return Ok(first);
+        }
+        let id = pass.replay.unwrap_or(id);
+        match feed(id.clone(), pass.wait).await {
+            Ok(Err(error)) if !matches!(error, IntakeError::Closed) => Err(error.into()),
+            _ => Ok(id),
+        }
+    });
+    task.await.map_err(|_| Refusal::unavailable("the scheduler is stopping"))?
 }
 
 async fn feed(

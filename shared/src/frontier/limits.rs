@@ -78,8 +78,9 @@ limits! {
         FAILURES_NOTED = 5;
         /// Records in each of a job's files but the last.
         RECORDS_IN_A_FILE = 1000;
-        /// Events that may wait for their webhooks.
-        WEBHOOKS = 100_000;
+        /// Events that may wait for one key's webhook, and be on their way to it.
+        WEBHOOKS = 1000;
+        WEBHOOKS_AT_ONCE = 4;
         /// Redirects in a row.
         HOPS = 10;
         /// Offers of an API or a feed that a job keeps.

@@ -11,6 +11,7 @@ pub mod steps;
 
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use tokio::sync::{mpsc, oneshot};
@@ -23,6 +24,11 @@ use crate::{Clock, Fault, JobId, Outage};
 /// The most that one batch weighs, which keeps a script to a few milliseconds.
 pub const BATCH_WEIGHT: usize = 500;
 const QUEUED_STEPS: usize = 1024;
+/// For each lane, the longest that it waits for more steps. A batch costs as much as a dozen of them, so a
+/// busy lane waits, and the longer the larger its last batch was.
+const LINGER: [Duration; 3] = [Duration::from_millis(4), Duration::from_millis(10), Duration::ZERO];
+const LINGER_FOR_A_STEP: Duration = Duration::from_micros(250);
+const BUSY: usize = 4;
 
 #[async_trait]
 trait Backend: Send + Sync {
@@ -57,9 +63,9 @@ impl Frontier {
     }
 
     fn over(backend: Arc<dyn Backend>, name: &'static str) -> Self {
-        let lanes = [(); 3].map(|()| {
+        let lanes = LINGER.map(|linger| {
             let (sender, calls) = mpsc::channel(QUEUED_STEPS);
-            tokio::spawn(run_batches(backend.clone(), calls));
+            tokio::spawn(run_batches(backend.clone(), calls, linger));
             sender
         });
         Self { backend, lanes: Arc::new(lanes), outage: Arc::new(Outage::of(name)) }
@@ -117,7 +123,7 @@ impl Frontier {
     }
 }
 
-async fn run_batches(backend: Arc<dyn Backend>, mut calls: mpsc::Receiver<Call>) {
+async fn run_batches(backend: Arc<dyn Backend>, mut calls: mpsc::Receiver<Call>, linger: Duration) {
     let mut next = calls.recv().await;
     while let Some((request, caller)) = next.take() {
         let mut weight = request.weight();
@@ -142,6 +148,9 @@ async fn run_batches(backend: Arc<dyn Backend>, mut calls: mpsc::Receiver<Call>)
             }
         }
         if next.is_none() {
+            if requests.len() >= BUSY && !linger.is_zero() {
+                tokio::time::sleep(linger.min(LINGER_FOR_A_STEP * requests.len() as u32)).await;
+            }
             next = calls.recv().await;
         }
     }

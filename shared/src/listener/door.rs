@@ -31,7 +31,10 @@ fn is_local(headers: &HeaderMap) -> bool {
 }
 
 pub(super) async fn admit_operators(State(door): State<Door>, request: Request, next: Next) -> Response {
-    let (api, given) = (&door.services.settings.api, presented_key(request.headers()));
+    let (api, given) = (
+        &door.services.settings.api,
+        presented_key(request.headers()).or_else(|| basic_password(request.headers())),
+    );
     // Comparing digests takes a time that says nothing of the key.
     let is_ours = |given: &String| {
         api.operator_key.as_ref().is_some_and(|key| keys::digest(key.reveal()) == keys::digest(given))
@@ -109,11 +112,16 @@ pub fn presented_key(headers: &HeaderMap) -> Option<String> {
         return Some(key.into());
     }
     let (scheme, value) = text(headers, "authorization")?.split_once(' ')?;
-    if scheme.eq_ignore_ascii_case("basic") {
-        let login = String::from_utf8(data_encoding::BASE64.decode(value.trim().as_bytes()).ok()?).ok()?;
-        return Some(login.split_once(':')?.1.into());
-    }
     scheme.eq_ignore_ascii_case("bearer").then(|| value.trim().into())
+}
+
+/// Not for the API: a browser sends it with any site's form.
+fn basic_password(headers: &HeaderMap) -> Option<String> {
+    let (_, value) = text(headers, "authorization")?
+        .split_once(' ')
+        .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("basic"))?;
+    let login = String::from_utf8(data_encoding::BASE64.decode(value.trim().as_bytes()).ok()?).ok()?;
+    Some(login.split_once(':')?.1.into())
 }
 
 #[cfg(test)]
@@ -132,10 +140,12 @@ mod tests {
     }
 
     #[test]
-    fn a_key_comes_in_any_of_three_forms() {
-        for line in [("x-api-key", "k"), ("authorization", "bearer k"), ("authorization", "Basic YTpr")] {
+    fn a_key_comes_in_two_forms_and_a_browsers_login_is_neither() {
+        for line in [("x-api-key", "k"), ("authorization", "bearer k")] {
             assert_eq!(presented_key(&headers(&[line])).as_deref(), Some("k"));
         }
+        let login = headers(&[("authorization", "Basic YTpr")]);
+        assert_eq!((presented_key(&login), basic_password(&login)), (None, Some("k".into())));
     }
 
     #[test]

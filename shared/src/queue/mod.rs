@@ -46,20 +46,36 @@ pub struct Message {
     pub trace: Option<Carried>,
 }
 
-#[derive(Serialize)]
-struct Versioned<'a> {
+/// The broker's cost is for each message, so the tickets of a busy domain share one.
+#[derive(Serialize, Deserialize)]
+struct Bundle {
     version: u32,
     #[serde(flatten)]
-    message: &'a Message,
+    first: Message,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    more: Vec<(Ticket, String)>,
 }
 
 impl Message {
-    pub fn encode(&self) -> Vec<u8> {
-        serde_json::to_vec(&Versioned { version: FORMAT, message: self }).expect("a message is plain data")
+    /// A trace belongs to one URL, and a browser takes few at a time.
+    fn can_share_with(&self, other: &Self) -> bool {
+        [self, other].iter().all(|message| message.trace.is_none() && message.lane == Lane::Http)
+            && (&self.job, &self.domain) == (&other.job, &other.domain)
     }
 
-    pub fn decode(bytes: &[u8]) -> Result<Self, Fault> {
-        crate::fault::read_versioned("a queued message", bytes, FORMAT)
+    /// With others of its job and domain.
+    pub fn encode(&self, others: &[Self]) -> Vec<u8> {
+        let more = others.iter().map(|other| (other.ticket.clone(), other.url.clone())).collect();
+        serde_json::to_vec(&Bundle { version: FORMAT, first: self.clone(), more })
+            .expect("a message is plain data")
+    }
+
+    pub fn decode(bytes: &[u8]) -> Result<Vec<Self>, Fault> {
+        let Bundle { first, more, .. } = crate::fault::read_versioned("a queued message", bytes, FORMAT)?;
+        Ok([first.clone()]
+            .into_iter()
+            .chain(more.into_iter().map(|(ticket, url)| Self { ticket, url, ..first.clone() }))
+            .collect())
     }
 }
 
@@ -70,7 +86,7 @@ pub trait WorkQueue: Send + Sync {
 
     async fn publisher(&self) -> Result<Box<dyn Publisher>, Fault>;
 
-    /// At most `prefetch` deliveries are unacknowledged at once.
+    /// At most `prefetch` bundles are unacknowledged at once.
     async fn subscribe(&self, lane: Lane, prefetch: u16) -> Result<Box<dyn Subscription>, Fault>;
 }
 
@@ -99,14 +115,15 @@ pub trait Subscription: Send {
 
 pub struct Delivery {
     pub message: Message,
-    acker: Option<lapin::Acker>,
+    /// The last of a bundle to end acknowledges it.
+    acker: Option<Arc<lapin::Acker>>,
 }
 
 impl Delivery {
     /// A failure needs no answer: the message comes again, and its ticket is then stale.
     pub async fn acknowledge(self) {
-        if let Some(acker) = self.acker {
-            let _ = tokio::time::timeout(rabbitmq::TIMEOUT, acker.ack(Default::default())).await;
+        if let Some(acker) = self.acker.and_then(Arc::into_inner) {
+            let _ = tokio::time::timeout(rabbitmq::TIMEOUT, Box::pin(acker.ack(Default::default()))).await;
         }
     }
 }

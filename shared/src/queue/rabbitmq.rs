@@ -1,5 +1,6 @@
 //! The work queue of a fleet: a topic exchange into a quorum queue, with a dead-letter queue.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::{Duration, UNIX_EPOCH};
@@ -26,6 +27,7 @@ const HEARTBEAT_SECONDS: u16 = 5;
 const SENT_HEADER: &str = "sent-at";
 /// A quorum queue can come back from a crash that followed its creation with no process behind it.
 const BROKEN_AFTER: u32 = 5;
+const BUNDLE: usize = 16;
 const DEAD_LETTERS_KEPT: i64 = 10_000;
 
 #[derive(Clone)]
@@ -47,6 +49,8 @@ struct Consuming {
     session: Session,
     consumer: Consumer,
     lane: Lane,
+    /// The rest of a bundle.
+    in_hand: VecDeque<Delivery>,
 }
 
 impl Session {
@@ -176,7 +180,7 @@ impl WorkQueue for RabbitMq {
             ))
             .await?;
         dead_ends.store(0, Ordering::Relaxed);
-        Ok(Box::new(Consuming { session, consumer, lane }))
+        Ok(Box::new(Consuming { session, consumer, lane, in_hand: VecDeque::new() }))
     }
 }
 
@@ -210,14 +214,18 @@ impl Publisher for Session {
     async fn publish(&mut self, messages: Vec<Message>) -> Result<(), Fault> {
         let options = BasicPublishOptions { mandatory: true, immediate: false };
 
-        let publish = async |message: &Message| {
+        let publish = async |(message, others): (&Message, &[Message])| {
             let (exchange, key) = (self.broker.name("urls"), routing_key(message));
             self.channel
-                .basic_publish(exchange, key, options, &message.encode(), properties(message))
+                .basic_publish(exchange, key, options, &message.encode(others), properties(message))
                 .await?
                 .await
         };
-        let confirms = futures_util::future::try_join_all(messages.iter().map(publish));
+        // A few tickets are likely those of a slow domain, which the workers should share.
+        let runs = messages
+            .chunk_by(Message::can_share_with)
+            .flat_map(|run| run.chunks(if messages.len() < BUNDLE { 1 } else { BUNDLE }));
+        let confirms = futures_util::future::try_join_all(runs.filter_map(<[_]>::split_first).map(publish));
         // An `Ack` that carries the message means that no queue took it.
         if self
             .broker
@@ -250,15 +258,22 @@ impl Subscription for Consuming {
     async fn next(&mut self) -> Result<Delivery, Fault> {
         let broker = &self.session.broker;
         loop {
+            if let Some(delivery) = self.in_hand.pop_front() {
+                return Ok(delivery);
+            }
             let delivery =
                 self.consumer.next().await.ok_or_else(|| broker.unavailable("the queue was deleted"))?;
             // Whatever ended a subscription that once worked, a new one may work.
             let delivery = delivery.map_err(|error| broker.unavailable(error))?;
             match Message::decode(&delivery.data) {
-                Ok(message) => {
-                    let message =
-                        Message { trace: carried_trace(&delivery.properties), lane: self.lane, ..message };
-                    return Ok(Delivery { message, acker: Some(delivery.acker) });
+                Ok(messages) => {
+                    let (trace, lane, acker) =
+                        (carried_trace(&delivery.properties), self.lane, Some(Arc::new(delivery.acker)));
+                    let deliver = |message| Delivery {
+                        message: Message { trace: trace.clone(), lane, ..message },
+                        acker: acker.clone(),
+                    };
+                    self.in_hand.extend(messages.into_iter().map(deliver));
                 }
                 Err(why) => {
                     tracing::warn!("set a message aside in {}: {why}", broker.name("dead"));

@@ -12,21 +12,22 @@ use crate::support::servers;
 fn messages_arrive_once_and_in_order(queue: &dyn WorkQueue) {
     // With its lane, the longest domain is longer than a routing key may be.
     let domains = ["a.test".to_owned(), "::1".into(), "a".repeat(253)];
+    let job = JobId::generate();
     let message = |n: usize| Message {
         ticket: serde_json::from_value(n.to_string().into()).unwrap(),
-        job: JobId::generate(),
-        domain: domains[n % 3].parse().unwrap(),
+        job: job.clone(),
+        domain: domains[n / 20].parse().unwrap(),
         url: format!("http://a.test/{n}"),
-        lane: Lane::Browser,
-        trace: n.is_multiple_of(2).then(|| Carried {
+        lane: Lane::Http,
+        trace: n.is_multiple_of(30).then(|| Carried {
             traceparent: format!("00-{n}"),
             sent: UNIX_EPOCH + Duration::from_micros(n as u64),
         }),
     };
-    let sent: Vec<_> = (0..30).map(message).collect();
+    let sent: Vec<_> = (0..60).map(message).collect();
     tokio::runtime::Runtime::new().unwrap().block_on(async {
         queue.publisher().await.unwrap().publish(sent.clone()).await.unwrap();
-        let mut subscription = queue.subscribe(Lane::Browser, 4).await.unwrap();
+        let mut subscription = queue.subscribe(Lane::Http, 4).await.unwrap();
         for message in &sent {
             let delivery = subscription.next().await.unwrap();
             assert_eq!(delivery.message, *message);

@@ -32,9 +32,9 @@ fn assert_golden(name: &str, written: &str) {
 
 #[test]
 fn a_queued_message_is_read_and_written_as_in_version_1() {
-    let message = Message::decode(read_golden("message-1.json").as_bytes()).unwrap();
-    assert_eq!((message.ticket.as_str(), message.domain.as_str()), ("5eed.1", "a.test"));
-    assert_golden("message-1.json", &(String::from_utf8(message.encode()).unwrap() + "\n"));
+    let messages = Message::decode(read_golden("message-1.json").as_bytes()).unwrap();
+    assert_eq!((messages[1].ticket.as_str(), messages[1].domain.as_str()), ("5eed.2", "a.test"));
+    assert_golden("message-1.json", &(String::from_utf8(messages[0].encode(&messages[1..])).unwrap() + "\n"));
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! nginx as a second opinion: it stands in front of an origin and enforces a budget by itself.
+//! nginx: it serves a folder, or stands in front of an origin and enforces a budget by itself.
 
 use std::fs;
 use std::net::TcpStream;
@@ -16,44 +16,43 @@ pub(crate) const TOO_MANY: u16 = 461;
 
 pub(crate) struct Nginx {
     _process: Process,
-    address: &'static str,
+    address: String,
     port: u16,
     folder: TempDir,
 }
 
 impl Nginx {
-    pub(crate) fn guard(origin: &Origin, address: &'static str, rate: u32, concurrency: u32) -> Self {
+    pub(crate) fn guard(origin: &Origin, address: &str, rate: u32, concurrency: u32) -> Self {
         // The budget is promised to within 0.1 s.
         let (slack, upstream) = (rate.div_ceil(10), origin.port);
         let rules = format!(
-            "limit_req_zone $server_addr zone=rate:64k rate={rate}r/s;
+            "access_log access.log brief;
+            limit_req_zone $server_addr zone=rate:64k rate={rate}r/s;
             limit_conn_zone $server_addr zone=open:64k;
             limit_req zone=rate burst={slack} nodelay; limit_req_status {TOO_FAST};
             limit_conn open {concurrency}; limit_conn_status {TOO_MANY};"
         );
-        Self::start(address, &rules, &format!("proxy_pass http://{address}:{upstream};"))
+        Self::start(&[address], &rules, &format!("proxy_pass http://{address}:{upstream};"))
     }
 
-    pub(crate) fn serve(root: &Path, address: &'static str) -> Self {
-        Self::start(
-            address,
-            "types { text/html html; text/css css; image/svg+xml svg; }",
-            &format!("root {};", root.display()),
-        )
+    pub(crate) fn serve(root: &Path, addresses: &[impl AsRef<str>]) -> Self {
+        let rules = "access_log access.log brief buffer=64k flush=200ms; log_not_found off;
+            types { text/html html; text/css css; image/svg+xml svg; }";
+        Self::start(addresses, rules, &format!("root {};", root.display()))
     }
 
-    fn start(address: &'static str, rules: &str, location: &str) -> Self {
-        let (folder, port) = (scratch::folder(), ports::free_on(&[address]));
+    fn start(addresses: &[impl AsRef<str>], rules: &str, location: &str) -> Self {
+        let (folder, port, address) = (scratch::folder(), ports::free_on(addresses), addresses[0].as_ref());
+        let listen: String =
+            addresses.iter().map(|address| format!("listen {}:{port};", address.as_ref())).collect();
         let config = format!(
-            "daemon off; master_process off; pid nginx.pid; error_log stderr;
-            events {{}}
+            "daemon off; master_process off; pid nginx.pid; error_log stderr; events {{ worker_connections 4096; }}
             http {{
                 client_body_temp_path tmp; proxy_temp_path tmp; fastcgi_temp_path tmp;
                 uwsgi_temp_path tmp; scgi_temp_path tmp;
-                log_format statuses $status;
-                access_log access.log statuses;
+                log_format brief '$status http://$http_host$uri';
                 {rules}
-                server {{ listen {address}:{port}; location / {{ {location} }} }}
+                server {{ {listen} location / {{ {location} }} }}
             }}"
         );
         fs::write(folder.path().join("nginx.conf"), config).unwrap();
@@ -61,19 +60,28 @@ impl Nginx {
         command.arg("-p").arg(folder.path()).args(["-c", "nginx.conf"]);
         let mut process = Process::spawn(command);
         process.await_ready(|| TcpStream::connect((address, port)).is_ok());
-        Self { _process: process, address, port, folder }
+        Self { _process: process, address: address.into(), port, folder }
     }
 
     pub(crate) fn url(&self, path: &str) -> String {
-        format!("http://{}:{}{path}", self.address, self.port)
+        self.url_on(&self.address, path)
+    }
+
+    pub(crate) fn url_on(&self, address: &str, path: &str) -> String {
+        format!("http://{address}:{}{path}", self.port)
     }
 
     pub(crate) fn urls(&self, prefix: &str, count: usize) -> Vec<String> {
         (0..count).map(|n| self.url(&format!("{prefix}{n}"))).collect()
     }
 
-    pub(crate) fn answered(&self, status: u16) -> usize {
-        let log = fs::read_to_string(self.folder.path().join("access.log")).unwrap();
-        log.lines().filter(|line| line.parse() == Ok(status)).count()
+    /// The URLs that it has answered so.
+    pub(crate) fn served(&self, status: u16) -> Vec<String> {
+        let (log, start) = (fs::read_to_string(self.log()).unwrap(), format!("{status} "));
+        log.lines().filter_map(|line| Some(line.strip_prefix(&start)?.into())).collect()
+    }
+
+    pub(crate) fn log(&self) -> std::path::PathBuf {
+        self.folder.path().join("access.log")
     }
 }

@@ -19,7 +19,7 @@ const ERLANG_FLAGS: &str = "+S 1:1 +sbwt none +sbwtdcpu none +sbwtdio none";
 static BOOTING: Mutex<()> = Mutex::new(());
 
 pub(crate) struct RabbitMq {
-    server: Process,
+    pub(crate) server: Process,
     _port_mapper: Process,
     node: Node,
 }

@@ -35,7 +35,7 @@ const FLAGS: [&str; 20] = [
     "--no-startup-window",
     "--no-first-run",
     "--block-new-web-contents",
-    "--blink-settings=lazyLoadEnabled=false",
+    "--blink-settings=lazyLoadEnabled=false,defaultTextEncodingName=utf-8",
     "--disable-background-networking",
     "--disable-background-timer-throttling",
     "--disable-backgrounding-occluded-windows",

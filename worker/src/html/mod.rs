@@ -1,16 +1,17 @@
 //! A page's title, links and wishes, read and resolved as a browser does it.
 
 mod marks;
+mod tags;
 
 use std::borrow::Cow;
-use std::sync::LazyLock;
+use std::cell::OnceCell;
 
 use encoding_rs::{Encoding, UTF_8};
 use mosey_shared::crawlable;
-use regex::Regex;
 use url::Url;
 
 use self::marks::Marks;
+pub(crate) use self::tags::start_tags;
 use crate::assets;
 use crate::found::{Found, Room};
 use crate::wishes::Wishes;
@@ -31,19 +32,13 @@ pub(crate) fn scan(
     [with_links, with_assets]: [bool; 2],
     wishes: &mut Wishes<'_>,
 ) -> Scanned {
-    static MAY_BE_IN_THE_BODY: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new("(?i-u)isAccessibleForFree|noarchive").expect("the pattern is a constant")
-    });
-    let read = |encoding: &'static Encoding| {
-        let text = encoding.decode(bytes).0;
-        Marks::of(&text, with_links || MAY_BE_IN_THE_BODY.is_match(&text))
-    };
     let known = Encoding::for_bom(bytes).map(|(encoding, _)| encoding).or(declared);
     let mut encoding = known.unwrap_or(UTF_8);
-    let mut marks = read(encoding);
+    let (first_reading, second_reading) = (encoding.decode(bytes).0, OnceCell::new());
+    let mut marks = Marks::of(&first_reading);
     if let Some(named) = marks.charset.filter(|named| known.is_none() && *named != encoding) {
         encoding = named;
-        marks = read(encoding);
+        marks = Marks::of(second_reading.get_or_init(|| encoding.decode(bytes).0));
     }
     let title = marks.title.take().map(|title| {
         let words: Vec<_> = title.split_whitespace().take(LONGEST_TITLE).collect();
@@ -65,7 +60,8 @@ pub(crate) fn scan(
         (found.next, found.urls) = (room.resolve(&marks.next, resolve), room.resolve(&marks.hrefs, resolve));
     }
     if with_assets {
-        found.assets = room.resolve(&assets::of_html(&encoding.decode(bytes).0), resolve);
+        found.assets =
+            room.resolve(&assets::of_html(second_reading.get().unwrap_or(&first_reading)), resolve);
     }
     found.note = room.note();
     Scanned { encoding, title: title.filter(|title| !title.is_empty()), found }

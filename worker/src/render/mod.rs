@@ -89,8 +89,7 @@ impl Visit<'_> {
     /// A reply that is no page, or that is paywalled, comes back as it is.
     pub(crate) async fn render(&self, mut reply: Reply) -> Result<Result<Reply, Unrendered>, Fault> {
         let is_page = reply.status == 200 && reply.content() == Content::Html;
-        let Some(pool) = self.worker.browser.as_ref().filter(|_| is_page && self.job.spec.mode != Mode::Html)
-        else {
+        let Some(pool) = self.worker.browser.as_ref().filter(|_| is_page) else {
             return Ok(Ok(reply));
         };
         let (settings, _span) = (

@@ -336,6 +336,7 @@ impl Apply for Dispatch {
         let calling = !round.called.is_empty();
         tx.visit_ready_domains(&mut round)?;
         tx.stirred = was_stirred;
+        tx.nudged.clear();
         let sql =
             "SELECT min(due) FROM (SELECT min(due) AS due FROM ready UNION ALL SELECT min(due) FROM retries)";
         let later = if calling { tx.now } else { tx.db.value(sql, [])?.unwrap_or(Time::NEVER) };

@@ -134,6 +134,9 @@ impl Tx<'_> {
         job: Option<&JobId>,
         origin: Option<&Origin>,
     ) -> Result<()> {
+        if !self.nudged.insert((domain.clone(), job.cloned(), origin.cloned())) {
+            return Ok(());
+        }
         let sql =
             "UPDATE naps SET ends = ?1 WHERE domain = ?2 AND (sleeper = ?3 OR sleeper = ?4) AND ends > ?1";
         self.db.run(sql, params![self.now, domain, job, origin])?;

@@ -54,7 +54,7 @@ only_in_a_fleet!(
     Decide,
     HoldCall,
     Lend,
-    ReadLoan,
+    EndLoan,
     TakeWebhooks,
     EndWebhook
 );
@@ -89,7 +89,8 @@ fn connect(path: &Path) -> rusqlite::Result<(Connection, u32)> {
     connection.set_prepared_statement_cache_capacity(128);
     // A killed process loses nothing this way. A power cut may lose the last steps, which are redone.
     connection.execute_batch(
-        "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA cache_size = -32000",
+        "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA cache_size = -32000;
+         PRAGMA wal_autocheckpoint = 8000",
     )?;
     let setup = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
     let format = setup.pragma_query_value(None, "user_version", |row| row.get(0))?;

@@ -1,6 +1,6 @@
 //! One transaction, and the cells that it reads once and writes once.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
 use rusqlite::types::{Assign, FromSql, FromSqlError, FromSqlResult, ValueRef};
@@ -13,7 +13,7 @@ use crate::budget::{Budget, Plan};
 use crate::frontier::limits::IDLE;
 use crate::frontier::steps::{Ease, Hold, Orders, Pace, Trouble, Window};
 use crate::job::{Job, JobState};
-use crate::{Domain, JobId, Ticket, Time, Token};
+use crate::{Domain, JobId, Origin, Ticket, Time, Token};
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -148,6 +148,8 @@ pub(in crate::frontier) struct Tx<'a> {
     pub(super) orders: Cells<'a, Orders>,
     pub(super) plans: HashMap<Domain, Rc<Plan>>,
     pub(super) stirred: bool,
+    /// Once in a batch is enough, until a dispatch has looked.
+    pub(super) nudged: HashSet<(Domain, Option<JobId>, Option<Origin>)>,
     pub(super) failures_noted: u32,
     /// Credentials have been deleted, and must not linger in free pages.
     pub(super) needs_scrubbing: bool,
@@ -166,6 +168,7 @@ impl<'a> Tx<'a> {
             orders: Cells::new(db, now, "domain:"),
             plans: HashMap::new(),
             stirred: false,
+            nudged: HashSet::new(),
             failures_noted: 0,
             needs_scrubbing: false,
         }

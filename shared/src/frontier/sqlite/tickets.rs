@@ -32,7 +32,9 @@ impl Tx<'_> {
         for gate in self.gates_for(&url.job, &url.domain, &url.origin)? {
             self.leases.pending.end(&gate.id, ticket.as_str());
         }
-        self.db.run("DELETE FROM rendering WHERE ticket = ?", [ticket])?;
+        if self.job(&url.job)?.is_none_or(|job| job.rules.renders) {
+            self.db.run("DELETE FROM rendering WHERE ticket = ?", [ticket])?;
+        }
         self.nudge(&url.domain, Some(&url.job), Some(&url.origin))?;
         self.open_job(&url.job)
     }

@@ -123,7 +123,7 @@ steps! {
     Decide -> Decision,
     HoldCall -> (),
     Lend -> Decision,
-    ReadLoan -> Option<Loan>,
+    EndLoan -> Option<Loan>,
     TakeWebhooks -> Vec<Announcement>,
     EndWebhook -> (),
 }
@@ -154,8 +154,8 @@ impl Request {
             Self::Acquire(_) | Self::Release(_) | Self::SetEase(_) | Self::Renew(_) | Self::Beat(_) => {
                 Lane::Urgent
             }
-            Self::Lend(_) | Self::HoldCall(_) => Lane::Urgent,
-            Self::Decide(_) => Lane::Door,
+            Self::Lend(_) => Lane::Urgent,
+            Self::Decide(_) | Self::HoldCall(_) => Lane::Door,
             _ => Lane::Ordinary,
         }
     }

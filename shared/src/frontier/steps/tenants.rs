@@ -64,6 +64,8 @@ pub struct KeyReport {
     pub revoked: Option<Time>,
     pub flagged: Option<Time>,
     pub has_webhook: bool,
+    /// For which too many were already waiting.
+    pub dropped_events: u64,
     /// Unknown while no scheduler has its tier.
     pub usage: Option<Usage>,
     pub jobs: u32,
@@ -212,8 +214,9 @@ pub struct Lend {
     pub acquire: Acquire,
 }
 
+/// Gives what its `Release` needs, once.
 #[derive(Clone, Debug, Serialize)]
-pub struct ReadLoan {
+pub struct EndLoan {
     pub tenant: String,
     pub permit: Token,
 }
@@ -253,6 +256,7 @@ pub enum News {
 
 #[derive(Clone, Debug, Serialize)]
 pub struct EndWebhook {
+    pub tenant: String,
     pub id: String,
     /// Zero ends it for good.
     #[serde(with = "micros")]

@@ -23,13 +23,18 @@ end
 
 local function announce(tenant, event)
   local record = read_once('keys', tenant)
-  if record and record.webhook and call('ZCARD', key('webhook_due')) < LIMIT.WEBHOOKS then
+  if not record or not record.webhook then return end
+  if record.waiting >= LIMIT.WEBHOOKS then
+    record.dropped = record.dropped + 1
+  else
+    record.waiting = record.waiting + 1
     local number = (tonumber(meta.webhooks) or 0) + 1
     local id = string.format('msg_%.0f_%d', now, number)
     set_meta('webhooks', number)
     call('HSET', key('webhooks'), id, pack({ id = id, tenant = tenant, at = now, event = event, attempts = 0 }))
     call('ZADD', key('webhook_due'), now, id)
   end
+  save_key(record)
 end
 
 -- Returns its wait in line, and whether this has flagged the tenant.
@@ -62,14 +67,14 @@ end
 
 local function rule_and_cost(job)
   local tier = read_once('tiers', (read_once('keys', job.rules.tenant) or job.account).tier)
-  return tier and tier.quota, tier and min(job.rules.cost, tier.quota.capacity)
+    or read_once('tiers', 'free')
+  return tier.quota, min(job.rules.cost, tier.quota.capacity)
 end
 
 -- How many tickets the job can pay for. If none, also when to look again.
 local function affordable(job)
   if not job.account then return LIMIT.VISIT end
   local rule, cost = rule_and_cost(job)
-  if not rule then return LIMIT.VISIT end
   local state = cell('usage:' .. job.rules.tenant)
   local wait = quota.wait(rule, state, cost, 0)
   local at_once = rule.algorithm == 'leaky_bucket' and 1 or max(1, floor(quota.usage(rule, state).remaining / cost))
@@ -84,27 +89,5 @@ local function pay_for_tickets(job, count)
   if not job.account then return end
   local owed, rule, cost = count - job.account.credit, rule_and_cost(job)
   job.account.credit = max(0, 0 - owed)
-  if owed > 0 and rule then charge_tenant(job.rules.tenant, rule, owed * cost) end
-end
-
-function steps.TakeWebhooks(step)
-  local taken = {}
-  for _, id in ipairs(due(key('webhook_due'), step.count)) do
-    local message = unpack_value(call('HGET', key('webhooks'), id))
-    message.attempts = message.attempts + 1
-    call('HSET', key('webhooks'), id, pack(message))
-    call('ZADD', key('webhook_due'), now + step.lease, id)
-    message.webhook = read_once('keys', message.tenant).webhook
-    taken[#taken + 1] = message
-  end
-  return taken
-end
-
-function steps.EndWebhook(step)
-  if step.again_in > 0 then
-    call('ZADD', key('webhook_due'), 'XX', now + step.again_in, step.id)
-  else
-    call('ZREM', key('webhook_due'), step.id)
-    call('HDEL', key('webhooks'), step.id)
-  end
+  if owed > 0 then charge_tenant(job.rules.tenant, rule, owed * cost) end
 end

@@ -53,10 +53,11 @@ local function over(limits, base)
   }
 end
 
+local default_budget = meta.budget and unpack_value(meta.budget) or DEFAULT_BUDGET
+
 local function budget_for(domain)
   local plan = plan_for(domain)
-  local budget = plan.pool and plan.pool ~= domain and budget_for(plan.pool)
-    or meta.budget and unpack_value(meta.budget) or DEFAULT_BUDGET
+  local budget = plan.pool and plan.pool ~= domain and budget_for(plan.pool) or default_budget
   if plan ~= NO_PLAN then
     budget = over(hours_now(plan.hours), over(plan.limits, budget))
   end

@@ -121,7 +121,12 @@ local function end_naps(domain)
 end
 
 -- Something that the domain, the job or the origin waited for may have happened.
+-- Once in a batch is enough, until a dispatch has looked.
+local nudged = {}
 local function nudge(domain, job_id, origin)
+  local name = domain .. (job_id or '') .. origin
+  if nudged[name] then return end
+  nudged[name] = true
   call('ZADD', key('naps:' .. domain), 'XX', 'LT', now, job_id or origin, now, origin)
   call('ZADD', key('ready'), 'XX', 'LT', now, domain)
   stirred = true

@@ -112,8 +112,7 @@ function steps.NoteRedirect(step)
     return false
   end
   local redirects, at = job_key(step.job, 'redirects'), step.to
-  -- A URL has paid for where it redirects to.
-  if call('HSET', redirects, step.from, step.to) == 1 then add_credit(find_job(step.job)) end
+  call('HSET', redirects, step.from, step.to)
   for _ = 1, LIMIT.HOPS do
     if not at or at == step.from then
       break

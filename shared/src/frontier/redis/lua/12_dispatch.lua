@@ -237,6 +237,7 @@ end
 
 function steps.Dispatch(step)
   local was_stirred = stirred
+  nudged = {}
   local held_until = restart_hold(step.timeout)
   local free = (tonumber(meta.capacity) or 0) - call('HLEN', key('tickets'))
   if held_until > now or free <= 0 or not meta.budget then
@@ -258,7 +259,7 @@ function steps.Dispatch(step)
   if round.tickets[1] then
     set_meta('issued', round.issued_before + #round.tickets)
   end
-  stirred = was_stirred
+  stirred, nudged = was_stirred, {}
   local later = (rejoining[1] or recalling or calling) and now
     or min((earliest(key('ready'))), (earliest(key('retries'))))
   return { tickets = round.tickets, rest = max(0, min(later - now, LIMIT.RECHECK)) }

@@ -95,7 +95,9 @@ function steps.Settle(step)
     return_to_line(job, url)
     return nil
   end
-  local out_of_scope, counts = admit(job, step.links), job.counts
+  local accepted, out_of_scope, counts = job.counts.accepted, admit(job, step.links), job.counts
+  -- A URL has paid for where it redirects to.
+  if step.is_redirect and counts.accepted > accepted then add_credit(job) end
   counts.settled, counts.bytes = counts.settled + 1, counts.bytes + step.bytes
   counts[step.outcome] = (counts[step.outcome] or 0) + 1
   counts.pages = counts.pages + (step.is_page and 1 or 0)

@@ -104,6 +104,7 @@ local function judge(name, permit, verdict, domain, subject)
   return health.paused_until ~= nil
 end
 
+local answered = {}
 function steps.Release(step)
   local charge, report = step.charge, step.report
   local job = find_job(charge.job)
@@ -125,7 +126,8 @@ function steps.Release(step)
     strain = add_sample(charge.domain, charge.origin, report.sample)
     paused = judge(domain_cell, step.permit, report.domain, charge.domain, charge.domain)
     paused = judge(site_cell, step.permit, report.origin, charge.domain, charge.origin) or paused
-    if report.answered and not has_ended(job) then
+    if report.answered and not has_ended(job) and not answered[job.id .. charge.origin] then
+      answered[job.id .. charge.origin] = true
       call('SADD', job_key(job.id, 'answered'), charge.domain, charge.origin)
     end
     nudge(charge.domain, charge.job, charge.origin)

@@ -23,7 +23,8 @@ function steps.ChangeKey(step)
   if change.Create then
     if record and record.digest then return 'Taken' end
     if not change.Create.is_own_tier and not read_once('tiers', change.Create.tier) then return 'NoSuchTier' end
-    record = { name = step.name, created = now, webhook = record and record.webhook }
+    record = record or { name = step.name, waiting = 0, dropped = 0 }
+    record.created, record.revoked, record.flagged = now, nil, nil
     record.digest, record.tier, record.operator = change.Create.digest, change.Create.tier, change.Create.operator
     call('ZADD', key('key_names'), 0, step.name)
   elseif not record then
@@ -31,7 +32,7 @@ function steps.ChangeKey(step)
   elseif change == 'Revoke' then
     record.digest, record.revoked = nil, record.revoked or now
   elseif change == 'Unflag' then
-    record.flagged = nil
+    record.flagged, record.dropped = nil, 0
   else
     record.webhook = change.SetWebhook
   end
@@ -46,7 +47,7 @@ function steps.ListKeys(step)
     listed[i] = {
       name = name, tier = record.tier, operator = record.operator, created = record.created, revoked = record.revoked,
       flagged = record.flagged, has_webhook = record.webhook ~= nil, usage = usage_of(name, record.tier),
-      jobs = call('ZCOUNT', key('jobs:' .. name), 0, 0),
+      jobs = call('ZCOUNT', key('jobs:' .. name), 0, 0), dropped_events = record.dropped,
     }
   end
   return listed
@@ -168,11 +169,17 @@ function steps.Lend(step)
   local caller, tier = step.caller, read_once('tiers', step.tier)
   local refusal = not tier and 'NotReady' or beyond_quotas(step, tier, caller)
   if refusal then return { ruling = refusal, usage = usage_of(caller, step.tier) } end
-  local acquired, flagged = grant_permit(step.acquire, nil, caller), false
+  local domain, flagged = step.acquire.charge.domain, false
+  -- While jobs wait for the domain, a borrower has at most half of its slots.
+  local loans = 'loans:' .. caller .. ' ' .. domain
+  local has_its_share = 2 * (live(loans) + 1) > max(2, budget_for(domain).concurrency)
+    and call('EXISTS', key('turns:' .. domain)) == 1
+  local acquired = has_its_share and 'Busy' or grant_permit(step.acquire, nil, caller)
   if acquired.Granted then
     local name = 'loan:' .. step.acquire.permit
     cells[name] = { tenant = caller, charge = step.acquire.charge, grant = acquired.Granted }
     keep(name, now + step.acquire.timeout)
+    lease(loans, step.acquire.permit, now + step.acquire.timeout)
     flagged = select(2, charge_tenant(caller, tier.quota, 1))
     if tier.ip_limit then quota.spend(tier.ip_limit, 'usage:' .. caller .. ' ' .. step.guard.address, 1) end
   end
@@ -180,7 +187,44 @@ function steps.Lend(step)
   return { ruling = ruling, usage = usage_of(caller, step.tier), acquired = acquired }
 end
 
-function steps.ReadLoan(step)
-  local loan = cell('loan:' .. step.permit)
-  return loan.tenant == step.tenant and { charge = loan.charge, grant = loan.grant, now = now } or nil
+function steps.EndLoan(step)
+  local name = 'loan:' .. step.permit
+  local loan = cell(name)
+  if loan.tenant ~= step.tenant then return nil end
+  cells[name], changed_cells[name] = {}, nil
+  call('DEL', key(name))
+  call('ZREM', key('loans:' .. step.tenant .. ' ' .. loan.charge.domain), step.permit)
+  return { charge = loan.charge, grant = loan.grant, now = now }
+end
+
+-- `hooks:<tenant>` has the leases of its deliveries, which are few, so that a dead endpoint delays nobody else.
+function steps.TakeWebhooks(step)
+  local taken = {}
+  for _, id in ipairs(due(key('webhook_due'), LIMIT.CHUNK)) do
+    if #taken == step.count then break end
+    local message = unpack_value(call('HGET', key('webhooks'), id))
+    if live('hooks:' .. message.tenant) >= LIMIT.WEBHOOKS_AT_ONCE then
+      call('ZADD', key('webhook_due'), now + 1, id)
+    else
+      message.attempts = message.attempts + 1
+      call('HSET', key('webhooks'), id, pack(message))
+      call('ZADD', key('webhook_due'), now + step.lease, id)
+      lease('hooks:' .. message.tenant, id, now + step.lease)
+      message.webhook = read_once('keys', message.tenant).webhook
+      taken[#taken + 1] = message
+    end
+  end
+  return taken
+end
+
+function steps.EndWebhook(step)
+  call('ZREM', key('hooks:' .. step.tenant), step.id)
+  if step.again_in > 0 then
+    call('ZADD', key('webhook_due'), 'XX', now + step.again_in, step.id)
+  elseif call('ZREM', key('webhook_due'), step.id) == 1 then
+    local record = read_once('keys', step.tenant)
+    call('HDEL', key('webhooks'), step.id)
+    record.waiting = record.waiting - 1
+    save_key(record)
+  end
 end

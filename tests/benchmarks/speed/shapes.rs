@@ -1,0 +1,94 @@
+//! The shapes of real use, judged from the origin's log.
+
+use std::collections::HashMap;
+
+use mosey_shared::frontier::Frontier;
+use mosey_shared::frontier::steps::{AddSeeds, Admission, Candidate, CreateJob, Seal};
+use mosey_shared::job::JobSpec;
+use mosey_shared::task::Task;
+use mosey_shared::{Clock, JobId};
+
+use crate::meter::{cpu, median, open_files};
+use crate::support::judge::over_budget;
+use crate::support::prelude::*;
+use crate::support::process::peak_memory;
+
+pub(crate) fn wide_and_slow() {
+    const DOMAINS: usize = 2000;
+    const SECONDS: f64 = 30.0;
+    let names: Vec<_> = (0..DOMAINS).map(|n| format!("site-{n}.test")).collect();
+    let page = Reply::links((0..100).map(|n| format!("/{n:0>120}"))).after(0.3);
+    let origin = Origin::start(&[A], move |hit| hit.is_page().then(|| page.clone()));
+    let hosts = Value::from_iter(names.iter().map(|name| (name.as_str(), A)));
+    let fleet = Fleet::idle(json!({ "budget": { "rate": 1 }, "network": { "hosts": hosts } })).with(1, 2);
+    let urls: Vec<_> = (0..60)
+        .flat_map(|page| names.iter().map(move |name| (name, page)))
+        .map(|(name, page)| origin.url(name, &format!("/{page}")))
+        .collect();
+    fleet.enqueue(&urls, &[]);
+    let from = now() + 10.0;
+    hold(10.0 + SECONDS);
+    let files = fleet.workers.iter().map(|worker| open_files(worker.pid())).max().unwrap();
+    let memory = fleet.workers.iter().filter_map(peak_memory).max().unwrap() / 1_000_000;
+    let (hits, mut by_domain) = (origin.hits(), HashMap::<_, Vec<_>>::new());
+    let used = 100.0 * between(&hits, from, from + SECONDS).len() as f64 / (DOMAINS as f64 * SECONDS);
+    hits.into_iter().for_each(|hit| by_domain.entry(hit.host.clone()).or_default().push(hit));
+    let over: usize = by_domain.values().map(|hits| over_budget(hits, 1.0, 1)).sum();
+    println!(
+        "Wide and slow: {used:.1}% of the budget used, {over} over it; a worker has at most {memory} MB and {files} open files"
+    );
+}
+
+pub(crate) fn crowd() {
+    for workers in [1, 4, 16, 32] {
+        let (origin, fleet) =
+            (Origin::plain(&[A]), Fleet::idle(json!({ "budget": { "rate": 200 } })).with(1, workers));
+        fleet.finish(&fleet.enqueue(&origin.urls(A, 3000), &[]));
+        let (used, over) = (achieved_rate(&origin.pages()) / 2.0, over_budget(&origin.hits(), 200.0, 1));
+        println!("{workers} workers on one domain at 200 a second: {used:.1}% used, {over} over");
+    }
+}
+
+pub(crate) fn idle() {
+    const SECONDS: f64 = 20.0;
+    let (origin, fleet) = (Origin::plain(&[A]), Fleet::idle(json!({ "browser": { "tabs": 4 } })).with(1, 2));
+    fleet.crawl(&origin.urls(A, 1), &[]);
+    let used =
+        || [&fleet.schedulers[0], &fleet.workers[0]].map(|process| 100.0 * cpu(process.pid()) / SECONDS);
+    let (before, (), after) = (used(), hold(SECONDS), used());
+    println!(
+        "Idle: a scheduler takes {:.2}% of a core, and a worker {:.2}%",
+        after[0] - before[0],
+        after[1] - before[1]
+    );
+
+    // By the frontier's own steps, so that no command's start is in the time.
+    let runtime = tokio::runtime::Runtime::new().unwrap();
+    let frontier = runtime.block_on(async {
+        Frontier::redis(&fleet.setting("redis").parse().unwrap(), &fleet.setting("namespace"), Clock::Real)
+    });
+    let delays = origin.urls_under(A, "/late/", 20).into_iter().map(|url| {
+        hold(0.3 + fastrand::f64() / 2.0);
+        let (job, seen, began) = (JobId::generate(), origin.count(), now());
+        let seeds = Admission {
+            candidates: vec![Candidate::new(&Task::seed(url.parse().unwrap()), Vec::new())],
+            ..Admission::default()
+        };
+        runtime.block_on(async {
+            frontier
+                .run(CreateJob::new(job.clone(), &JobSpec { depth: Some(0), ..JobSpec::default() }))
+                .await
+                .unwrap();
+            frontier.run(AddSeeds { job: job.clone(), batch: 1, seeds }).await.unwrap();
+            frontier.run(Seal { job, stopped_by: None }).await.unwrap();
+        });
+        origin.await_hits(seen + 1);
+        (origin.hits()[seen].start - began) * 1000.0
+    });
+    let delays = Vec::from_iter(delays);
+    println!(
+        "From enqueued to requested: median {:.1} ms, longest of 20 {:.1} ms",
+        median(delays.clone()),
+        delays.into_iter().fold(0.0, f64::max)
+    );
+}

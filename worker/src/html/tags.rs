@@ -1,0 +1,219 @@
+//! A page's start tags, by the rules of HTML's tokenizer. It reads nothing of a tag until it is asked,
+//! which makes it several times as fast as a whole tokenizer. A test holds it against one.
+
+use std::borrow::Cow;
+
+use memchr::{memchr, memmem};
+
+/// Their content is text, whatever it looks like. That of `noscript` is not, since no script runs here.
+const RAW: [&str; 8] = ["script", "style", "title", "textarea", "iframe", "xmp", "noembed", "noframes"];
+
+pub(crate) struct Tag<'a> {
+    /// In lower case. Empty if it is longer than any that matters.
+    name: ([u8; 8], usize),
+    attributes: &'a str,
+    /// Of a script, a style, a title and their like.
+    pub text: &'a str,
+}
+
+impl<'a> Tag<'a> {
+    pub(crate) fn name(&self) -> &[u8] {
+        &self.name.0[..self.name.1]
+    }
+
+    /// Of one that is repeated, the first counts.
+    pub(crate) fn attribute(&self, wanted: &str) -> Option<Cow<'a, str>> {
+        let (_, value) = Attributes { text: self.attributes, at: 0 }
+            .find(|(name, _)| name.eq_ignore_ascii_case(wanted))?;
+        Some(htmlize::unescape_attribute(value))
+    }
+}
+
+pub(crate) fn start_tags(html: &str) -> impl Iterator<Item = Tag<'_>> {
+    let (bytes, mut at) = (html.as_bytes(), 0);
+    std::iter::from_fn(move || {
+        loop {
+            at += memchr(b'<', &bytes[at..])? + 1;
+            match &bytes[at..] {
+                [letter, ..] if letter.is_ascii_alphabetic() => break,
+                [b'/', letter, ..] if letter.is_ascii_alphabetic() => at = ends_of_tag(html, at + 1)?.1,
+                [b'!', b'-', b'-', ..] => at += length_of_comment(&bytes[at..])?,
+                [b'!' | b'?' | b'/', ..] => at += memchr(b'>', &bytes[at..])?,
+                _ => {}
+            }
+        }
+        let (name_ends, ends) = ends_of_tag(html, at)?;
+        let mut tag = Tag {
+            name: ([0; 8], if name_ends - at > 8 { 0 } else { name_ends - at }),
+            attributes: &html[name_ends..ends],
+            text: "",
+        };
+        tag.name
+            .0
+            .iter_mut()
+            .zip(&bytes[at..name_ends])
+            .for_each(|(lower, byte)| *lower = byte.to_ascii_lowercase());
+        at = ends + 1;
+        // Drawings have empty titles.
+        if RAW.iter().any(|raw| raw.as_bytes() == tag.name())
+            && !(tag.name() == b"title" && tag.attributes == "/")
+        {
+            tag.text = &html[at..at + length_of_text(&bytes[at..], tag.name())];
+            at += tag.text.len();
+        }
+        Some(tag)
+    })
+}
+
+fn ends_a_name(byte: u8) -> bool {
+    byte.is_ascii_whitespace() || byte == b'/' || byte == b'>'
+}
+
+/// Where its name ends, and where its `>` is.
+fn ends_of_tag(text: &str, at: usize) -> Option<(usize, usize)> {
+    let mut attributes = Attributes { text, at };
+    attributes.pass(|byte| !ends_a_name(byte));
+    let name_ends = attributes.at;
+    attributes.by_ref().count();
+    (attributes.at < text.len()).then_some((name_ends, attributes.at))
+}
+
+/// From its `!`.
+fn length_of_comment(comment: &[u8]) -> Option<usize> {
+    memchr::memchr_iter(b'>', comment)
+        .find(|at| comment[..*at].ends_with(b"--") || comment[3..*at].ends_with(b"--!"))
+}
+
+/// Up to its end tag. Inside a comment, a script may hold another script's tags.
+fn length_of_text(text: &[u8], name: &[u8]) -> usize {
+    let is_name_at = |at: usize| {
+        text.get(at..=at + name.len()).is_some_and(|word| {
+            word[..name.len()].eq_ignore_ascii_case(name) && ends_a_name(word[name.len()])
+        })
+    };
+    let (mut comment_ends, mut nested_until) = (0, 0);
+    for at in memchr::memchr_iter(b'<', text) {
+        match &text[at + 1..] {
+            [b'/', ..] if is_name_at(at + 2) && at < nested_until => nested_until = 0,
+            [b'/', ..] if is_name_at(at + 2) => return at,
+            [b'!', b'-', b'-', ..] if name == b"script" && at >= comment_ends => {
+                comment_ends = memmem::find(&text[at..], b"-->").map_or(text.len(), |length| at + length);
+            }
+            _ if at < comment_ends && is_name_at(at + 1) => nested_until = comment_ends,
+            _ => {}
+        }
+    }
+    text.len()
+}
+
+/// Names and values as they were written, up to a `>`.
+struct Attributes<'a> {
+    text: &'a str,
+    at: usize,
+}
+
+impl Attributes<'_> {
+    /// Returns the first byte that it does not pass.
+    fn pass(&mut self, passes: impl Fn(u8) -> bool) -> Option<u8> {
+        let rest = &self.text.as_bytes()[self.at..];
+        let length = rest.iter().position(|byte| !passes(*byte)).unwrap_or(rest.len());
+        self.at += length;
+        rest.get(length).copied()
+    }
+}
+
+impl<'a> Iterator for Attributes<'a> {
+    type Item = (&'a str, &'a str);
+
+    fn next(&mut self) -> Option<Self::Item> {
+        self.pass(|byte| byte.is_ascii_whitespace() || byte == b'/').filter(|byte| *byte != b'>')?;
+        let start = self.at;
+        self.at += 1;
+        self.pass(|byte| !ends_a_name(byte) && byte != b'=');
+        let name = &self.text[start..self.at];
+        if self.pass(|byte| byte.is_ascii_whitespace()) != Some(b'=') {
+            return Some((name, ""));
+        }
+        self.at += 1;
+        let (first, start) = (self.pass(|byte| byte.is_ascii_whitespace()), self.at);
+        if let Some(quote @ (b'"' | b'\'')) = first {
+            let length = memchr(quote, &self.text.as_bytes()[start + 1..]);
+            self.at = length.map_or(self.text.len(), |length| start + length + 2);
+            return Some((name, &self.text[start + 1..self.at - length.map_or(0, |_| 1)]));
+        }
+        self.pass(|byte| !byte.is_ascii_whitespace() && byte != b'>');
+        Some((name, &self.text[start..self.at]))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use html5gum::{DefaultEmitter, Token, Tokenizer};
+
+    use super::*;
+
+    #[test]
+    fn any_markup_has_the_links_that_a_whole_tokenizer_finds() {
+        let pieces = [
+            "<a href=",
+            "<A HREF = ",
+            "<a ",
+            "<a/",
+            "<p x=",
+            " href",
+            "<",
+            "</",
+            "</a ",
+            ">",
+            ">",
+            ">",
+            "\"",
+            "'",
+            "=",
+            "/",
+            " ",
+            "\n",
+            "é",
+            "x",
+            "&amp;",
+            "&copy=",
+            "&#x41",
+            "<!--",
+            "-->",
+            "--!>",
+            "-",
+            "<!",
+            "<?",
+            "<script>",
+            "<SCRIPT ",
+            "</script>",
+            "</script",
+            "<style>",
+            "</style >",
+            "<title>",
+            "</title>",
+            "<textarea>",
+            "</textarea>",
+            "<a href=1>",
+        ];
+        for seed in 0..20_000 {
+            let mut random = fastrand::Rng::with_seed(seed);
+            let html: String = (0..random.usize(..30)).map(|_| random.choice(pieces).unwrap()).collect();
+            let mut emitter = DefaultEmitter::default();
+            emitter.naively_switch_states(true);
+            let expected =
+                Tokenizer::new_with_emitter(&html, emitter).flatten().filter_map(|token| match token {
+                    Token::StartTag(tag) if tag.name == b"a" => Some(
+                        tag.attributes
+                            .get(&b"href"[..])
+                            .map(|href| String::from_utf8_lossy(href).into_owned()),
+                    ),
+                    _ => None,
+                });
+            let found = start_tags(&html)
+                .filter(|tag| tag.name() == b"a")
+                .map(|tag| tag.attribute("href").map(String::from));
+            assert_eq!(Vec::from_iter(found), Vec::from_iter(expected), "{html:?}");
+        }
+    }
+}
