@@ -72,6 +72,7 @@ services:
   browser:
     <<: *worker
     profiles: [browser]
+    networks: { default: { aliases: [worker] }, servers: {} } # the name that Prometheus looks up
     build: { context: ., dockerfile: deploy/Dockerfile, target: browser }
     init: true # reaps Chromium's orphans
     # Chromium's own sandbox needs user namespaces, which the default profile forbids.

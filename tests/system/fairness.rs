@@ -51,8 +51,10 @@ fn a_higher_priority_goes_first() {
 
     // A second's worth is out with the workers, in no strict order, when the other job has its turn again.
     let arrivals = origin.hits_where(|hit| hit.path.starts_with("/urgent/"));
-    let pages = between(&origin.pages(), in_force, arrivals[48].start);
-    assert!(pages.iter().all(|hit| hit.path.starts_with("/urgent/")), "{pages:#?}");
+    let pages = Vec::from_iter(
+        between(&origin.pages(), in_force, arrivals[48].start).into_iter().map(|hit| hit.path),
+    );
+    assert!(pages.iter().all(|path| path.starts_with("/urgent/")), "{pages:?}");
     // A second's worth at each end. Taking turns would make it 90.
     assert_between(
         "the pages that went ahead",
@@ -74,4 +76,15 @@ fn a_site_that_hangs_delays_no_other() {
     assert_all_fetched(&fleet.crawl(&urls, &[]), &urls);
 
     assert_eq!(origin.on(A).len(), 11);
+}
+
+#[test]
+fn a_domains_urls_keep_their_order_across_workers() {
+    let (origin, fleet) = (Origin::plain(&[A]), Fleet::idle(json!({ "budget": { "rate": 20 } })).with(1, 3));
+    let urls = origin.urls(A, 100);
+    fleet.finish(&fleet.enqueue(&urls, &[]));
+    let place = |hit: &Hit| urls.iter().position(|url| url.ends_with(&hit.path)).unwrap();
+    let order = Vec::from_iter(origin.pages().iter().map(place));
+    // A second's worth is dispatched at once, and those are of one age.
+    assert!(order.iter().enumerate().all(|(arrival, place)| arrival <= place + 20), "{order:?}");
 }

@@ -182,3 +182,13 @@ fn the_address_guard_holds_through_a_proxy() {
     assert_eq!(tally(&records), "1 fetched: 200, 2 skipped: private_address");
     assert!(origin.hits().iter().all(|hit| hit.host == A));
 }
+
+#[test]
+fn a_rendered_pages_requests_go_through_the_proxy_too() {
+    let origin =
+        Origin::start(&[A], |hit| (hit.path == "/").then(|| Reply::html("<script src=a.js></script>")));
+    let proxy = Forward::http();
+    let lab = Lab::quick(json!({ "network": through([&proxy]), "browser": { "tabs": 1 } }));
+    lab.crawl(&[origin.url(A, "/")], &["--mode", "javascript"]);
+    assert_eq!(via(&origin.at("/a.js")[0]), via(&origin.at("/")[0]));
+}

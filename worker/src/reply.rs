@@ -12,7 +12,7 @@ use mosey_shared::store::{Spool, spool};
 use mosey_shared::{Time, coding, crawlable, personal, warc};
 use reqwest::header::{self, HeaderMap, HeaderName, HeaderValue};
 use reqwest::{StatusCode, Version};
-use url::Url;
+use url::{Position, Url};
 
 use crate::render::Rendering;
 
@@ -131,9 +131,14 @@ impl Reply {
         media::charset(&self.content_type()?)
     }
 
-    /// Returns whether any had personal data. An ETag must go back to the site as it came.
+    /// Also where a script has moved to. Returns whether any had personal data. An ETag must go back to the site as it came.
     pub(crate) fn redact_headers(&mut self) -> bool {
         let mut changed = false;
+        if let Some(url) = &mut self.rendering.moved_to
+            && let Some(clean) = personal::redact(&url[Position::BeforePath..], url)
+        {
+            (*url, changed) = (url.join(&clean).unwrap_or_else(|_| self.url.clone()), true);
+        }
         for (_, value) in self.headers.iter_mut().filter(|(name, _)| *name != header::ETAG) {
             if let Some(clean) = personal::redact(&String::from_utf8_lossy(value.as_bytes()), &self.url) {
                 *value = HeaderValue::from_bytes(clean.as_bytes())

@@ -2,7 +2,7 @@
 
 use rustix::process::kill_process;
 
-use super::{JAVASCRIPT, scripted, settings};
+use super::{JAVASCRIPT, rendered, scripted, settings};
 use crate::support::prelude::*;
 use crate::support::process::descendants;
 
@@ -77,4 +77,33 @@ fn without_chromium_a_job_that_needs_it_says_so_and_others_go_on() {
     fleet.configure(json!({ "browser": { "tabs": 1 } }));
     fleet.add(0, 1);
     assert_eq!(tally(&fleet.finish(&job)), "1 fetched: 200");
+}
+
+#[test]
+fn a_403_or_a_timeout_of_the_page_and_a_429_for_its_own_script_are_retried() {
+    let origin = Origin::start(&[A, B, C], |hit| match (hit.path.as_str(), hit.nth) {
+        ("/forbidden", 1) => Some(Reply::status(403)),
+        ("/slow", 1) => Some(Reply::page().after(FOREVER)),
+        ("/app.js", 1) => Some(Reply::status(429)),
+        ("/scripted", _) => Some(Reply::html("<script src=app.js></script>")),
+        _ => None,
+    });
+    let lab = Lab::new(settings(json!({ "fetch": { "timeout": "3s" } })));
+    let urls = [origin.url(A, "/forbidden"), origin.url(B, "/slow"), origin.url(C, "/scripted")];
+    let records = lab.crawl(&urls, &JAVASCRIPT);
+    assert_eq!(tally(&records), "3 fetched: 200");
+    assert!(records.iter().all(|record| record.attempts == 2), "{records:?}");
+}
+
+#[test]
+fn a_page_that_is_never_idle_is_stored_as_it_stands_without_what_is_excluded() {
+    let origin = Origin::start(&[A], |hit| {
+        (hit.path == "/")
+            .then(|| scripted("show('here'); fetch('/ad'); setInterval(() => fetch('/tick'), 200)"))
+    });
+    let lab = Lab::new(settings(json!({ "browser": { "timeout": "8s" } })));
+    assert!(rendered(&lab, &origin.url(A, "/"), &["--exclude", "/ad$"]).contains("[here]"));
+    assert!(
+        lab.ok(&["export"]).contains("1 by --exclude; it was still loading") && origin.at("/ad").is_empty()
+    );
 }

@@ -58,6 +58,8 @@ fn wait_for_waits_past_idleness_and_not_for_a_request_that_never_ends() {
         "/polls" => Some(scripted(
             "fetch('/poll'); setTimeout(() => document.body.innerHTML = '<p id=' + 'here>', 500)",
         )),
+        "/blocked" => Some(Reply::html("<p id=here><script src=slow.js></script><p>The rest")),
+        "/slow.js" => Some(Reply::of("text/javascript", "").after(0.5)),
         "/poll" => Some(Reply::page().after(FOREVER)),
         _ => None,
     });
@@ -65,6 +67,7 @@ fn wait_for_waits_past_idleness_and_not_for_a_request_that_never_ends() {
     for path in ["/late", "/polls"] {
         assert!(rendered(&lab, &origin.url(A, path), &["--wait-for", "#here"]).contains("id=\"here\""));
     }
+    assert!(rendered(&lab, &origin.url(A, "/blocked"), &["--wait-for", "#here"]).contains("The rest"));
     assert_eq!(
         tally(&lab.crawl(&origin.urls(A, 1), &["--mode", "pdf", "--wait-for", "p["])),
         "1 failed: render"
@@ -107,4 +110,31 @@ fn no_cookie_or_storage_passes_from_one_job_to_the_next() {
         );
     }
     assert_eq!(origin.at("/data")[1].headers["cookie"], "visit2=1; b=1");
+}
+
+#[test]
+fn nor_is_a_paywalled_frame_or_personal_data_in_a_url_that_a_script_makes() {
+    let origin = Origin::start(&[A], |hit| {
+        match hit.path.as_str() {
+        "/" => Some(scripted(
+            "const who = '?to=someone' + String.fromCharCode(64) + 'example.com';
+             Promise.allSettled([fetch('/track' + who), fetch('/paid')]).then(() => location.href = '/next' + who)",
+        )),
+        "/paid" => Some(Reply::html("<meta itemprop=isAccessibleForFree content=false>")),
+        _ => None,
+    }
+    });
+    let lab = Lab::new(settings(json!({ "personal_data": "redact" })));
+    let records = lab.crawl(&[origin.url(A, "/")], &JAVASCRIPT);
+    assert_eq!(origin.paths(), ["/", "/paid"]);
+    assert!(lab.ok(&["export"]).contains("1 paywall, 1 personal_data"), "{records:?}");
+    assert_eq!(records[0].location, Some(origin.url(A, "/next?to=[redacted]")));
+}
+
+#[test]
+fn a_page_that_asks_for_a_skipped_image_again_and_again_is_idle() {
+    let origin = Origin::start(&[A], |hit| {
+        hit.is_page().then(|| Reply::html("<img src=a.png onerror='this.src = Math.random() + `.png`'>"))
+    });
+    assert_eq!(Lab::new(settings(json!({}))).crawl(&origin.urls(A, 1), &JAVASCRIPT)[0].detail, None);
 }

@@ -119,3 +119,44 @@ fn a_pages_requests_go_ahead_of_a_backlog_and_their_wait_is_not_held_against_it(
         29.0..=38.0,
     );
 }
+
+#[test]
+fn the_cache_answers_no_poll_and_passes_no_session_to_another_job() {
+    let origin = Origin::start(&[A], |hit| match hit.path.as_str() {
+        "/?1" | "/?2" => Some(scripted(
+            "const text = async path => (await fetch(path)).text();
+             (async () => {
+                 while (await text('/status') != 'done');
+                 await text('/login');
+                 document.body.append(Object.assign(document.createElement('script'), { src: 'me.js' }));
+             })()",
+        )),
+        "/status" => Some(Reply::text(if hit.nth < 3 { "pending" } else { "done" })),
+        "/login" => Some(Reply::text("").header("set-cookie", &format!("session={}", hit.nth))),
+        "/me.js" => Some(Reply::of("text/javascript", format!("show('{}')", hit.headers["cookie"]))),
+        _ => None,
+    });
+    let lab = Lab::new(settings(json!({})));
+    for session in 1..=2 {
+        let page = rendered(&lab, &origin.url(A, &format!("/?{session}")), &[]);
+        assert!(page.contains(&format!("[session={session}]")), "{page}");
+    }
+}
+
+#[test]
+fn another_domains_page_or_frame_cannot_spend_a_domains_credentials() {
+    let origin = Origin::start(&[A, B], |hit| match hit.path.as_str() {
+        "/own" => {
+            Some(scripted(&format!("document.write('<iframe src={}></iframe>')", hit.url_on(B, "/frame"))))
+        }
+        "/frame" | "/other" => {
+            Some(scripted(&format!("fetch('{}', {{ method: 'POST' }})", hit.url_on(A, "/act"))))
+        }
+        _ => None,
+    });
+    let lab = Lab::new(settings(json!({ "domains": { A: { "headers": { "Authorization": "ours" } } } })));
+    lab.crawl(&[origin.url(A, "/own"), origin.url(B, "/other")], &["--mode", "javascript", "--depth", "0"]);
+    let has_credentials =
+        |path| Vec::from_iter(origin.at(path).iter().map(|hit| hit.headers.contains_key("authorization")));
+    assert_eq!((has_credentials("/own"), has_credentials("/act")), (vec![true], vec![false; 2]));
+}

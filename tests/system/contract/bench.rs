@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use mosey_shared::budget::{Budget, Budgets};
 use mosey_shared::frontier::Frontier;
+use mosey_shared::frontier::limits::RESERVE;
 use mosey_shared::frontier::steps::*;
 use mosey_shared::job::{Job, JobSpec};
 use mosey_shared::record::{Reason, Record};
@@ -196,7 +197,16 @@ impl Bench {
 
     pub(crate) fn acquire(&self, issued: &Issued) -> (Token, Acquired) {
         let permit = Token::generate();
-        (permit.clone(), self.run(Acquire { permit, charge: charge(issued), timeout: TIMEOUT, ahead: false }))
+        (
+            permit.clone(),
+            self.run(Acquire {
+                permit,
+                charge: charge(issued),
+                timeout: TIMEOUT,
+                reach: RESERVE,
+                ahead: false,
+            }),
+        )
     }
 
     #[track_caller]

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use fastrand::Rng;
 use mosey_shared::budget::{Budget, Budgets, Limits, Plan};
-use mosey_shared::frontier::limits::{MEMORY, STRIKES};
+use mosey_shared::frontier::limits::{MEMORY, RESERVE, STRIKES};
 use mosey_shared::frontier::steps::*;
 use mosey_shared::job::{JobSpec, JobState, Mode, Offer, OfferKind};
 use mosey_shared::task::{PackedTask, Task, seen_mark};
@@ -142,6 +142,7 @@ impl Game {
                     permit: permit.clone(),
                     charge: charge.clone(),
                     timeout: TIMEOUT,
+                    reach: RESERVE,
                     ahead: self.tickets.len().is_multiple_of(5),
                 }) {
                     self.permits.push((permit, charge, grant.at));
@@ -183,11 +184,12 @@ impl Game {
             }
             10 => self.both(Renew { tickets: vec![ticket] }),
             _ => {
-                self.both(ReadRobots { origin: charge.origin.clone(), ticket });
+                self.both(ReadRobots { origin: charge.origin.clone(), ticket: ticket.clone() });
                 let pace = (self.random.u8(..4) == 0)
                     .then(|| Pace { host: charge.origin.to_string().replace("http://", ""), rate: 0.4 });
                 let progress = match self.random.u8(..5) {
                     0 => RobotsProgress::Redirected { next: "next".into(), rest: ms(700) },
+                    1 => RobotsProgress::GivenUp(ticket),
                     _ => RobotsProgress::Done { body: "rules".into(), pace },
                 };
                 self.both(SaveRobots { domain: charge.domain, origin: charge.origin, progress });

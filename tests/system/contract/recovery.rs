@@ -13,6 +13,7 @@ on_both_back_ends!(
     a_page_whose_links_may_be_lost_is_fetched_again,
     a_job_waits_while_its_records_pile_up,
     a_redirect_of_robots_txt_is_soon_forgotten,
+    a_ticket_that_gives_up_a_robots_txt_leaves_it_to_another,
 );
 
 fn nothing_lapses_just_after_an_outage(bench: Bench) {
@@ -70,4 +71,17 @@ fn a_redirect_of_robots_txt_is_soon_forgotten(bench: Bench) {
         bench.run(ReadRobots { origin: origin.clone(), ticket: ticket.clone() })
     };
     assert_eq!([(); 2].map(read_later), ["next", ""].map(|next| RobotsState::Fetch(next.into())));
+}
+
+fn a_ticket_that_gives_up_a_robots_txt_leaves_it_to_another(bench: Bench) {
+    let bench = bench.staffed(FAST);
+    bench.job(&["a/1", "a/2"]);
+    let (issued, other) = (bench.dispatch(), url("b/"));
+    let [first, second] = [0, 1].map(|at| issued[at].ticket.clone());
+    let (domain, origin) = (mosey_shared::Domain::of(&other), mosey_shared::Origin::of(&other));
+    let may_fetch =
+        |ticket| bench.run(ReadRobots { origin: origin.clone(), ticket }) != RobotsState::BeingFetched;
+    assert_eq!([first.clone(), second.clone()].map(may_fetch), [true, false]);
+    bench.run(SaveRobots { domain, origin: origin.clone(), progress: RobotsProgress::GivenUp(first) });
+    assert!(may_fetch(second));
 }

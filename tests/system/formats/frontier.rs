@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use jiff::tz::TimeZone;
 use mosey_shared::budget::{Budgets, Limits, Plan};
+use mosey_shared::frontier::limits::RESERVE;
 use mosey_shared::frontier::limits::STRIKES;
 use mosey_shared::frontier::steps::*;
 use mosey_shared::hours::{Span, Timetable};
@@ -73,6 +74,7 @@ fn fill(bench: &Bench) {
             permit: token(name),
             charge: charge(ticket(name)),
             timeout: TIMEOUT,
+            reach: RESERVE,
             ahead: false,
         })
     };

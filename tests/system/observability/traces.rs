@@ -206,3 +206,18 @@ fn a_callers_trace_goes_on_through_the_api_to_the_request() {
         (parent, &server.raw.span_id)
     );
 }
+
+#[test]
+fn a_rendered_pages_requests_are_in_its_trace() {
+    let origin =
+        Origin::start(&[A], |hit| (hit.path == "/").then(|| Reply::html("<script src=a.js></script>")));
+    let collector = Collector::start("http/protobuf");
+    let fleet = traced_fleet(&collector, json!({ "browser": { "tabs": 1 } })).with(1, 1);
+    let job = fleet.enqueue(&[origin.url(A, "/")], &["--mode", "javascript"]);
+    let trace = fleet.finish(&job).remove(0).trace_id.unwrap();
+    let spans = collector.trace_with(&trace, |spans| !named(spans, "render").is_empty());
+    assert_eq!(
+        values(&named(&spans, "GET"), "url.full"),
+        ["/robots.txt", "/", "/a.js"].map(|path| origin.url(A, path))
+    );
+}

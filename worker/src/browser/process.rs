@@ -83,7 +83,7 @@ impl Chromium {
             .into_iter()
             .filter_map(|name| Some((name, std::env::var_os(name)?)));
         command.env_clear().envs(kept).env("HOME", profile.path()).env("TMPDIR", profile.path());
-        // A group of its own, so that Ctrl-C lets the renders in flight end.
+        // A group of its own, or Ctrl-C would look like a crash and cost its pages an attempt.
         command.process_group(0).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         let mut shell = command.spawn().map_err(|error| failed(&error))?;
         let (commands, answers) = shell.stdin.take().zip(shell.stdout.take()).expect("they are piped");

@@ -1,7 +1,7 @@
 //! A request as the browser tells of it, and a reply as it takes one.
 
 use data_encoding::BASE64;
-use mosey_shared::crawlable;
+use mosey_shared::{Domain, crawlable};
 use reqwest::Method;
 use reqwest::header::{self, HeaderMap, HeaderName, HeaderValue};
 use serde_json::{Value, json};
@@ -21,6 +21,7 @@ const NOT_PASSED_ON: [&str; 9] = [
     "upgrade",
     "user-agent",
 ];
+const LONGEST_POST: usize = 1 << 20;
 const SAME_FOR_ALL: [&str; 4] = ["accept", "accept-language", "origin", "referer"];
 
 /// The parameters of `Fetch.fulfillRequest`.
@@ -54,10 +55,12 @@ pub(super) struct Wanted {
     pub was_redirected: bool,
     /// Its reply is likely the same for every visitor.
     pub is_common: bool,
+    /// A script, style sheet, image or font.
+    pub is_file: bool,
 }
 
 impl Wanted {
-    /// `None` for a guess at what comes next, and for a method that is meant to change the site.
+    /// `None` for a guess at what comes next, an upload, or a method that is meant to change the site.
     pub(super) fn of(paused: &Value) -> Option<Self> {
         let request = &paused["request"];
         let method = [Method::GET, Method::HEAD, Method::OPTIONS, Method::POST]
@@ -71,7 +74,7 @@ impl Wanted {
         let headers: HeaderMap =
             request["headers"].as_object()?.iter().filter_map(header).filter(is_passed_on).collect();
         let parts = request["postDataEntries"].as_array().into_iter().flatten();
-        let body = parts
+        let body: Vec<u8> = parts
             .filter_map(|part| BASE64.decode(part["bytes"].as_str()?.as_bytes()).ok())
             .flatten()
             .collect();
@@ -81,7 +84,7 @@ impl Wanted {
             && (is_file || headers.keys().all(|name| SAME_FOR_ALL.contains(&name.as_str())));
         let url = crawlable(request["url"].as_str()?.parse().ok()?)
             .ok()
-            .filter(|_| !headers.contains_key("sec-purpose"))?;
+            .filter(|_| !headers.contains_key("sec-purpose") && body.len() <= LONGEST_POST)?;
         Some(Self {
             url,
             method,
@@ -89,7 +92,18 @@ impl Wanted {
             body,
             was_redirected: !paused["redirectedRequestId"].is_null(),
             is_common,
+            is_file,
         })
+    }
+
+    /// Whether it goes to the domain, and no other domain's frame or script is known to ask.
+    pub(super) fn stays_within(&self, domain: &Domain) -> bool {
+        let is_within =
+            |url: Option<Url>| url.is_some_and(|url| url.has_host() && Domain::of(&url) == *domain);
+        let mut askers =
+            [header::ORIGIN, header::REFERER].into_iter().filter_map(|name| self.headers.get(name));
+        Domain::of(&self.url) == *domain
+            && askers.all(|asker| is_within(asker.to_str().ok().and_then(|url| url.parse().ok())))
     }
 
     pub(super) fn is_get(&self) -> bool {

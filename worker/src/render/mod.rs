@@ -2,9 +2,11 @@
 //!
 //! - `traffic`: answers its requests, and knows when it is idle.
 //! - `resource`: one of them, through robots.txt, the cache, the guard and the budget.
+//! - `patience`: how long that may wait.
 //! - `messages`: their form in the browser's protocol.
 
 mod messages;
+mod patience;
 mod resource;
 mod traffic;
 
@@ -189,7 +191,11 @@ impl Visit<'_> {
             }
             return Ok(());
         };
-        let matches = format!("document.querySelector({}) !== null", json!(selector));
+        // While the parser waits for a script, the rest of the page is not there.
+        let matches = format!(
+            "document.querySelector({}) !== null && document.readyState !== 'loading'",
+            json!(selector)
+        );
         let malformed =
             |()| Unrendered::Failed(Failure::last(Reason::Render, "--wait-for is not a CSS selector"));
         while tab.evaluate(&matches).await?.map_err(malformed)? != true && !traffic.has_moved() {

@@ -1,25 +1,29 @@
 //! One request of a rendered page. It goes the way of any other, as a visit on its page's ticket.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use mosey_shared::failure::{Failure, Kind};
-use mosey_shared::frontier::steps::{ReadCache, ReadOrigin, Report};
+use mosey_shared::frontier::steps::{ReadCache, ReadOrigin, Report, RobotsProgress};
+use mosey_shared::headers::strays;
+use mosey_shared::media::Content;
 use mosey_shared::personal::Policy;
 use mosey_shared::record::Reason;
 use mosey_shared::task::Role;
 use mosey_shared::{Fault, Origin, retry};
 use reqwest::{StatusCode, header};
-use tokio::sync::{OnceCell, Semaphore};
+use tokio::sync::{OnceCell, Semaphore, SemaphorePermit};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use super::Unrendered;
 use super::messages::{Resource, Wanted};
+use super::patience::{Patience, patience};
 use crate::cache::Entry;
 use crate::fetch::{Ask, BodyLimit};
+use crate::html;
 use crate::reply::Reply;
 use crate::request::{Sent, Unsent};
 use crate::robots::Rules;
@@ -28,8 +32,6 @@ use crate::wishes::Wishes;
 
 /// Of one page, which bounds the bodies in memory.
 const AT_ONCE: usize = 16;
-/// For one permit. A tab is too dear to hold through a pause.
-const LONGEST_WAIT: Duration = Duration::from_secs(60);
 
 pub(super) enum Unloaded {
     /// The page goes on without it. The word says why.
@@ -37,6 +39,7 @@ pub(super) enum Unloaded {
     Halts(Unrendered),
 }
 
+pub(super) type Place<'a> = Option<SemaphorePermit<'a>>;
 type Robots = OnceCell<Result<Arc<Rules>, String>>;
 
 pub(super) struct Loader<'a> {
@@ -44,6 +47,8 @@ pub(super) struct Loader<'a> {
     over: CancellationToken,
     places: Semaphore,
     robots: Mutex<HashMap<Origin, Arc<Robots>>>,
+    /// Cache keys. A page that asks twice is polling, and wants news.
+    asked: Mutex<HashSet<String>>,
     /// Requests that wait for a permit.
     waiting: AtomicU32,
 }
@@ -75,6 +80,7 @@ impl<'a> Loader<'a> {
             over,
             places: Semaphore::new(AT_ONCE),
             robots: Mutex::default(),
+            asked: Mutex::default(),
             waiting: AtomicU32::new(0),
         }
     }
@@ -83,39 +89,68 @@ impl<'a> Loader<'a> {
         self.waiting.load(Ordering::Relaxed) > 0
     }
 
-    pub(super) async fn load(&self, wanted: Wanted) -> Result<Result<Resource, Unloaded>, Fault> {
+    /// The place is to be held until the browser has the body.
+    pub(super) async fn load(
+        &self,
+        wanted: Wanted,
+    ) -> Result<Result<(Resource, Place<'_>), Unloaded>, Fault> {
         let mut task = self.page.task.beside(wanted.url.clone(), Role::Asset);
-        task.strayed = wanted.was_redirected;
+        task.strayed =
+            self.page.task.strayed || (wanted.was_redirected && strays(&self.page.task.url, &wanted.url));
         let visit = self.page.for_resource(task, &self.over, &self.waiting);
-        match self.take_from_cache_or_site(&visit, wanted).await {
-            Ok(resource) => Ok(Ok(resource)),
+        let load = async {
+            let place = self.admit(&visit).await?;
+            Ok((self.take_from_cache_or_site(&visit, wanted).await?, place))
+        };
+        match load.await {
+            Ok(loaded) => Ok(Ok(loaded)),
             Err(Stop::Unloaded(unloaded)) => Ok(Err(unloaded)),
             Err(Stop::Fault(fault)) => Err(fault),
         }
     }
 
-    async fn take_from_cache_or_site(&self, visit: &Visit<'_>, wanted: Wanted) -> Result<Resource, Stop> {
-        let (worker, job, Wanted { url, method, mut headers, body, is_common, .. }) =
-            (visit.worker, &visit.job, wanted);
-        if job.filter.excludes(&url) {
-            return Err(left_out("by --exclude"));
-        } else if self.robots(visit).await?.objection_to(&url).is_some() {
-            return Err(left_out(Reason::Robots));
+    async fn admit(&self, visit: &Visit<'_>) -> Result<Place<'_>, Stop> {
+        let (job, url) = (&visit.job, &visit.task.url);
+        if job.filter.excludes(url) {
+            Err(left_out("by --exclude"))
+        } else if job.personal_data.forbids(url) {
+            Err(left_out(Reason::PersonalData))
+        } else if self.robots(visit).await?.objection_to(url).is_some() {
+            Err(left_out(Reason::Robots))
+        } else {
+            Ok(self.places.acquire().await.ok())
         }
-        let _place = self.places.acquire().await;
-        headers.extend(visit.added_headers().await?);
+    }
+
+    async fn take_from_cache_or_site(&self, visit: &Visit<'_>, wanted: Wanted) -> Result<Resource, Stop> {
+        let is_trusted = wanted.stays_within(&self.page.charge.domain);
+        let (worker, job, Wanted { url, method, mut headers, body, is_common, is_file, .. }) =
+            (visit.worker, &visit.job, wanted);
+        for (name, value) in
+            visit.added_headers().await?.iter().filter(|(_, value)| is_trusted || !value.is_sensitive())
+        {
+            headers.insert(name, value.clone());
+        }
         let credentials = headers.values().filter(|value| value.is_sensitive()).count();
         // Unredacted, it may be stored only under the policy that keeps everything.
         let key = (is_common && job.personal_data == Policy::Keep).then(|| {
+            let varies = [header::ORIGIN, header::ACCEPT].map(|name| headers.get(name));
+            // What answers a cookie is for the job whose cookie it is.
+            let owner = headers.contains_key(header::COOKIE).then_some(&job.id);
             job.resource_key(
-                &format!("{url} {:?} {credentials}", headers.get(header::ORIGIN)),
+                &format!("{url} {varies:?} {credentials} {owner:?}"),
                 worker.headers.of(&visit.charge.domain),
             )
         });
         let stored = self.stored(visit, key.as_deref()).await?;
         let ttl = job.spec.max_age.unwrap_or_else(|| worker.cache.ttl(&visit.charge.domain));
+        let is_first =
+            |key: &String| self.asked.lock().unwrap_or_else(PoisonError::into_inner).insert(key.clone());
+        let is_polled = !is_file && !key.as_ref().is_some_and(is_first);
         let stored = match stored {
-            Some((entry, reply)) if entry.is_fresh(visit.claimed_at, ttl, Default::default()) => {
+            Some((entry, reply))
+                if !is_polled && entry.is_fresh(visit.claimed_at, ttl, Default::default()) =>
+            {
                 return Ok(self.read(visit, reply).await?.0);
             }
             stale => stale,
@@ -129,10 +164,12 @@ impl<'a> Loader<'a> {
             Some((entry, old)) => (self.read(visit, old).await?.0, entry.renewed_by(&reply)),
             None => {
                 let (resource, reply) = self.read(visit, reply).await?;
-                (
-                    resource,
-                    if key.is_some() && !job.spec.no_bodies { self.store(visit, reply).await? } else { None },
-                )
+                // Each tab needs a session of its own.
+                let reply = reply.filter(|reply| is_file || !reply.headers.contains_key(header::SET_COOKIE));
+                match reply.filter(|_| key.is_some() && !job.spec.no_bodies) {
+                    Some(reply) => (resource, self.store(visit, reply).await?),
+                    None => (resource, None),
+                }
             }
         };
         if let Some((key, entry)) = key.zip(entry) {
@@ -156,7 +193,10 @@ impl<'a> Loader<'a> {
             .clone();
         let read = || async {
             match self.patiently(visit, || visit.robots(None)).await {
-                Err(Stop::Unloaded(Unloaded::LeftOut(why))) => Ok(Err(why)),
+                Err(Stop::Unloaded(Unloaded::LeftOut(why))) => {
+                    visit.save_robots(RobotsProgress::GivenUp(visit.charge.ticket.clone())).await?;
+                    Ok(Err(why))
+                }
                 read => read.map(Ok),
             }
         };
@@ -183,14 +223,12 @@ impl<'a> Loader<'a> {
                 .frontier
                 .insist(ReadOrigin { domain: charge.domain.clone(), origin: charge.origin.clone() })
                 .await?;
-            if wait > LONGEST_WAIT && charge.domain == self.page.charge.domain {
-                // Its ticket waits out the pause in the frontier.
-                return Err(halts(Unrendered::Withdrawn));
-            } else if wait > LONGEST_WAIT
-                || began.elapsed() > 10 * LONGEST_WAIT
-                || (site.down.is_some() && charge.origin != self.page.charge.origin)
-            {
-                return Err(left_out("to a paused site"));
+            let own_attempts = (charge.domain == self.page.charge.domain).then_some(self.page.task.attempts);
+            let is_down = site.down.is_some() && charge.origin != self.page.charge.origin;
+            match patience(wait, began.elapsed(), own_attempts) {
+                Patience::Waits if !is_down => {}
+                Patience::Withdraws => return Err(halts(Unrendered::Withdrawn)),
+                _ => return Err(left_out("to a paused or slow site")),
             }
             self.waiting.fetch_add(1, Ordering::Relaxed);
             let pause = wait
@@ -225,10 +263,24 @@ impl<'a> Loader<'a> {
         })
     }
 
-    async fn read(&self, visit: &Visit<'_>, mut reply: Reply) -> Result<(Resource, Reply), Stop> {
-        let most = visit.worker.services.settings.fetch.max_body;
-        let read = visit
-            .off_the_runtime(move || reply.whole_body(most).map(|body| (Resource::of(&reply, &body), reply)));
+    /// Gives the reply back if it may be stored.
+    async fn read(&self, visit: &Visit<'_>, mut reply: Reply) -> Result<(Resource, Option<Reply>), Stop> {
+        let settings = visit.worker.services.settings.clone();
+        let read = visit.off_the_runtime(move || {
+            let (body, mut wishes) =
+                (reply.whole_body(settings.fetch.max_body)?, Wishes::of(&settings.agent));
+            wishes.read_headers(&reply.headers, &reply.url);
+            if reply.content() == Content::Html {
+                html::scan(&body, reply.charset(), &reply.url, [false; 2], &mut wishes);
+            }
+            if wishes.paywall {
+                return Err(Failure::last(Reason::Paywall, ""));
+            }
+            Ok((
+                Resource::of(&reply, &body),
+                Some(reply).filter(|reply| !wishes.noarchive && !reply.is_personal()),
+            ))
+        });
         read.await.and_then(|read| read).map_err(|failure| left_out(failure.reason))
     }
 
@@ -243,11 +295,7 @@ impl<'a> Loader<'a> {
 
     /// `None` if it is not to be stored. No record points to it, so `gc` may take it.
     async fn store(&self, visit: &Visit<'_>, mut reply: Reply) -> Result<Option<Entry>, Fault> {
-        let mut wishes = Wishes::of(&visit.worker.services.settings.agent);
-        wishes.read_headers(&reply.headers, &reply.url);
-        let Some(entry) = Entry::of(&reply, 0).filter(|_| !wishes.noarchive && !reply.is_personal()) else {
-            return Ok(None);
-        };
+        let Some(entry) = Entry::of(&reply, 0) else { return Ok(None) };
         reply.headers.remove(header::SET_COOKIE);
         let member = visit.off_the_runtime(move || reply.member().map_err(Failure::local)).await;
         let Ok(member) = member.and_then(|member| member) else { return Ok(None) };

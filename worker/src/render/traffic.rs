@@ -15,7 +15,7 @@ use tokio_util::sync::CancellationToken;
 use url::Url;
 
 use super::messages::{Resource, Wanted};
-use super::resource::{Loader, Unloaded};
+use super::resource::{Loader, Place, Unloaded};
 use super::{Rendering, Unrendered};
 use crate::browser::{Event, Events, Lost, Tab};
 use crate::visit::Visit;
@@ -49,6 +49,12 @@ struct State {
 }
 
 type Halt = Result<Unrendered, Fault>;
+
+enum Choice {
+    Refuse,
+    GivePage(Resource),
+    Load(Box<Wanted>),
+}
 
 impl<'a> Traffic<'a> {
     pub(super) fn new(visit: &'a Visit<'a>, tab: &'a Tab, page: Resource) -> Self {
@@ -138,11 +144,14 @@ impl<'a> Traffic<'a> {
             let has_crashed = self.over.run_until_cancelled(self.tab.handle(&event)).await == Some(false);
             return has_crashed.then(|| Ok(Lost("the page crashed its tab".into()).into()));
         }
-        self.state().open += 1;
-        let (method, mut params) = match self.resource(&event.params).await {
-            Ok(Some(resource)) => ("Fetch.fulfillRequest", resource.0),
+        let choice = self.choose(&event.params);
+        // A page that asks again for what it is refused would otherwise never be idle.
+        let is_activity = !matches!(choice, Choice::Refuse);
+        self.state().open += u32::from(is_activity);
+        let (method, mut params, _place) = match self.resource(choice).await {
+            Ok(Some((resource, place))) => ("Fetch.fulfillRequest", resource.0, place),
             // With this reason alone a frame keeps what it has.
-            Ok(None) => ("Fetch.failRequest", json!({ "errorReason": "Aborted" })),
+            Ok(None) => ("Fetch.failRequest", json!({ "errorReason": "Aborted" }), None),
             Err(halt) => return Some(halt),
         };
         params["requestId"] = event.params["requestId"].clone();
@@ -153,45 +162,52 @@ impl<'a> Traffic<'a> {
                 params,
             ))
             .await;
-        let mut state = self.state();
-        (state.open, state.last_activity) = (state.open - 1, Instant::now());
+        if is_activity {
+            let mut state = self.state();
+            (state.open, state.last_activity) = (state.open - 1, Instant::now());
+        }
         None
     }
 
-    async fn resource(&self, paused: &Value) -> Result<Option<Resource>, Halt> {
+    fn choose(&self, paused: &Value) -> Choice {
         let (Some(wanted), kind) = (Wanted::of(paused), paused["resourceType"].as_str().unwrap_or_default())
         else {
-            return Ok(None);
+            return Choice::Refuse;
         };
-        let is_over_the_cap = {
-            let mut state = self.state();
-            if kind == "Document" && paused["frameId"] == self.tab.id {
-                // Another page is a URL of its own, with its own record.
-                if state.page.is_none() && wanted.url != self.visit.task.url && wanted.is_get() {
-                    state.moved_to.get_or_insert(wanted.url);
-                }
-                return Ok(state.page.take());
+        let mut state = self.state();
+        if kind == "Document" && paused["frameId"] == self.tab.id {
+            // Another page is a URL of its own, with its own record.
+            if state.page.is_none() && wanted.url != self.visit.task.url && wanted.is_get() {
+                state.moved_to.get_or_insert(wanted.url);
             }
-            let is_icon = kind == "Other"
-                && paused["request"]["headers"]["Accept"]
-                    .as_str()
-                    .is_some_and(|types| types.starts_with("image/"));
-            if is_icon
-                || NEVER_SENT.contains(&kind)
-                || (self.visit.job.spec.mode == Mode::Javascript && ONLY_SHOWN.contains(&kind))
-            {
-                return Ok(None);
-            }
-            state.requests += 1;
-            state.requests > self.visit.worker.services.settings.browser.max_requests
+            return state.page.take().map_or(Choice::Refuse, Choice::GivePage);
+        }
+        let is_icon = kind == "Other"
+            && paused["request"]["headers"]["Accept"]
+                .as_str()
+                .is_some_and(|types| types.starts_with("image/"));
+        if is_icon
+            || NEVER_SENT.contains(&kind)
+            || (self.visit.job.spec.mode == Mode::Javascript && ONLY_SHOWN.contains(&kind))
+        {
+            return Choice::Refuse;
+        }
+        state.requests += 1;
+        if state.requests > self.visit.worker.services.settings.browser.max_requests {
+            *state.left_out.entry("over `browser.max_requests`".into()).or_default() += 1;
+            return Choice::Refuse;
+        }
+        Choice::Load(Box::new(wanted))
+    }
+
+    async fn resource(&self, choice: Choice) -> Result<Option<(Resource, Place<'_>)>, Halt> {
+        let wanted = match choice {
+            Choice::Refuse => return Ok(None),
+            Choice::GivePage(page) => return Ok(Some((page, None))),
+            Choice::Load(wanted) => *wanted,
         };
-        let loaded = if is_over_the_cap {
-            Err(Unloaded::LeftOut("over `browser.max_requests`".into()))
-        } else {
-            self.loader.load(wanted).await.map_err(Err)?
-        };
-        match loaded {
-            Ok(resource) => Ok(Some(resource)),
+        match self.loader.load(wanted).await.map_err(Err)? {
+            Ok(loaded) => Ok(Some(loaded)),
             Err(Unloaded::Halts(unrendered)) => Err(Ok(unrendered)),
             Err(Unloaded::LeftOut(why)) => {
                 *self.state().left_out.entry(why).or_default() += 1;

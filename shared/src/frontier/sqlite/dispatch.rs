@@ -185,18 +185,25 @@ impl Tx<'_> {
     }
 
     fn call_from_browser_line(&mut self) -> Result<Vec<(Domain, JobId)>> {
-        let sql = "SELECT domain, job FROM browser_line ORDER BY since, domain, job LIMIT ?";
-        let called: Vec<(Domain, JobId)> =
-            self.db.all(sql, [self.free_renders()?.min(VISIT)], |row| row.try_into())?;
-        for (domain, job) in &called {
+        let (sql, mut called) =
+            ("SELECT DISTINCT domain FROM browser_line ORDER BY since, domain LIMIT ?", Vec::new());
+        for domain in self.db.column::<Domain>(sql, [self.free_renders()?.min(VISIT)])? {
+            let sql = "SELECT job FROM browser_line WHERE domain = ? ORDER BY priority DESC, turn LIMIT 1";
+            let Some(job) = self.db.value(sql, [&domain])? else { continue };
             self.db.run("DELETE FROM browser_line WHERE domain = ? AND job = ?", params![domain, job])?;
-            self.nudge(domain, Some(job), None)?;
+            self.db.run("UPDATE browser_line SET since = ? WHERE domain = ?", params![self.now, domain])?;
+            self.nudge(&domain, Some(&job), None)?;
+            called.push((domain, job));
         }
         Ok(called)
     }
 
     /// With none, it has joined the line for them.
-    fn room_in_browsers(&self, round: &mut Round<'_>, Line { job, domain, .. }: &Line<'_>) -> Result<u32> {
+    fn room_in_browsers(
+        &mut self,
+        round: &mut Round<'_>,
+        Line { job, domain, .. }: &Line<'_>,
+    ) -> Result<u32> {
         if !job.rules.renders {
             return Ok(VISIT);
         }
@@ -207,9 +214,10 @@ impl Tx<'_> {
         } else if free > 0 && called == 0 && !self.db.exists("SELECT 1 FROM browser_line", [])? {
             return Ok(free);
         }
-        self.db
-            .run("INSERT OR IGNORE INTO browser_line VALUES (?, ?, ?)", params![domain, job.id, self.now])
-            .map(|_| 0)
+        let since = self.db.value("SELECT since FROM browser_line WHERE domain = ?", [domain])?;
+        let values =
+            params![domain, job.id, since.unwrap_or(self.now), job.rules.priority, self.next_number()?];
+        self.db.run("INSERT OR IGNORE INTO browser_line VALUES (?, ?, ?, ?, ?)", values).map(|_| 0)
     }
 
     /// Serves a job's first line, or moves it out of the way. Returns a time if the domain must wait.

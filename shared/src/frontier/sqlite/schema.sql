@@ -53,9 +53,11 @@ CREATE TABLE tickets (
 CREATE TABLE ready (domain TEXT PRIMARY KEY, due INTEGER) WITHOUT ROWID;
 CREATE INDEX ready_by_time ON ready (due, domain);
 CREATE TABLE turns (domain TEXT, job TEXT, priority INTEGER, turn INTEGER, PRIMARY KEY (domain, job)) WITHOUT ROWID;
--- The tickets that need a browser, and the jobs that wait for one at each domain.
+-- The tickets that need a browser, and the jobs that wait for one at each domain. `since` is the domain's.
 CREATE TABLE rendering (ticket TEXT PRIMARY KEY) WITHOUT ROWID;
-CREATE TABLE browser_line (domain TEXT, job TEXT, since INTEGER, PRIMARY KEY (domain, job)) WITHOUT ROWID;
+CREATE TABLE browser_line (
+    domain TEXT, job TEXT, since INTEGER, priority INTEGER, turn INTEGER, PRIMARY KEY (domain, job)
+) WITHOUT ROWID;
 CREATE INDEX browser_line_by_time ON browser_line (since, domain, job);
 -- A sleeper is a job or an origin.
 CREATE TABLE naps (domain TEXT, sleeper TEXT, ends INTEGER, PRIMARY KEY (domain, sleeper)) WITHOUT ROWID;

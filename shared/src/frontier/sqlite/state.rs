@@ -150,6 +150,8 @@ pub(in crate::frontier) struct Tx<'a> {
     pub(super) stirred: bool,
     /// Once in a batch is enough, until a dispatch has looked.
     pub(super) nudged: HashSet<(Domain, Option<JobId>, Option<Origin>)>,
+    /// Those that this batch has marked as having answered a job.
+    pub(super) answered: HashSet<(JobId, String)>,
     pub(super) failures_noted: u32,
     /// Credentials have been deleted, and must not linger in free pages.
     pub(super) needs_scrubbing: bool,
@@ -169,6 +171,7 @@ impl<'a> Tx<'a> {
             plans: HashMap::new(),
             stirred: false,
             nudged: HashSet::new(),
+            answered: HashSet::new(),
             failures_noted: 0,
             needs_scrubbing: false,
         }

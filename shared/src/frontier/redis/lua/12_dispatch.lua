@@ -115,10 +115,16 @@ local function room_at_origin(domain, origin, site)
   return room
 end
 
--- `rendering` has the tickets that need a browser. When the browsers are full, each domain's job waits
--- its turn in `browser_line`, or the domain that has just freed a place would always take it again.
+-- `rendering` has the tickets that need a browser. When the browsers are full, each domain waits its
+-- turn in `browser_line`, or the one that has just freed a place would always take it again. Its jobs
+-- wait in `browser_line:<domain>`, by priority and then in turn.
 local function free_renders()
   return (tonumber(meta.renders) or 0) - call('SCARD', key('rendering'))
+end
+
+local function line_up(line, score, member)
+  call('ZADD', line, 'NX', score, member)
+  call('PEXPIRE', line, milliseconds_until(now + 2 * LIMIT.IDLE))
 end
 
 -- Returns whether it called any.
@@ -126,9 +132,13 @@ local function call_from_browser_line(round)
   local free = meta.renders and min(free_renders(), LIMIT.VISIT) or 0
   local called = free > 0 and call('ZPOPMIN', key('browser_line'), free) or {}
   for i = 1, #called, 2 do
-    local domain, job_id = called[i]:match('^(%S+) (%S+)$')
-    round.called[called[i]] = true
-    nudge(domain, job_id, job_id)
+    local domain, jobs = called[i], key('browser_line:' .. called[i])
+    local job_id = call('ZPOPMIN', jobs)[1]
+    if job_id then
+      round.called[domain .. ' ' .. job_id] = true
+      nudge(domain, job_id, job_id)
+    end
+    if call('EXISTS', jobs) == 1 then line_up(key('browser_line'), now, domain) end
   end
   return called[1] ~= nil
 end
@@ -140,8 +150,9 @@ local function room_in_browsers(round, job, domain)
   round.called[entry] = nil
   if free > 0 and was_called then return 1 end
   if free > 0 and call('EXISTS', line) == 0 and not next(round.called) then return free end
-  call('ZADD', line, 'NX', now, entry)
-  call('PEXPIRE', line, milliseconds_until(now + 2 * LIMIT.IDLE))
+  local jobs = key('browser_line:' .. domain)
+  line_up(line, now, domain)
+  line_up(jobs, last_turn(job, jobs), job.id)
   return 0
 end
 

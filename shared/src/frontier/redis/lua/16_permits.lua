@@ -37,7 +37,7 @@ local function grant_permit(step, job, tenant)
   for _, gate in ipairs(gates) do
     wait = max(wait, gate.rate and time_to_gain(gate, 1 - tokens_at(gate, now)) or 0)
   end
-  if wait > LIMIT.RESERVE then
+  if wait > step.reach then
     return { Later = wait }
   end
   for _, gate in ipairs(gates) do
@@ -156,6 +156,12 @@ function steps.SaveRobots(step)
   if redirected then
     site.robots_next, site.rests_until = redirected.next, now + redirected.rest
     keep(name, site.rests_until)
+    return
+  elseif not done then
+    if site.scout == step.progress.GivenUp then
+      site.scout = nil
+      keep(name, now)
+    end
     return
   end
   local life = meta.full and LIMIT.BRIEF_ROBOTS_LIFE or LIMIT.ROBOTS_LIFE
