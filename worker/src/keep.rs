@@ -131,8 +131,13 @@ impl Visit<'_> {
     }
 
     async fn follow(&self, target: Target, record: Record) -> Result<(Record, Links), Fault> {
-        let unfollowed =
-            |why| Record { detail: Some(format!("the redirect was not followed: {why}")), ..record.clone() };
+        let unfollowed = |why| {
+            let earlier = record.detail.as_ref().map(|detail| format!("{detail}; ")).unwrap_or_default();
+            Record {
+                detail: Some(format!("{earlier}the redirect was not followed: {why}")),
+                ..record.clone()
+            }
+        };
         let record = match target.crawlable() {
             Ok(target) if self.job.personal_data.forbids(&target) => {
                 unfollowed("its target has personal data in it")

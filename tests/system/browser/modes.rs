@@ -132,7 +132,7 @@ fn nor_is_a_paywalled_frame_or_personal_data_in_a_url_that_a_script_makes() {
 }
 
 #[test]
-fn a_page_that_asks_for_a_skipped_image_again_and_again_is_idle() {
+fn a_skipped_image_sets_off_no_fallback() {
     let origin = Origin::start(&[A], |hit| {
         hit.is_page().then(|| Reply::html("<img src=a.png onerror='this.src = Math.random() + `.png`'>"))
     });

@@ -28,6 +28,13 @@ const SAME_FOR_ALL: [&str; 4] = ["accept", "accept-language", "origin", "referer
 pub(super) struct Resource(pub Value);
 
 impl Resource {
+    pub(super) fn blank_image() -> Self {
+        let svg = BASE64.encode(b"<svg xmlns='http://www.w3.org/2000/svg' width='1' height='1'/>");
+        let headers = [("content-type", "image/svg+xml"), ("access-control-allow-origin", "*")];
+        let headers = headers.map(|(name, value)| json!({ "name": name, "value": value }));
+        Self(json!({ "responseCode": 200, "responseHeaders": headers, "body": svg }))
+    }
+
     pub(super) fn of(reply: &Reply, body: &[u8]) -> Self {
         let is_spent = |name: &HeaderName| {
             [

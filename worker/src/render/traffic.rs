@@ -52,6 +52,8 @@ type Halt = Result<Unrendered, Fault>;
 
 enum Choice {
     Refuse,
+    /// A failure would set off the page's `onerror`, which often asks for another image.
+    GiveBlankImage,
     GivePage(Resource),
     Load(Box<Wanted>),
 }
@@ -146,7 +148,7 @@ impl<'a> Traffic<'a> {
         }
         let choice = self.choose(&event.params);
         // A page that asks again for what it is refused would otherwise never be idle.
-        let is_activity = !matches!(choice, Choice::Refuse);
+        let is_activity = !matches!(choice, Choice::Refuse | Choice::GiveBlankImage);
         self.state().open += u32::from(is_activity);
         let (method, mut params, _place) = match self.resource(choice).await {
             Ok(Some((resource, place))) => ("Fetch.fulfillRequest", resource.0, place),
@@ -190,7 +192,7 @@ impl<'a> Traffic<'a> {
             || NEVER_SENT.contains(&kind)
             || (self.visit.job.spec.mode == Mode::Javascript && ONLY_SHOWN.contains(&kind))
         {
-            return Choice::Refuse;
+            return if kind == "Image" { Choice::GiveBlankImage } else { Choice::Refuse };
         }
         state.requests += 1;
         if state.requests > self.visit.worker.services.settings.browser.max_requests {
@@ -203,6 +205,7 @@ impl<'a> Traffic<'a> {
     async fn resource(&self, choice: Choice) -> Result<Option<(Resource, Place<'_>)>, Halt> {
         let wanted = match choice {
             Choice::Refuse => return Ok(None),
+            Choice::GiveBlankImage => return Ok(Some((Resource::blank_image(), None))),
             Choice::GivePage(page) => return Ok(Some((page, None))),
             Choice::Load(wanted) => *wanted,
         };
