@@ -101,8 +101,8 @@ pub(crate) async fn run(services: &Services, _lock: CrawlLock, job: &JobId) -> R
     };
     tokio::try_join!(watching, scheduler.run(&finished), mosey_worker::run(services, &finished))?;
 
-    journal::store_all(services).await?;
     let last = order(job, JobOrder::Pause).await?.context("the job has gone from the store")?;
+    tokio::try_join!(journal::store_all(services), archive(services, job))?;
     if !last.state.has_ended() {
         let resume = words::command(services, "resume", job);
         say(format!(
@@ -111,6 +111,5 @@ pub(crate) async fn run(services: &Services, _lock: CrawlLock, job: &JobId) -> R
         ));
         return Ok(Exit::CouldNotRun);
     }
-    archive(services, job).await?;
     Ok(watch::conclude(services, &last))
 }

@@ -78,10 +78,12 @@ pub(crate) async fn until_ended(services: &Services, job: &JobId) -> Result<Job,
         bar.set_position(report.job.counts.settled);
         let waiting = waits.first().map(|(_, sentence)| format!("; {sentence}")).unwrap_or_default();
         bar.set_message(words::progress(&report) + &waiting);
-        tokio::time::sleep(
-            (began.elapsed() / 10).clamp(Duration::from_millis(20), Duration::from_millis(250)),
-        )
-        .await;
+        let (counts, took) = (&report.job.counts, began.elapsed());
+        // So that the end is seen soon after it comes.
+        let time_left =
+            took.mul_f64(counts.waiting().min(counts.settled) as f64 / counts.settled.max(1) as f64);
+        let pause = (took / 10).min(time_left / 2 + took / 200);
+        tokio::time::sleep(pause.clamp(Duration::from_millis(20), Duration::from_millis(250))).await;
         (report, obstacles) = outage.outlast(look).await?;
     }
     Ok(report.job)

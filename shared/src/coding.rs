@@ -1,8 +1,9 @@
-//! Removes a Content-Encoding.
+//! Removes a Content-Encoding, and packs what is stored.
 
 use std::io::{self, BufRead, BufReader, Read};
 
 use flate2::bufread::{DeflateDecoder, GzDecoder, ZlibDecoder};
+use libdeflater::{CompressionLvl, Compressor};
 use ruzstd::decoding::{FrameDecoder, StreamingDecoder};
 
 pub const ACCEPTED: &str = "gzip, deflate, br, zstd";
@@ -10,6 +11,15 @@ pub const ACCEPTED: &str = "gzip, deflate, br, zstd";
 pub const REPLAYABLE: &str = "gzip, deflate, br";
 /// Each layer costs a decoder's memory.
 const MOST_LAYERS: usize = 4;
+
+/// For what fits in memory. It takes a third less CPU than a stream, and packs tighter.
+pub(crate) fn gzip(plain: &[u8]) -> io::Result<Vec<u8>> {
+    let mut compressor = Compressor::new(CompressionLvl::new(1).expect("it is a level"));
+    let mut packed = vec![0; compressor.gzip_compress_bound(plain.len())];
+    let length = compressor.gzip_compress(plain, &mut packed).map_err(io::Error::other)?;
+    packed.truncate(length);
+    Ok(packed)
+}
 
 /// `codings` is the header's value, which lists them in the order they were applied. As in a
 /// browser, one that is unknown (sites send `utf-8` and `none`) is passed over.

@@ -14,6 +14,7 @@ use crate::store::{Spool, spool};
 
 /// Higher levels cost several times the CPU for a tenth less disk.
 const LEVEL: Compression = Compression::new(2);
+const PACKED_AT_ONCE: usize = 1 << 20;
 
 /// One HTTP exchange. Each head ends with its blank line.
 pub struct Exchange<'a> {
@@ -29,7 +30,7 @@ impl Exchange<'_> {
         let (mut block, mut payload) = (Sha1::new_with_prefix(self.response_head), Sha1::new());
         let mut length = self.response_head.len();
         body.rewind()?;
-        let mut chunks = BufReader::with_capacity(32 << 10, &mut *body);
+        let mut chunks = BufReader::with_capacity(16 << 10, &mut *body);
         while let chunk @ [_, ..] = chunks.fill_buf()? {
             block.update(chunk);
             payload.update(chunk);
@@ -70,7 +71,7 @@ pub fn info_member(file: &str) -> io::Result<Vec<u8>> {
 }
 
 fn write_member<W: Write>(
-    to: W,
+    mut to: W,
     kind: &str,
     date: Timestamp,
     fields: &[(&str, String)],
@@ -85,6 +86,12 @@ fn write_member<W: Write>(
         write!(head, "{name}: {value}\r\n")?;
     }
     write!(head, "Content-Length: {length}\r\n\r\n")?;
+    if length <= PACKED_AT_ONCE {
+        head.reserve(length + 32);
+        block.read_to_end(&mut head)?;
+        head.extend(b"\r\n\r\n");
+        return to.write_all(&crate::coding::gzip(&head)?).map(|()| to);
+    }
     let mut member = GzEncoder::new(to, LEVEL);
     member.write_all(&head)?;
     io::copy(&mut block, &mut member)?;

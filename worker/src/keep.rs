@@ -110,7 +110,7 @@ impl Visit<'_> {
         let Page { withheld, noarchive, redacted, size, digest, title, found, offers, member } = page;
         let mut links = match links {
             Some(links) => links,
-            None => self.source().paged_links(&self.worker.services.frontier, found).await?,
+            None => Box::pin(self.source().paged_links(&self.worker.services.frontier, found)).await?,
         };
         let unstored = (noarchive && !self.job.spec.no_bodies)
             .then(|| "its body was not stored: it says noarchive".into());
@@ -124,7 +124,7 @@ impl Visit<'_> {
             }
         };
         if let Some(target) = redirect {
-            (record, links) = self.follow(target, record).await?;
+            (record, links) = Box::pin(self.follow(target, record)).await?;
         }
         let offers = self.job.offers(&self.charge.domain, offers);
         Ok(Ok((Settled { links, offers, ..Settled::of(record) }, member)))

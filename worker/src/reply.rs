@@ -86,7 +86,7 @@ impl Reply {
         self.body.rewind()?;
         coding::decode(
             &self.content_encoding(),
-            BufReader::with_capacity(32 << 10, &mut self.body),
+            BufReader::with_capacity(self.length.clamp(1 << 10, 32 << 10) as usize, &mut self.body),
             most.saturating_add(1),
         )
     }

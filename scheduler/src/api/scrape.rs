@@ -88,7 +88,7 @@ async fn ends_in_time(gate: &Gate, job: &JobId, url: &Url, began: Instant) -> bo
     loop {
         tokio::time::sleep((began.elapsed() / 8).clamp(Duration::from_millis(2), Duration::from_millis(100)))
             .await;
-        let Ok(Some(JobReport { now, job, retries, holds, lacks_browser: false })) =
+        let Ok(Some(JobReport { now, job, retries, holds, lacks_browser })) =
             gate.ask(ReadJob { job: job.clone() }).await
         else {
             return false;
@@ -98,6 +98,10 @@ async fn ends_in_time(gate: &Gate, job: &JobId, url: &Url, began: Instant) -> bo
             .map(|retries| retries.next)
             .chain(holds.iter().filter(|hold| subjects.contains(&hold.subject)).map(|hold| hold.ends))
             .chain([now]);
+        // A worker that has just started announces its browser a moment after itself.
+        if lacks_browser && began.elapsed() > Duration::from_secs(2) {
+            return false;
+        }
         if job.state.has_ended() || waits.any(|ends| ends - now >= PATIENCE.saturating_sub(began.elapsed())) {
             return job.state.has_ended();
         }

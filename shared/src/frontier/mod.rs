@@ -15,6 +15,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use tokio::sync::{mpsc, oneshot};
+use tokio::time::Instant;
 
 use self::steps::{ListJobs, ReadSpec, Reply, Request, Step};
 use crate::job::{Job, JobSpec};
@@ -34,6 +35,10 @@ const BUSY: usize = 4;
 trait Backend: Send + Sync {
     async fn run(&self, steps: &[Arc<Request>]) -> Result<Vec<Reply>, Fault>;
 
+    fn batch_weight(&self) -> usize {
+        BATCH_WEIGHT
+    }
+
     /// Returns when a step may have made work due. It may also return for no reason.
     async fn changed(&self);
 
@@ -43,7 +48,7 @@ trait Backend: Send + Sync {
     }
 }
 
-type Call = (Arc<Request>, oneshot::Sender<Result<Reply, Fault>>);
+type Call = (Arc<Request>, oneshot::Sender<Result<(Reply, Instant), Fault>>);
 
 #[derive(Clone)]
 pub struct Frontier {
@@ -73,7 +78,7 @@ impl Frontier {
 
     /// Tries once. A step that fails may have run all the same.
     pub async fn run<S: Step>(&self, step: S) -> Result<S::Reply, Fault> {
-        self.submit::<S>(Arc::new(step.into())).await
+        Ok(self.submit::<S>(Arc::new(step.into())).await?.0)
     }
 
     /// Tries once, and gives `None` during an outage.
@@ -83,16 +88,22 @@ impl Frontier {
 
     /// Tries until the back end answers.
     pub async fn insist<S: Step>(&self, step: S) -> Result<S::Reply, Fault> {
+        Ok(self.insist_timed(step).await?.0)
+    }
+
+    /// Also gives when the step left this process, which may be long after it joined the line.
+    pub async fn insist_timed<S: Step>(&self, step: S) -> Result<(S::Reply, Instant), Fault> {
         let request = Arc::new(step.into());
         self.outage.outlast(|| self.submit::<S>(request.clone())).await
     }
 
-    async fn submit<S: Step>(&self, request: Arc<Request>) -> Result<S::Reply, Fault> {
+    async fn submit<S: Step>(&self, request: Arc<Request>) -> Result<(S::Reply, Instant), Fault> {
         let stopped = || Fault::Fatal("the frontier has stopped".into());
         let lane = &self.lanes[request.lane() as usize];
         let (sender, reply) = oneshot::channel();
         lane.send((request, sender)).await.map_err(|_| stopped())?;
-        S::unwrap(reply.await.map_err(|_| stopped())??).ok_or_else(stopped)
+        let (reply, sent) = reply.await.map_err(|_| stopped())??;
+        Ok((S::unwrap(reply).ok_or_else(stopped)?, sent))
     }
 
     pub async fn changed(&self) {
@@ -130,16 +141,19 @@ async fn run_batches(backend: Arc<dyn Backend>, mut calls: mpsc::Receiver<Call>,
         let (mut requests, mut callers) = (vec![request], vec![caller]);
         while let Ok((request, caller)) = calls.try_recv() {
             weight += request.weight();
-            if weight > BATCH_WEIGHT {
+            if weight > backend.batch_weight() {
                 next = Some((request, caller));
                 break;
             }
             requests.push(request);
             callers.push(caller);
         }
+        let sent = Instant::now();
         // A caller that has gone away needs no reply.
         match backend.run(&requests).await {
-            Ok(replies) => callers.into_iter().zip(replies).for_each(|(to, reply)| drop(to.send(Ok(reply)))),
+            Ok(replies) => {
+                callers.into_iter().zip(replies).for_each(|(to, reply)| drop(to.send(Ok((reply, sent)))))
+            }
             Err(fault) => {
                 // Those in line would each wait for the same timeout.
                 let queued = next.take().into_iter().chain(std::iter::from_fn(|| calls.try_recv().ok()));

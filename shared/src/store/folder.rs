@@ -213,7 +213,8 @@ impl WarcWriter for Appender {
         Ok((self.file.insert(file).name.clone(), offset))
     }
 
+    /// On a fast disk, an fsync for every few bodies would cost as much CPU as packing them.
     fn interval(&self) -> Duration {
-        Duration::ZERO
+        Duration::from_millis(20)
     }
 }

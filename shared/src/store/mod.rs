@@ -24,9 +24,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use flate2::Compression;
 use flate2::read::GzDecoder;
-use flate2::write::GzEncoder;
 use serde::{Deserialize, Serialize};
 use tempfile::SpooledTempFile;
 
@@ -144,11 +142,7 @@ impl Store {
         name: &str,
         lines: impl Iterator<Item = String> + Send + 'static,
     ) -> Result<(), Fault> {
-        let pack = move || {
-            let mut packed = GzEncoder::new(Vec::new(), Compression::new(2));
-            packed.write_all(lines.map(|line| line + "\n").collect::<String>().as_bytes())?;
-            packed.finish()
-        };
+        let pack = move || crate::coding::gzip(lines.map(|line| line + "\n").collect::<String>().as_bytes());
         self.put(name, folder::blocking(pack).await.map_err(|error| self.fault(error))?, true).await
     }
 

@@ -8,10 +8,11 @@ use mosey_shared::job::JobSpec;
 use mosey_shared::task::Task;
 use mosey_shared::{Clock, JobId};
 
-use crate::meter::{cpu, median, open_files};
+use crate::meter::{cpu, machine_cpu, median, open_files};
 use crate::support::judge::over_budget;
 use crate::support::prelude::*;
 use crate::support::process::peak_memory;
+use crate::support::redis::Redis;
 
 pub(crate) fn wide_and_slow() {
     const DOMAINS: usize = 2000;
@@ -20,23 +21,35 @@ pub(crate) fn wide_and_slow() {
     let page = Reply::links((0..100).map(|n| format!("/{n:0>120}"))).after(0.3);
     let origin = Origin::start(&[A], move |hit| hit.is_page().then(|| page.clone()));
     let hosts = Value::from_iter(names.iter().map(|name| (name.as_str(), A)));
-    let fleet = Fleet::idle(json!({ "budget": { "rate": 1 }, "network": { "hosts": hosts } })).with(1, 2);
+    let redis = Redis::start();
+    let fleet =
+        Fleet::idle(json!({ "redis": redis.url(), "budget": { "rate": 1 }, "network": { "hosts": hosts } }))
+            .with(1, 2);
     let urls: Vec<_> = (0..60)
         .flat_map(|page| names.iter().map(move |name| (name, page)))
         .map(|(name, page)| origin.url(name, &format!("/{page}")))
         .collect();
     fleet.enqueue(&urls, &[]);
-    let from = now() + 10.0;
-    hold(10.0 + SECONDS);
+    let parts = || fleet.workers.iter().map(|worker| cpu(worker.pid())).sum::<f64>();
+    // Each domain's first token goes to its robots.txt.
+    hold(10.0);
+    let (from, before) = (now(), [parts(), cpu(redis.process.pid()), machine_cpu()]);
+    hold(SECONDS);
+    let after = [parts(), cpu(redis.process.pid()), machine_cpu()];
     let files = fleet.workers.iter().map(|worker| open_files(worker.pid())).max().unwrap();
     let memory = fleet.workers.iter().filter_map(peak_memory).max().unwrap() / 1_000_000;
     let (hits, mut by_domain) = (origin.hits(), HashMap::<_, Vec<_>>::new());
     let used = 100.0 * between(&hits, from, from + SECONDS).len() as f64 / (DOMAINS as f64 * SECONDS);
     hits.into_iter().for_each(|hit| by_domain.entry(hit.host.clone()).or_default().push(hit));
-    let over: usize = by_domain.values().map(|hits| over_budget(hits, 1.0, 1)).sum();
+    // A domain's first request also sets up its connection, and all do so in the same second.
+    let [over, later] = [0, 1]
+        .map(|skipped| by_domain.values().map(|hits| over_budget(&hits[skipped..], 1.0, 1)).sum::<usize>());
     println!(
-        "Wide and slow: {used:.1}% of the budget used, {over} over it; a worker has at most {memory} MB and {files} open files"
+        "Wide and slow: {used:.1}% of the budget used, {over} over it ({later} without each domain's first request); a worker has at most {memory} MB and {files} open files"
     );
+    let [workers, in_redis, machine] =
+        [0, 1, 2].map(|at| (after[at] - before[at]) * 1e8 / (used * DOMAINS as f64 * SECONDS));
+    println!("CPU for a page, µs: {machine:.0}; workers {workers:.0}; Redis {in_redis:.0}");
 }
 
 pub(crate) fn crowd() {

@@ -28,10 +28,14 @@ pub(crate) fn listen(address: &str, port: u16) -> tokio::net::TcpListener {
     let mut bound = None;
     // A child that another test is just forking holds a copy of every socket for a moment.
     super::clock::wait_until(&format!("{address}:{port} to be free"), 5.0, || {
-        bound = TcpListener::bind((address, port)).ok();
+        let socket = tokio::net::TcpSocket::new_v4().unwrap();
+        socket.set_reuseaddr(true).unwrap();
+        // The usual backlog of 128 would make thousands of clients wait a second to connect.
+        bound = socket
+            .bind((address.parse::<std::net::IpAddr>().unwrap(), port).into())
+            .and_then(|()| socket.listen(4096))
+            .ok();
         bound.is_some()
     });
-    let listener = bound.unwrap();
-    listener.set_nonblocking(true).unwrap();
-    tokio::net::TcpListener::from_std(listener).unwrap()
+    bound.unwrap()
 }

@@ -83,6 +83,7 @@ impl Proxy {
         let port = url.port_or_known_default().unwrap_or_default();
         let connect = self
             .client
+            .unpooled
             .request(Method::CONNECT, format!("http://{}:{port}/", url.host_str().unwrap_or_default()));
         match timeout(DIAGNOSIS, connect.send()).await {
             Ok(Ok(reply)) if matches!(reply.status().as_u16(), 401 | 407) => Err(LOGIN_REFUSED.into()),

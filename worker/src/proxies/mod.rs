@@ -10,12 +10,11 @@ use std::time::Duration;
 
 use mosey_shared::Fault;
 use mosey_shared::settings::{Network, ProxyAddress};
-use reqwest::Client;
 use sha2::{Digest, Sha256};
 
 pub(crate) use self::diagnosis::DIAGNOSIS;
 use crate::addresses::Addresses;
-use crate::fetch::Clients;
+use crate::fetch::{Client, Clients};
 use crate::fitness::{Fitness, Need};
 use crate::metrics::METRICS;
 

@@ -1,6 +1,6 @@
 //! What a domain may be sent now: an operator's orders, over its hours, over its plan, over the default.
 
-use std::rc::Rc;
+use std::sync::Arc;
 
 use rusqlite::Result;
 
@@ -15,11 +15,11 @@ impl Tx<'_> {
         Ok(Orders { paused_until: orders.paused_until.filter(|ends| *ends > self.now), ..orders })
     }
 
-    pub(super) fn plan_for(&mut self, domain: &Domain) -> Result<Rc<Plan>> {
+    pub(super) fn plan_for(&mut self, domain: &Domain) -> Result<Arc<Plan>> {
         if !self.plans.contains_key(domain) {
             let plan: Option<Packed<Plan>> =
                 self.db.value("SELECT plan FROM plans WHERE domain = ?", [domain])?;
-            self.plans.insert(domain.clone(), Rc::new(plan.map(|plan| plan.0).unwrap_or_default()));
+            self.plans.insert(domain.clone(), Arc::new(plan.map(|plan| plan.0).unwrap_or_default()));
         }
         Ok(self.plans[domain].clone())
     }

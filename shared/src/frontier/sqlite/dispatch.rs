@@ -1,12 +1,13 @@
 //! Turns waiting URLs into tickets.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use rusqlite::{Result, params};
 
 use super::Apply;
 use super::gates::{Gate, Room};
-use super::lines::Mark;
+use super::lines::{Mark, Url};
 use super::state::{Sql, Tx};
 use crate::frontier::limits::{
     CHUNK, HORIZON, IDLE, LAPSE, LOST_CLAIMS, MEMORY, PENDING, RECHECK, UNARCHIVED, VISIT,
@@ -100,6 +101,9 @@ impl Tx<'_> {
                     task
                 ],
             )?;
+            let (job, domain, origin) = (line.job.id.clone(), line.domain.clone(), line.origin.clone());
+            let url = Url { job, domain, origin, rank: line.rank, lost, task: task.clone() };
+            self.tickets.insert(ticket.clone(), (Arc::new(url), None));
             for gate in &plan.gates {
                 self.leases.pending.grant(&gate.id, ticket.as_str(), self.now + PENDING);
             }

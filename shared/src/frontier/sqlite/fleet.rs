@@ -57,6 +57,7 @@ impl Tx<'_> {
     fn take_over(&mut self) -> Result<()> {
         self.db.run("DELETE FROM members", [])?;
         self.db.run("UPDATE tickets SET claimant = NULL", [])?;
+        self.tickets.clear();
         while self.lapse_tickets(Time::NEVER)? > 0 {}
         Ok(())
     }

@@ -1,14 +1,14 @@
 //! Token buckets with slots. A request passes its domain's gate, and any that its pool of domains, its
 //! job or its origin has.
 
-use std::collections::HashMap;
 use std::time::Duration;
 
+use foldhash::HashMap;
 use rusqlite::Result;
 
 use super::state::Tx;
 use crate::budget::{Budget, Limits};
-use crate::frontier::limits::{HORIZON, RAMP, RECHECK, TICK, VISIT};
+use crate::frontier::limits::{HORIZON, PENDING, RAMP, RECHECK, TICK, VISIT};
 use crate::frontier::steps::Pace;
 use crate::job::Job;
 use crate::{Domain, JobId, Origin, Time};
@@ -56,7 +56,7 @@ pub(super) struct Gate {
     pub rate: Option<f64>,
     pub burst: u32,
     pub concurrency: Option<u32>,
-    probing: bool,
+    pub probing: bool,
 }
 
 impl Gate {
@@ -178,15 +178,17 @@ impl Tx<'_> {
                 return Ok(Err(self.now + RECHECK));
             }
         }
-        if let Some(rate) = gate.rate {
-            let soon = HORIZON.as_micros() as f64 * rate / SECOND;
-            let tokens = self.tokens_at(gate, self.now)? + soon - f64::from(pending);
-            if tokens < 1.0 {
-                let wait = gate.time_to_gain(1.0 - tokens).max(TICK);
-                return Ok(Err(self.now + if pending > 0 { wait.min(RECHECK) } else { wait }));
-            }
-            room = room.min(tokens as u32);
+        Ok(self.room_in_bucket(gate, pending)?.map(|in_bucket| in_bucket.min(room)))
+    }
+
+    pub(super) fn room_in_bucket(&mut self, gate: &Gate, pending: u32) -> Result<Room> {
+        let Some(rate) = gate.rate else { return Ok(Ok(VISIT)) };
+        let soon = HORIZON.as_micros() as f64 * rate / SECOND;
+        let tokens = self.tokens_at(gate, self.now)? + soon - f64::from(pending);
+        if tokens >= 1.0 {
+            return Ok(Ok(tokens as u32));
         }
-        Ok(Ok(room))
+        let wait = gate.time_to_gain(1.0 - tokens).max(TICK);
+        Ok(Err(self.now + if pending > 0 { wait.min(PENDING) } else { wait }))
     }
 }

@@ -15,6 +15,7 @@ pub(super) enum Mark {
 }
 
 /// A URL that is out of its line.
+#[derive(Clone)]
 pub(super) struct Url {
     pub job: JobId,
     pub domain: Domain,
@@ -134,15 +135,35 @@ impl Tx<'_> {
         job: Option<&JobId>,
         origin: Option<&Origin>,
     ) -> Result<()> {
-        if !self.nudged.insert((domain.clone(), job.cloned(), origin.cloned())) {
+        self.wake(domain, job, origin)?;
+        self.look_again(domain, self.now)
+    }
+
+    /// The same after a request or a ticket has ended, but a visit is in vain until the bucket has room.
+    /// Once in a batch is enough, until a dispatch has looked.
+    pub(super) fn nudge_after_one(&mut self, domain: &Domain, job: &JobId, origin: &Origin) -> Result<()> {
+        let name = (job.clone(), origin.clone());
+        if self.nudged.contains(&name) {
             return Ok(());
         }
+        let (woken, gate) = (self.wake(domain, Some(job), Some(origin))?, self.domain_gate(domain)?);
+        let is_routine =
+            woken == 0 && !gate.probing && self.sites.get(origin.as_str())?.health.trouble.is_none();
+        let pending = self.leases.pending.live(&gate.id, self.now);
+        let later = self.room_in_bucket(&gate, pending)?.err().filter(|_| is_routine);
+        self.nudged.extend(later.is_none().then_some(name));
+        self.look_again(domain, later.unwrap_or(self.now))
+    }
+
+    fn wake(&self, domain: &Domain, job: Option<&JobId>, origin: Option<&Origin>) -> Result<usize> {
         let sql =
             "UPDATE naps SET ends = ?1 WHERE domain = ?2 AND (sleeper = ?3 OR sleeper = ?4) AND ends > ?1";
-        self.db.run(sql, params![self.now, domain, job, origin])?;
-        self.db.run("UPDATE ready SET due = ?1 WHERE domain = ?2 AND due > ?1", params![self.now, domain])?;
+        self.db.run(sql, params![self.now, domain, job, origin])
+    }
+
+    fn look_again(&mut self, domain: &Domain, by: Time) -> Result<()> {
         self.stirred = true;
-        Ok(())
+        self.db.run("UPDATE ready SET due = ?1 WHERE domain = ?2 AND due > ?1", params![by, domain]).map(drop)
     }
 
     pub(super) fn note_hold(&self, domain: &Domain, subject: &str, cause: &str, ends: Time) -> Result<()> {

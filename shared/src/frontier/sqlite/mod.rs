@@ -26,6 +26,7 @@ use tokio::sync::Notify;
 
 use self::gates::Leases;
 pub(super) use self::state::Tx;
+use self::state::{Memory, Sql};
 use super::Backend;
 use super::steps::{Reply, Request, Step};
 use crate::{Clock, Fault, Time};
@@ -68,6 +69,8 @@ pub(super) struct SqliteBackend {
 struct Database {
     connection: Connection,
     leases: Leases,
+    /// With the `data_version` that it holds for.
+    memory: Option<(Option<i64>, Memory)>,
     clock: Clock,
 }
 
@@ -78,7 +81,7 @@ impl SqliteBackend {
         if format > FORMAT {
             return Err(Fault::newer_format(&name, format, FORMAT));
         }
-        let database = Database { connection, leases: Leases::default(), clock };
+        let database = Database { connection, leases: Leases::default(), memory: None, clock };
         Ok(Self { database: Arc::new(Mutex::new(database)), path: name, stirred: Notify::new() })
     }
 }
@@ -117,10 +120,15 @@ impl Database {
     fn run(&mut self, steps: &[Arc<Request>]) -> rusqlite::Result<(Vec<Reply>, bool)> {
         let transaction = self.connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
         let now = self.clock.manual().unwrap_or_else(|| Time(jiff::Timestamp::now().as_microsecond()));
-        let mut tx = Tx::new(&transaction, &mut self.leases, now);
+        // Taken, so that it is forgotten if the batch fails.
+        let version = transaction.value("PRAGMA data_version", [])?;
+        let memory = self.memory.take().filter(|(known, memory)| *known == version && !memory.is_full());
+        let (_, mut memory) = memory.unwrap_or_default();
+        let mut tx = Tx::new(&transaction, &mut self.leases, &mut memory, now);
         let replies = steps.iter().map(|step| step.apply(&mut tx)).collect::<Result<_, _>>()?;
         let (needs_scrubbing, stirred) = (tx.needs_scrubbing, tx.finish()?);
         transaction.commit()?;
+        self.memory = Some((version, memory));
         if needs_scrubbing {
             self.connection.execute_batch("VACUUM; PRAGMA wal_checkpoint(TRUNCATE)")?;
         }
@@ -139,6 +147,11 @@ impl Backend for SqliteBackend {
             self.stirred.notify_one();
         }
         Ok(replies)
+    }
+
+    /// A commit costs the same for many steps as for a few.
+    fn batch_weight(&self) -> usize {
+        4 * super::BATCH_WEIGHT
     }
 
     async fn changed(&self) {

@@ -1,14 +1,15 @@
 //! One transaction, and the cells that it reads once and writes once.
 
-use std::collections::{HashMap, HashSet};
-use std::rc::Rc;
+use std::sync::Arc;
 
+use foldhash::{HashMap, HashSet};
 use rusqlite::types::{Assign, FromSql, FromSqlError, FromSqlResult, ValueRef};
 use rusqlite::{Connection, OptionalExtension, Params, Result, Row, ToSql, params};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::gates::Leases;
+use super::tickets::Held;
 use crate::budget::{Budget, Plan};
 use crate::frontier::limits::IDLE;
 use crate::frontier::steps::{Ease, Hold, Orders, Pace, Trouble, Window};
@@ -105,23 +106,53 @@ pub(super) struct Cells<'a, T> {
     now: Time,
     kind: &'static str,
     read: HashMap<String, Cell<T>>,
+    earlier: &'a mut HashMap<String, Cell<T>>,
+}
+
+/// What earlier batches read and wrote, which holds until another process writes.
+#[derive(Default)]
+pub(super) struct Memory {
+    meta: HashMap<String, Cell<Meta>>,
+    jobs: HashMap<String, Cell<Option<Job>>>,
+    gates: HashMap<String, Cell<GateState>>,
+    sites: HashMap<String, Cell<Site>>,
+    orders: HashMap<String, Cell<Orders>>,
+    plans: HashMap<Domain, Arc<Plan>>,
+    tickets: HashMap<Ticket, Held>,
+}
+
+impl Memory {
+    pub(super) fn is_full(&self) -> bool {
+        self.jobs.len() + self.gates.len() + self.sites.len() + self.orders.len() + self.plans.len() > 50_000
+    }
 }
 
 impl<'a, T: Default + Serialize + DeserializeOwned> Cells<'a, T> {
-    fn new(db: &'a Connection, now: Time, kind: &'static str) -> Self {
-        Self { db, now, kind, read: HashMap::new() }
+    fn new(
+        db: &'a Connection,
+        now: Time,
+        kind: &'static str,
+        earlier: &'a mut HashMap<String, Cell<T>>,
+    ) -> Self {
+        Self { db, now, kind, read: HashMap::default(), earlier }
     }
 
     pub(super) fn cell(&mut self, id: &str) -> Result<&mut Cell<T>> {
-        if !self.read.contains_key(id) {
-            let sql =
-                "SELECT value, expires FROM cells WHERE name = ? || ? AND (expires IS NULL OR expires > ?)";
-            let found = self.db.one(sql, params![self.kind, id, self.now], |row| {
-                Ok(Cell { value: row.get::<_, Packed<T>>(0)?.0, expires: row.get(1)?, changed: false })
-            })?;
-            self.read.insert(id.into(), found.unwrap_or_default());
+        if self.read.contains_key(id) {
+            return Ok(self.read.get_mut(id).expect("it is there"));
         }
-        Ok(self.read.get_mut(id).expect("it was just inserted"))
+        let (id, cell) = match self.earlier.remove_entry(id) {
+            Some(known) => known,
+            None => {
+                let sql = "SELECT value, expires FROM cells WHERE name = ? || ?";
+                let found = self.db.one(sql, params![self.kind, id], |row| {
+                    Ok(Cell { value: row.get::<_, Packed<T>>(0)?.0, expires: row.get(1)?, changed: false })
+                })?;
+                (id.into(), found.unwrap_or_default())
+            }
+        };
+        let has_expired = cell.expires.is_some_and(|expires| expires <= self.now);
+        Ok(self.read.entry(id).or_insert(if has_expired { Cell::default() } else { cell }))
     }
 
     pub(super) fn get(&mut self, id: &str) -> Result<&T> {
@@ -129,9 +160,12 @@ impl<'a, T: Default + Serialize + DeserializeOwned> Cells<'a, T> {
     }
 
     fn write(self) -> Result<()> {
-        for (id, cell) in self.read.iter().filter(|(_, cell)| cell.changed) {
-            let values = params![self.kind, id, Packed(&cell.value), cell.expires];
-            self.db.run("INSERT OR REPLACE INTO cells VALUES (? || ?, ?, ?)", values)?;
+        for (id, mut cell) in self.read {
+            if std::mem::take(&mut cell.changed) {
+                let values = params![self.kind, id, Packed(&cell.value), cell.expires];
+                self.db.run("INSERT OR REPLACE INTO cells VALUES (? || ?, ?, ?)", values)?;
+            }
+            self.earlier.insert(id, cell);
         }
         Ok(())
     }
@@ -146,10 +180,10 @@ pub(in crate::frontier) struct Tx<'a> {
     pub(super) gates: Cells<'a, GateState>,
     pub(super) sites: Cells<'a, Site>,
     pub(super) orders: Cells<'a, Orders>,
-    pub(super) plans: HashMap<Domain, Rc<Plan>>,
+    pub(super) plans: &'a mut HashMap<Domain, Arc<Plan>>,
+    pub(super) tickets: &'a mut HashMap<Ticket, Held>,
     pub(super) stirred: bool,
-    /// Once in a batch is enough, until a dispatch has looked.
-    pub(super) nudged: HashSet<(Domain, Option<JobId>, Option<Origin>)>,
+    pub(super) nudged: HashSet<(JobId, Origin)>,
     /// Those that this batch has marked as having answered a job.
     pub(super) answered: HashSet<(JobId, String)>,
     pub(super) failures_noted: u32,
@@ -158,20 +192,22 @@ pub(in crate::frontier) struct Tx<'a> {
 }
 
 impl<'a> Tx<'a> {
-    pub(super) fn new(db: &'a Connection, leases: &'a mut Leases, now: Time) -> Self {
+    pub(super) fn new(db: &'a Connection, leases: &'a mut Leases, memory: &'a mut Memory, now: Time) -> Self {
+        let Memory { meta, jobs, gates, sites, orders, plans, tickets } = memory;
         Self {
             db,
             now,
             leases,
-            meta: Cells::new(db, now, "meta"),
-            jobs: Cells::new(db, now, "job:"),
-            gates: Cells::new(db, now, "gate:"),
-            sites: Cells::new(db, now, "site:"),
-            orders: Cells::new(db, now, "domain:"),
-            plans: HashMap::new(),
+            meta: Cells::new(db, now, "meta", meta),
+            jobs: Cells::new(db, now, "job:", jobs),
+            gates: Cells::new(db, now, "gate:", gates),
+            sites: Cells::new(db, now, "site:", sites),
+            orders: Cells::new(db, now, "domain:", orders),
+            plans,
+            tickets,
             stirred: false,
-            nudged: HashSet::new(),
-            answered: HashSet::new(),
+            nudged: HashSet::default(),
+            answered: HashSet::default(),
             failures_noted: 0,
             needs_scrubbing: false,
         }

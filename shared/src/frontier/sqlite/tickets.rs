@@ -1,5 +1,6 @@
 //! What becomes of a ticket: claimed, renewed, settled, requeued or lapsed.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use rusqlite::{Result, params};
@@ -19,27 +20,37 @@ use crate::{Ticket, Time, Token};
 /// No worker outlives a loss of this database's writes.
 pub(super) const EPOCH: Time = Time(0);
 
+/// A ticket's URL, and its claimant.
+pub(super) type Held = (Arc<Url>, Option<Token>);
+
 impl Tx<'_> {
-    /// Its URL and its claimant.
-    fn find_ticket(&self, ticket: &Ticket) -> Result<Option<(Url, Option<Token>)>> {
+    pub(super) fn find_ticket(&self, ticket: &Ticket) -> Result<Option<Held>> {
+        if let Some(held) = self.tickets.get(ticket) {
+            return Ok(Some(held.clone()));
+        }
         let sql = "SELECT job, domain, origin, rank, lost, task, claimant FROM tickets WHERE id = ?";
-        self.db.one(sql, [ticket], |row| Ok((Url::read(row)?, row.get(6)?)))
+        self.db.one(sql, [ticket], |row| Ok((Arc::new(Url::read(row)?), row.get(6)?)))
     }
 
     /// Returns the ticket's job, unless that has ended.
     fn close_ticket(&mut self, ticket: &Ticket, url: &Url) -> Result<Option<Job>> {
         self.db.run("DELETE FROM tickets WHERE id = ?", [ticket])?;
+        self.tickets.remove(ticket);
         for gate in self.gates_for(&url.job, &url.domain, &url.origin)? {
             self.leases.pending.end(&gate.id, ticket.as_str());
         }
         if self.job(&url.job)?.is_none_or(|job| job.rules.renders) {
             self.db.run("DELETE FROM rendering WHERE ticket = ?", [ticket])?;
         }
-        self.nudge(&url.domain, Some(&url.job), Some(&url.origin))?;
+        self.nudge_after_one(&url.domain, &url.job, &url.origin)?;
         self.open_job(&url.job)
     }
 
-    fn close_own_ticket(&mut self, ticket: &Ticket, claimant: Option<&Token>) -> Result<Option<(Job, Url)>> {
+    fn close_own_ticket(
+        &mut self,
+        ticket: &Ticket,
+        claimant: Option<&Token>,
+    ) -> Result<Option<(Job, Arc<Url>)>> {
         match self.find_ticket(ticket)? {
             Some((url, holder)) if holder.as_ref() == claimant => {
                 Ok(self.close_ticket(ticket, &url)?.zip(Some(url)))
@@ -58,7 +69,10 @@ impl Tx<'_> {
         // Backwards, so that they stand in line in the order in which they left it.
         for ticket in lapsed.iter().rev() {
             if let Some((url, claimant)) = self.find_ticket(ticket)? {
-                self.give_back(ticket, &Url { lost: url.lost + u32::from(claimant.is_some()), ..url })?;
+                self.give_back(
+                    ticket,
+                    &Url { lost: url.lost + u32::from(claimant.is_some()), ..Arc::unwrap_or_clone(url) },
+                )?;
             }
         }
         Ok(lapsed.len() as u32)
@@ -67,18 +81,17 @@ impl Tx<'_> {
 
 impl Apply for Claim {
     fn apply(&self, tx: &mut Tx<'_>) -> Result<Option<Claimed>> {
-        let is_free = |(_, holder): &(Url, Option<Token>)| {
-            holder.as_ref().is_none_or(|holder| *holder == self.claimant)
-        };
+        let is_free = |(_, holder): &Held| holder.as_ref().is_none_or(|holder| *holder == self.claimant);
         let Some((url, _)) = tx.find_ticket(&self.ticket)?.filter(is_free) else { return Ok(None) };
         let Some(Job { round, .. }) = tx.runnable_job(&url.job)? else {
             return tx.give_back(&self.ticket, &url).map(|()| None);
         };
         let values = params![self.claimant, tx.now + LAPSE, self.ticket];
         tx.db.run("UPDATE tickets SET claimant = ?, lapses = ? WHERE id = ?", values)?;
+        tx.tickets.insert(self.ticket.clone(), (url.clone(), Some(self.claimant.clone())));
         let robots = tx.known_robots(&url.origin)?;
         let (now, cached) = (tx.now, tx.read_cache(self.cache_key.as_deref())?);
-        let Url { job, domain, origin, task, .. } = url;
+        let Url { job, domain, origin, task, .. } = Url::clone(&url);
         Ok(Some(Claimed {
             job,
             domain,
@@ -180,7 +193,7 @@ impl Apply for Requeue {
     fn apply(&self, tx: &mut Tx<'_>) -> Result<()> {
         match (tx.close_own_ticket(&self.ticket, self.claimant.as_ref())?, &self.retry) {
             (Some((job, url)), Some(retry)) => {
-                let url = Url { task: retry.task.0.clone(), rank: retry.rank, ..url };
+                let url = Url { task: retry.task.0.clone(), rank: retry.rank, ..Arc::unwrap_or_clone(url) };
                 tx.delay_url(&url, &retry.cause, if job.out_of_time { tx.now } else { tx.now + retry.delay })
             }
             (Some((job, url)), None) => tx.return_to_line(&job, &url),

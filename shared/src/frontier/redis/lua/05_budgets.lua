@@ -1,11 +1,17 @@
 -- What a domain may be sent now: an operator's orders, over its hours, over its plan, over the default.
 
 local WEEK = 7 * 24 * 3600 * SECOND
-local orders_read, plans_read = {}, {}
+local orders_read, plans_read, hash_exists = {}, {}, {}
+
+-- Most fleets have no orders, and many no plans.
+local function field_of(hash, domain)
+  hash_exists[hash] = hash_exists[hash] or call('EXISTS', key(hash))
+  return hash_exists[hash] == 1 and call('HGET', key(hash), domain)
+end
 
 local function orders_for(domain)
   if not orders_read[domain] then
-    local packed = call('HGET', key('orders'), domain)
+    local packed = field_of('orders', domain)
     local orders = packed and unpack_value(packed) or { limits = {} }
     if orders.paused_until and orders.paused_until <= now then
       orders.paused_until = nil
@@ -19,7 +25,7 @@ local NO_PLAN = { limits = {}, hosts = {} }
 
 local function plan_for(domain)
   if not plans_read[domain] then
-    local packed = call('HGET', key('plans'), domain)
+    local packed = field_of('plans', domain)
     plans_read[domain] = packed and unpack_value(packed) or NO_PLAN
   end
   return plans_read[domain]

@@ -131,6 +131,16 @@ local function count_completion(gate)
   keep('gate:' .. gate.id, now)
 end
 
+-- How many more tickets a gate's bucket allows. If none, also when it will.
+local function room_in_bucket(gate, pending)
+  local tokens = tokens_at(gate, now) + LIMIT.HORIZON * gate.rate / SECOND - pending
+  if tokens >= 1 then
+    return floor(tokens)
+  end
+  local wait = max(LIMIT.TICK, time_to_gain(gate, 1 - tokens))
+  return 0, now + (pending > 0 and min(wait, LIMIT.PENDING) or wait)
+end
+
 -- How many more tickets a gate can take. If none, also when to look again.
 local function room_at(gate)
   local pending, room = live('pending:' .. gate.id), LIMIT.VISIT
@@ -141,13 +151,9 @@ local function room_at(gate)
       return 0, now + LIMIT.RECHECK
     end
   end
-  if gate.rate then
-    local tokens = tokens_at(gate, now) + LIMIT.HORIZON * gate.rate / SECOND - pending
-    if tokens < 1 then
-      local wait = max(LIMIT.TICK, time_to_gain(gate, 1 - tokens))
-      return 0, now + (pending > 0 and min(wait, LIMIT.RECHECK) or wait)
-    end
-    room = min(room, floor(tokens))
+  if not gate.rate then
+    return room
   end
-  return room
+  local in_bucket, later = room_in_bucket(gate, pending)
+  return min(room, in_bucket), later
 end

@@ -120,16 +120,20 @@ local function end_naps(domain)
   return moved
 end
 
--- Something that the domain, the job or the origin waited for may have happened.
+-- Something that the domain, the job or the origin waited for may have happened. After a request or a
+-- ticket has ended, a visit is still in vain until the domain's bucket has room.
 -- Once in a batch is enough, until a dispatch has looked.
 local nudged = {}
-local function nudge(domain, job_id, origin)
-  local name = domain .. (job_id or '') .. origin
+local function nudge(domain, job_id, origin, has_ended_one)
+  local name, later = domain .. (job_id or '') .. origin, nil
   if nudged[name] then return end
-  nudged[name] = true
-  call('ZADD', key('naps:' .. domain), 'XX', 'LT', now, job_id or origin, now, origin)
-  call('ZADD', key('ready'), 'XX', 'LT', now, domain)
-  stirred = true
+  local woken = call('ZADD', key('naps:' .. domain), 'XX', 'LT', 'CH', now, job_id or origin, now, origin)
+  local gate = has_ended_one and woken == 0 and not cell('site:' .. origin).trouble and domain_gate(domain)
+  if gate and not gate.probing then
+    later = select(2, room_in_bucket(gate, live('pending:' .. domain)))
+  end
+  call('ZADD', key('ready'), 'XX', 'LT', later or now, domain)
+  nudged[name], stirred = not later, true
 end
 
 local function note_hold(domain, subject, cause, ends)

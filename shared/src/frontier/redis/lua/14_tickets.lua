@@ -14,7 +14,7 @@ local function close_ticket(ticket, url)
   for _, gate in ipairs(gates_for(job, url.domain, url.origin)) do
     call('ZREM', key('pending:' .. gate.id), ticket)
   end
-  nudge(url.domain, url.job, url.origin)
+  nudge(url.domain, url.job, url.origin, true)
   return not has_ended(job) and job or nil
 end
 

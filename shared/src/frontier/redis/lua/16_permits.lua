@@ -130,7 +130,7 @@ function steps.Release(step)
       answered[job.id .. charge.origin] = true
       call('SADD', job_key(job.id, 'answered'), charge.domain, charge.origin)
     end
-    nudge(charge.domain, charge.job, charge.origin)
+    nudge(charge.domain, charge.job, charge.origin, true)
   end
   local troubled = cell(domain_cell).trouble ~= nil or cell(site_cell).trouble ~= nil
   return { troubled = troubled, paused = paused, strain = strain }

@@ -31,7 +31,7 @@ function steps.Join(step)
     for domain, plan in pairs(step.budgets.domains) do
       call('HSET', key('plans'), domain, pack(plan))
     end
-    plans_read, default_budget, stirred = {}, step.budgets.default, true
+    plans_read, hash_exists, default_budget, stirred = {}, {}, step.budgets.default, true
   end
   return { store = meta.store, data_lost = data_lost }
 end
