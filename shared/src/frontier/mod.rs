@@ -4,6 +4,7 @@
 //! script or one SQLite transaction. The two back ends mirror each other file by file, and hold
 //! only state transitions and the bucket: policy is computed by the caller and passed in.
 
+mod batches;
 pub mod limits;
 mod redis;
 mod sqlite;
@@ -11,12 +12,12 @@ pub mod steps;
 
 use std::path::Path;
 use std::sync::Arc;
-use std::time::Duration;
 
 use async_trait::async_trait;
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::Instant;
 
+use self::batches::{Call, LINGER, QUEUED_STEPS};
 use self::steps::{ListJobs, ReadSpec, Reply, Request, Step};
 use crate::job::{Job, JobSpec};
 use crate::settings::RedisAddress;
@@ -24,12 +25,6 @@ use crate::{Clock, Fault, JobId, Outage};
 
 /// The most that one batch weighs, which keeps a script to a few milliseconds.
 pub const BATCH_WEIGHT: usize = 500;
-const QUEUED_STEPS: usize = 1024;
-/// For each lane, the longest that it waits for more steps. A batch costs as much as a dozen of them, so a
-/// busy lane waits, and the longer the larger its last batch was.
-const LINGER: [Duration; 3] = [Duration::from_millis(4), Duration::from_millis(10), Duration::ZERO];
-const LINGER_FOR_A_STEP: Duration = Duration::from_micros(250);
-const BUSY: usize = 4;
 
 #[async_trait]
 trait Backend: Send + Sync {
@@ -47,8 +42,6 @@ trait Backend: Send + Sync {
         Vec::new()
     }
 }
-
-type Call = (Arc<Request>, oneshot::Sender<Result<(Reply, Instant), Fault>>);
 
 #[derive(Clone)]
 pub struct Frontier {
@@ -70,7 +63,7 @@ impl Frontier {
     fn over(backend: Arc<dyn Backend>, name: &'static str) -> Self {
         let lanes = LINGER.map(|linger| {
             let (sender, calls) = mpsc::channel(QUEUED_STEPS);
-            tokio::spawn(run_batches(backend.clone(), calls, linger));
+            tokio::spawn(batches::run(backend.clone(), calls, linger));
             sender
         });
         Self { backend, lanes: Arc::new(lanes), outage: Arc::new(Outage::of(name)) }
@@ -130,42 +123,6 @@ impl Frontier {
                 return Ok(jobs);
             }
             jobs.extend(chunk);
-        }
-    }
-}
-
-async fn run_batches(backend: Arc<dyn Backend>, mut calls: mpsc::Receiver<Call>, linger: Duration) {
-    let mut next = calls.recv().await;
-    while let Some((request, caller)) = next.take() {
-        let mut weight = request.weight();
-        let (mut requests, mut callers) = (vec![request], vec![caller]);
-        while let Ok((request, caller)) = calls.try_recv() {
-            weight += request.weight();
-            if weight > backend.batch_weight() {
-                next = Some((request, caller));
-                break;
-            }
-            requests.push(request);
-            callers.push(caller);
-        }
-        let sent = Instant::now();
-        // A caller that has gone away needs no reply.
-        match backend.run(&requests).await {
-            Ok(replies) => {
-                callers.into_iter().zip(replies).for_each(|(to, reply)| drop(to.send(Ok((reply, sent)))))
-            }
-            Err(fault) => {
-                // Those in line would each wait for the same timeout.
-                let queued = next.take().into_iter().chain(std::iter::from_fn(|| calls.try_recv().ok()));
-                callers.extend(queued.take(QUEUED_STEPS).map(|(_, caller)| caller));
-                callers.into_iter().for_each(|to| drop(to.send(Err(fault.clone()))));
-            }
-        }
-        if next.is_none() {
-            if requests.len() >= BUSY && !linger.is_zero() {
-                tokio::time::sleep(linger.min(LINGER_FOR_A_STEP * requests.len() as u32)).await;
-            }
-            next = calls.recv().await;
         }
     }
 }

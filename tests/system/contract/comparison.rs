@@ -158,6 +158,7 @@ impl Game {
                 let offers = vec![Offer { kind, domain: issued.domain.clone(), url: ticket.to_string() }];
                 let (from, to) = (self.cache_key(), self.cache_key());
                 self.both(NoteRedirect { job: issued.job.clone(), from, to });
+                let had_permit = self.random.bool();
                 let stored = Some((format!("file {}", self.random.u8(..20)), self.cache_key()));
                 self.both(Settle {
                     links,
@@ -165,6 +166,7 @@ impl Game {
                     offers,
                     stored,
                     saved_bytes: 5,
+                    had_permit,
                     ..settlement(&issued, claimant)
                 });
             }

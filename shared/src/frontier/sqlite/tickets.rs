@@ -32,17 +32,21 @@ impl Tx<'_> {
         self.db.one(sql, [ticket], |row| Ok((Arc::new(Url::read(row)?), row.get(6)?)))
     }
 
-    /// Returns the ticket's job, unless that has ended.
-    fn close_ticket(&mut self, ticket: &Ticket, url: &Url) -> Result<Option<Job>> {
+    /// Returns the ticket's job, unless that has ended. After a permit, its grant and its release have done
+    /// all that the gates need.
+    fn close_ticket(&mut self, ticket: &Ticket, url: &Url, had_permit: bool) -> Result<Option<Job>> {
         self.db.run("DELETE FROM tickets WHERE id = ?", [ticket])?;
         self.tickets.remove(ticket);
-        for gate in self.gates_for(&url.job, &url.domain, &url.origin)? {
-            self.leases.pending.end(&gate.id, ticket.as_str());
+        if !had_permit {
+            for gate in self.gates_for(&url.job, &url.domain, &url.origin)? {
+                self.leases.pending.end(&gate.id, ticket.as_str());
+            }
+            self.nudge_after_one(&url.domain, &url.job, &url.origin)?;
         }
         if self.job(&url.job)?.is_none_or(|job| job.rules.renders) {
             self.db.run("DELETE FROM rendering WHERE ticket = ?", [ticket])?;
         }
-        self.nudge_after_one(&url.domain, &url.job, &url.origin)?;
+        self.stirred = true;
         self.open_job(&url.job)
     }
 
@@ -50,17 +54,18 @@ impl Tx<'_> {
         &mut self,
         ticket: &Ticket,
         claimant: Option<&Token>,
+        had_permit: bool,
     ) -> Result<Option<(Job, Arc<Url>)>> {
         match self.find_ticket(ticket)? {
             Some((url, holder)) if holder.as_ref() == claimant => {
-                Ok(self.close_ticket(ticket, &url)?.zip(Some(url)))
+                Ok(self.close_ticket(ticket, &url, had_permit)?.zip(Some(url)))
             }
             _ => Ok(None),
         }
     }
 
     fn give_back(&mut self, ticket: &Ticket, url: &Url) -> Result<()> {
-        self.close_ticket(ticket, url)?.map_or(Ok(()), |job| self.return_to_line(&job, url))
+        self.close_ticket(ticket, url, false)?.map_or(Ok(()), |job| self.return_to_line(&job, url))
     }
 
     pub(super) fn lapse_tickets(&mut self, by: Time) -> Result<u32> {
@@ -156,7 +161,9 @@ impl Settle {
 
 impl Apply for Settle {
     fn apply(&self, tx: &mut Tx<'_>) -> Result<Option<OutOfScope>> {
-        let Some((mut job, url)) = tx.close_own_ticket(&self.ticket, self.claimant.as_ref())? else {
+        let Some((mut job, url)) =
+            tx.close_own_ticket(&self.ticket, self.claimant.as_ref(), self.had_permit)?
+        else {
             return Ok(None);
         };
         if self.epoch.is_some_and(|epoch| epoch != EPOCH) {
@@ -191,7 +198,7 @@ impl Apply for Settle {
 
 impl Apply for Requeue {
     fn apply(&self, tx: &mut Tx<'_>) -> Result<()> {
-        match (tx.close_own_ticket(&self.ticket, self.claimant.as_ref())?, &self.retry) {
+        match (tx.close_own_ticket(&self.ticket, self.claimant.as_ref(), false)?, &self.retry) {
             (Some((job, url)), Some(retry)) => {
                 let url = Url { task: retry.task.0.clone(), rank: retry.rank, ..Arc::unwrap_or_clone(url) };
                 tx.delay_url(&url, &retry.cause, if job.out_of_time { tx.now } else { tx.now + retry.delay })

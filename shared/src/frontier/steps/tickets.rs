@@ -116,6 +116,8 @@ pub struct Settle {
     pub trace_id: Option<String>,
     pub is_page: bool,
     pub is_redirect: bool,
+    /// On this ticket, and released.
+    pub had_permit: bool,
     pub bytes: u64,
     pub saved_bytes: u64,
     pub offers: Vec<Offer>,
@@ -153,6 +155,7 @@ impl Settle {
             trace_id: record.trace_id.clone(),
             is_page: record.is_page(),
             is_redirect: record.location.is_some(),
+            had_permit: record.duration_ms.is_some(),
             bytes: 0,
             saved_bytes: 0,
             offers: Vec::new(),

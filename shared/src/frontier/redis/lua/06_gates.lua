@@ -6,18 +6,39 @@ local function live(name)
   return call('ZCOUNT', key(name), now + 1, '+inf')
 end
 
-local leased_sets = {}
+-- For the sets of gates, which only `lease` and `end_lease` change.
+local live_counts = {}
+
+local function live_at_gate(name)
+  live_counts[name] = live_counts[name] or live(name)
+  return live_counts[name]
+end
+
+local leased_sets, was_empty = {}, {}
 
 local function lease(name, member, expires)
-  call('ZADD', key(name), expires, member)
+  local count, is_new = live_counts[name], call('ZADD', key(name), expires, member) == 1
+  live_counts[name] = count and is_new and count + 1 or nil
+  was_empty[name] = was_empty[name] or count == 0
   leased_sets[name] = max(leased_sets[name] or 0, expires)
+end
+
+local function end_lease(name, member)
+  if call('ZREM', key(name), member) == 1 then
+    live_counts[name] = nil
+  end
 end
 
 local function expire_leases()
   for name, expires in pairs(leased_sets) do
     local set, life = key(name), milliseconds_until(expires + LIMIT.IDLE)
-    call('ZREMRANGEBYSCORE', set, '-inf', now)
-    if call('PEXPIRE', set, life, 'GT') == 0 then
+    -- A lease that has run out only takes room, so now and then is enough.
+    if now % 8 == 0 then
+      call('ZREMRANGEBYSCORE', set, '-inf', now)
+    end
+    if was_empty[name] then
+      call('PEXPIRE', set, life)
+    elseif call('PEXPIRE', set, life, 'GT') == 0 then
       call('PEXPIRE', set, life, 'NX')
     end
   end
@@ -143,10 +164,10 @@ end
 
 -- How many more tickets a gate can take. If none, also when to look again.
 local function room_at(gate)
-  local pending, room = live('pending:' .. gate.id), LIMIT.VISIT
+  local pending, room = live_at_gate('pending:' .. gate.id), LIMIT.VISIT
   if gate.concurrency then
     local spare = gate.probing and 0 or max(completions(gate_state(gate)))
-    room = min(room, gate.concurrency + spare - pending - live('slots:' .. gate.id))
+    room = min(room, gate.concurrency + spare - pending - live_at_gate('slots:' .. gate.id))
     if room < 1 then
       return 0, now + LIMIT.RECHECK
     end

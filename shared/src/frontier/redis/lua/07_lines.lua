@@ -130,7 +130,7 @@ local function nudge(domain, job_id, origin, has_ended_one)
   local woken = call('ZADD', key('naps:' .. domain), 'XX', 'LT', 'CH', now, job_id or origin, now, origin)
   local gate = has_ended_one and woken == 0 and not cell('site:' .. origin).trouble and domain_gate(domain)
   if gate and not gate.probing then
-    later = select(2, room_in_bucket(gate, live('pending:' .. domain)))
+    later = select(2, room_in_bucket(gate, live_at_gate('pending:' .. domain)))
   end
   call('ZADD', key('ready'), 'XX', 'LT', later or now, domain)
   nudged[name], stirred = not later, true

@@ -70,7 +70,7 @@ local function room_at_domain(domain)
     local in_pool
     in_pool, later = room_at(pool)
     -- Each domain may have one ticket in line for the pool, or a busy one would keep the others out.
-    if in_pool == 0 and live('pending:' .. domain) == 0 and tokens_at(pool, now + LIMIT.HORIZON) >= 1 then
+    if in_pool == 0 and live_at_gate('pending:' .. domain) == 0 and tokens_at(pool, now + LIMIT.HORIZON) >= 1 then
       return 1
     end
     room = min(room, in_pool)

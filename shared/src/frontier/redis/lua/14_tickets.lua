@@ -5,16 +5,20 @@ local function find_ticket(ticket)
   return packed and unpack_value(packed) or nil
 end
 
--- Returns the ticket's job, unless that has ended.
-local function close_ticket(ticket, url)
+-- Returns the ticket's job, unless that has ended. After a permit, its grant and its release have done
+-- all that the gates need.
+local function close_ticket(ticket, url, had_permit)
   call('HDEL', key('tickets'), ticket)
   call('ZREM', key('deadlines'), ticket)
   if url.renders then call('SREM', key('rendering'), ticket) end
   local job = find_job(url.job)
-  for _, gate in ipairs(gates_for(job, url.domain, url.origin)) do
-    call('ZREM', key('pending:' .. gate.id), ticket)
+  if not had_permit then
+    for _, gate in ipairs(gates_for(job, url.domain, url.origin)) do
+      end_lease('pending:' .. gate.id, ticket)
+    end
+    nudge(url.domain, url.job, url.origin, true)
   end
-  nudge(url.domain, url.job, url.origin, true)
+  stirred = true
   return not has_ended(job) and job or nil
 end
 
@@ -84,7 +88,7 @@ local failures_noted = 0
 
 function steps.Settle(step)
   local url = find_ticket(step.ticket)
-  local job = url and url.claimant == step.claimant and close_ticket(step.ticket, url)
+  local job = url and url.claimant == step.claimant and close_ticket(step.ticket, url, step.had_permit)
   if not job then
     return nil
   elseif step.epoch and step.epoch ~= epoch() then

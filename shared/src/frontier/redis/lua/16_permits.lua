@@ -19,7 +19,7 @@ end
 
 local function slot_is_free(gate, permit)
   local slots = 'slots:' .. gate.id
-  return not gate.concurrency or live(slots) < gate.concurrency
+  return not gate.concurrency or live_at_gate(slots) < gate.concurrency
     or (tonumber(call('ZSCORE', key(slots), permit)) or 0) > now
 end
 
@@ -54,7 +54,7 @@ local function grant_permit(step, job, tenant)
     if gate.concurrency then
       lease('slots:' .. gate.id, step.permit, lease_ends)
     end
-    call('ZREM', key('pending:' .. gate.id), charge.ticket)
+    end_lease('pending:' .. gate.id, charge.ticket)
   end
   local budget = budget_for(charge.domain)
   local granted = { permit = step.permit, job = charge.job, key = tenant, starts = at, budget = budget }
@@ -115,7 +115,7 @@ function steps.Release(step)
   if lease_ends and lease_ends > now then
     for _, gate in ipairs(gates_for(job, charge.domain, charge.origin)) do
       if gate.concurrency then
-        call('ZREM', key('slots:' .. gate.id), step.permit)
+        end_lease('slots:' .. gate.id, step.permit)
         count_completion(gate)
       end
       local state = gate_state(gate)
