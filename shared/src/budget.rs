@@ -82,11 +82,11 @@ pub struct Plan {
 
 impl Plan {
     /// The domain whose budget gives the values that this plan leaves open.
-    pub fn lender(&self, own: &Domain) -> Option<&Domain> {
+    pub(crate) fn lender(&self, own: &Domain) -> Option<&Domain> {
         self.pool.as_ref().filter(|pool| *pool != own)
     }
 
-    pub fn limits_at(&self, now: Time) -> Limits {
+    pub(crate) fn limits_at(&self, now: Time) -> Limits {
         self.hours.as_ref().map_or(self.limits, |hours| hours.at(now).0.or(self.limits))
     }
 }

@@ -272,7 +272,7 @@ pub struct Counts {
 }
 
 impl Counts {
-    pub fn pages_accepted(&self) -> u64 {
+    pub(crate) fn pages_accepted(&self) -> u64 {
         self.accepted.saturating_sub(self.uncounted)
     }
 

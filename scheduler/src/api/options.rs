@@ -166,6 +166,9 @@ impl JobOptions {
             .map(series_name)
             .transpose()
             .map_err(|why| invalid("incremental", why))?;
+        if series.is_none() && !next.is_empty() {
+            return Err(invalid("next", "needs `incremental`"));
+        }
         let spec = JobSpec {
             depth: match self.depth.as_ref().unwrap_or(&Depth::Links(0)) {
                 Depth::Links(depth) => Some(*depth),

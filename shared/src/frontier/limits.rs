@@ -26,7 +26,10 @@ limits! {
     spans {
         /// A ticket, a claim or a process lapses when it has not been heard of for this long.
         LAPSE = Duration::from_secs(10);
-        /// The same for an `enqueue` that has not sealed its job.
+        /// A ticket counts against the workers' room until it has not been heard of for this long. A frozen
+        /// worker is sent more than its own room, since a message may hold many tickets.
+        SILENCE = Duration::from_secs(3);
+        /// The same as `LAPSE`, for an `enqueue` that has not sealed its job.
         INTAKE_LAPSE = Duration::from_secs(20);
         /// A URL is dispatched when its domain could take it this soon.
         HORIZON = Duration::from_millis(900);

@@ -1,7 +1,7 @@
 //! The frontier: jobs, their waiting URLs, and each domain's budget.
 //!
 //! Callers hold a [`Frontier`] and run [`steps`] on it. Steps that arrive together share one Redis
-//! script or one SQLite transaction. The two back ends mirror each other file by file, and hold
+//! script or one SQLite transaction. The two back ends mirror each other, but for the API, and hold
 //! only state transitions and the bucket: policy is computed by the caller and passed in.
 
 mod batches;

@@ -14,7 +14,7 @@ use crate::support::rabbitmq::RabbitMq;
 use crate::support::redis::Redis;
 
 const HOSTS: u8 = 20;
-/// A contender whose run takes longer runs only once.
+/// A contender whose run takes longer runs only three times.
 const SLOW: f64 = 25.0;
 
 type Contender = (&'static str, fn(&Site) -> Run);
@@ -180,7 +180,7 @@ pub(crate) fn run() {
     let (site, mut runs) = (Site::start(), vec![Vec::<Run>::new(); CONTENDERS.len()]);
     for _ in 0..std::env::var("ROUNDS").map_or(9, |rounds| rounds.parse().unwrap()) {
         for ((name, contend), runs) in CONTENDERS.iter().zip(&mut runs) {
-            if is_wanted(name) && runs.first().is_none_or(|run| run.seconds < SLOW) {
+            if is_wanted(name) && (runs.len() < 3 || runs[0].seconds < SLOW) {
                 runs.push(contend(&site));
             }
         }
@@ -188,7 +188,7 @@ pub(crate) fn run() {
     let pages = site.pages.len() as f64;
     let of = |runs: &[Run], part: &dyn Fn(&Run) -> f64| median(runs.iter().map(part));
     println!(
-        "{pages} pages\n\n| | Runs | Pages a second | CPU for a page, µs | Peak memory, MB |\n|---|---|---|---|---|"
+        "{pages} pages\n\n| | Runs | Pages a second | CPU for a page, µs | Peak memory without servers, MB |\n|---|---|---|---|---|"
     );
     for ((name, _), runs) in CONTENDERS.iter().zip(&runs).filter(|(_, runs)| !runs.is_empty()) {
         let parts =

@@ -50,6 +50,7 @@ pub(crate) fn wide_and_slow() {
     let [workers, in_redis, machine] =
         [0, 1, 2].map(|at| (after[at] - before[at]) * 1e8 / (used * DOMAINS as f64 * SECONDS));
     println!("CPU for a page, µs: {machine:.0}; workers {workers:.0}; Redis {in_redis:.0}");
+    assert_eq!(later, 0, "requests over budget");
 }
 
 pub(crate) fn crowd() {
@@ -59,6 +60,7 @@ pub(crate) fn crowd() {
         fleet.finish(&fleet.enqueue(&origin.urls(A, 3000), &[]));
         let (used, over) = (achieved_rate(&origin.pages()) / 2.0, over_budget(&origin.hits(), 200.0, 1));
         println!("{workers} workers on one domain at 200 a second: {used:.1}% used, {over} over");
+        assert_eq!(over, 0, "requests over budget");
     }
 }
 

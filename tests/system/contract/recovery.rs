@@ -1,6 +1,6 @@
 //! What keeps an outage from costing more than it must.
 
-use mosey_shared::frontier::limits::{IDLE, INTAKE_LAPSE, RECHECK, UNARCHIVED};
+use mosey_shared::frontier::limits::{IDLE, INTAKE_LAPSE, RECHECK, SILENCE, UNARCHIVED};
 use mosey_shared::frontier::steps::*;
 use mosey_shared::job::JobSpec;
 use mosey_shared::task::Task;
@@ -12,6 +12,7 @@ on_both_back_ends!(
     nothing_lapses_just_after_an_outage,
     a_page_whose_links_may_be_lost_is_fetched_again,
     a_job_waits_while_its_records_pile_up,
+    tickets_that_nobody_renews_soon_stop_taking_the_workers_room,
     a_redirect_of_robots_txt_is_soon_forgotten,
     a_ticket_that_gives_up_a_robots_txt_leaves_it_to_another,
 );
@@ -84,4 +85,16 @@ fn a_ticket_that_gives_up_a_robots_txt_leaves_it_to_another(bench: Bench) {
     assert_eq!([first.clone(), second.clone()].map(may_fetch), [true, false]);
     bench.run(SaveRobots { domain, origin: origin.clone(), progress: RobotsProgress::GivenUp(first) });
     assert!(may_fetch(second));
+}
+
+fn tickets_that_nobody_renews_soon_stop_taking_the_workers_room(bench: Bench) {
+    let bench = bench.staffed(FAST);
+    bench.set_capacity(Some(2));
+    bench.job(&numbered("a", 9));
+    let out = bench.dispatch();
+    bench.pass(SILENCE / 2);
+    assert_eq!((out.len(), bench.dispatch().len()), (2, 0));
+    bench.run(Renew { tickets: vec![out[0].ticket.clone()] });
+    bench.pass(SILENCE / 2 + ms(1));
+    assert_eq!(bench.dispatch().len(), 1);
 }

@@ -3,7 +3,7 @@
 
 use std::borrow::Cow;
 
-use memchr::{memchr, memmem};
+use memchr::memchr;
 
 /// Their content is text, whatever it looks like. That of `noscript` is not, since no script runs here.
 const RAW: [&str; 8] = ["script", "style", "title", "textarea", "iframe", "xmp", "noembed", "noframes"];
@@ -91,15 +91,14 @@ fn length_of_text(text: &[u8], name: &[u8]) -> usize {
             word[..name.len()].eq_ignore_ascii_case(name) && ends_a_name(word[name.len()])
         })
     };
-    let (mut comment_ends, mut nested_until) = (0, 0);
-    for at in memchr::memchr_iter(b'<', text) {
-        match &text[at + 1..] {
-            [b'/', ..] if is_name_at(at + 2) && at < nested_until => nested_until = 0,
-            [b'/', ..] if is_name_at(at + 2) => return at,
-            [b'!', b'-', b'-', ..] if name == b"script" && at >= comment_ends => {
-                comment_ends = memmem::find(&text[at..], b"-->").map_or(text.len(), |length| at + length);
-            }
-            _ if at < comment_ends && is_name_at(at + 1) => nested_until = comment_ends,
+    let (mut in_comment, mut nested) = (false, false);
+    for at in memchr::memchr2_iter(b'<', b'>', text) {
+        match &text[at..] {
+            [b'>', ..] if text[..at].ends_with(b"--") => (in_comment, nested) = (false, false),
+            [b'<', b'/', ..] if is_name_at(at + 2) && nested => nested = false,
+            [b'<', b'/', ..] if is_name_at(at + 2) => return at,
+            [b'<', b'!', b'-', b'-', ..] => in_comment = name == b"script",
+            [b'<', ..] if in_comment && is_name_at(at + 1) => nested = true,
             _ => {}
         }
     }

@@ -10,7 +10,7 @@ use super::gates::{Gate, Room};
 use super::lines::{Mark, Url};
 use super::state::{Sql, Tx};
 use crate::frontier::limits::{
-    CHUNK, HORIZON, IDLE, LAPSE, LOST_CLAIMS, MEMORY, PENDING, RECHECK, UNARCHIVED, VISIT,
+    CHUNK, HORIZON, IDLE, LAPSE, LOST_CLAIMS, MEMORY, PENDING, RECHECK, SILENCE, UNARCHIVED, VISIT,
 };
 use crate::frontier::steps::{Dispatch, Dispatched, Fate, Hold, Issued, Trouble};
 use crate::job::Job;
@@ -332,7 +332,9 @@ impl Tx<'_> {
 impl Apply for Dispatch {
     fn apply(&self, tx: &mut Tx<'_>) -> Result<Dispatched> {
         let was_stirred = tx.stirred;
-        let (capacity, out) = tx.capacity_and_tickets()?;
+        let (capacity, _) = tx.capacity_and_tickets()?;
+        let out =
+            tx.db.count("SELECT count(*) FROM tickets WHERE lapses >= ?", [tx.now + (LAPSE - SILENCE)])?;
         if capacity <= out || tx.meta.get("")?.budget.is_none() {
             return Ok(Dispatched { tickets: Vec::new(), rest: RECHECK });
         }

@@ -250,7 +250,8 @@ function steps.Dispatch(step)
   local was_stirred = stirred
   nudged = {}
   local held_until = restart_hold(step.timeout)
-  local free = (tonumber(meta.capacity) or 0) - call('HLEN', key('tickets'))
+  local out = call('ZCOUNT', key('deadlines'), now + LIMIT.LAPSE - LIMIT.SILENCE, '+inf')
+  local free = (tonumber(meta.capacity) or 0) - out
   if held_until > now or free <= 0 or not meta.budget then
     return { tickets = {}, rest = LIMIT.RECHECK }
   end
