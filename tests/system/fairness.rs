@@ -85,7 +85,6 @@ fn a_domains_urls_keep_their_order_across_workers() {
     fleet.finish(&fleet.enqueue(&urls, &[]));
     let place = |hit: &Hit| urls.iter().position(|url| url.ends_with(&hit.path)).unwrap();
     let order = Vec::from_iter(origin.pages().iter().map(place));
-    eprintln!("{order:?}");
     // A second's worth is dispatched at once, and those are of one age.
     assert!(order.iter().enumerate().all(|(arrival, place)| arrival <= place + 20), "{order:?}");
 }
