@@ -1,6 +1,7 @@
 //! How a back end fails.
 
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Mutex, PoisonError};
+use std::time::{Duration, Instant};
 
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -23,30 +24,36 @@ impl Fault {
     }
 }
 
-/// Logs the start and the end of an outage once, however many calls fail in between.
+/// Logs the start and the end of an outage once, however many calls fail in between. A cause
+/// that has changed is logged too, but at most once a minute.
 #[derive(Debug)]
 pub struct Outage {
     subject: &'static str,
-    ongoing: AtomicBool,
+    ongoing: Mutex<Option<(String, Instant)>>,
 }
 
 impl Outage {
     pub fn of(subject: &'static str) -> Self {
-        Self { subject, ongoing: AtomicBool::new(false) }
+        Self { subject, ongoing: Mutex::new(None) }
     }
 
     /// The value of a success, `None` if trying again may help, or the fault that it will not.
     pub fn sift<T>(&self, result: Result<T, Fault>) -> Result<Option<T>, Fault> {
+        let mut ongoing = self.ongoing.lock().unwrap_or_else(PoisonError::into_inner);
         match result {
             Ok(value) => {
-                if self.ongoing.swap(false, Ordering::Relaxed) {
+                if ongoing.take().is_some() {
                     tracing::info!("no longer waiting for {}", self.subject);
                 }
                 Ok(Some(value))
             }
             Err(Fault::Unavailable(why)) => {
-                if !self.ongoing.swap(true, Ordering::Relaxed) {
+                if ongoing
+                    .as_ref()
+                    .is_none_or(|(said, at)| *said != why && at.elapsed() > Duration::from_mins(1))
+                {
                     tracing::warn!("waiting for {}: {why}", self.subject);
+                    *ongoing = Some((why, Instant::now()));
                 }
                 Ok(None)
             }

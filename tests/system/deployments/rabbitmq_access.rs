@@ -33,6 +33,7 @@ default_permissions.configure = ^test-\w+\.
 default_permissions.write = ^(test-\w+\.|amq\.default$)
 default_permissions.read = ^(test-\w+\.|amq\.default$)"
         ));
+        wait_until("the TLS port", PATIENCE, || std::net::TcpStream::connect(("127.0.0.1", port)).is_ok());
         let url = format!("amqps://mosey:{ENCODED_PASSWORD}@127.0.0.1:{port}/crawls%2Feu");
         Self { url, certificate, _server: server }
     }

@@ -24,7 +24,9 @@ fn fleet_on(s3: &Seaweed) -> Fleet {
 fn assert_recovers(crawl: &mut Crawl, s3: &Seaweed) {
     let fetched = || crawl.fleet.status(&crawl.job)["fetched"].as_u64().unwrap();
     let before = fetched();
-    wait_until("bodies to be stored again", RECOVERY, || fetched() > before);
+    wait_until("bodies to be stored again", RECOVERY, || {
+        fetched() > before || crawl.fleet.status(&crawl.job)["state"] == "done"
+    });
     crawl.fleet.finish(&crawl.job);
     s3.download_warc_files(&prefix(&crawl.fleet), &crawl.fleet.store());
     crawl.assert_recovers();

@@ -64,6 +64,8 @@ fn a_message_delivered_many_times_is_fetched_and_recorded_once() {
     let origin = Origin::plain(&[A]);
     let mut fleet = fleet(json!({})).with(1, 1);
     let (urls, queues) = (origin.urls(A, 3), fleet.queues());
+    // A worker is listed a moment before it offers room.
+    fleet.crawl(&Origin::plain(&[B]).urls(B, 1), &[]);
     // It still counts as live for a moment, so the scheduler publishes, and nobody consumes.
     fleet.workers.clear();
     let job = fleet.enqueue(&urls, &[]);

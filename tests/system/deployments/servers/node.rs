@@ -70,7 +70,10 @@ impl Node {
         let mut not_yet = None;
         wait_until("the replica to be promoted", PATIENCE, || {
             let asked = now();
-            let promoted = self.ask::<String>(&["INFO", "replication"]).contains("role:master");
+            // A sentinel cuts off the clients of the replica that it promotes.
+            let url = format!("redis://:{ENCODED_PASSWORD}@127.0.0.1:{}", self.server.port);
+            let Ok::<String, _>(info) = ask(&url, &["INFO", "replication"]) else { return false };
+            let promoted = info.contains("role:master");
             not_yet = if promoted { not_yet } else { Some(asked) };
             promoted
         });

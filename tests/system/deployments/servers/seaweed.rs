@@ -10,6 +10,7 @@ use std::{env, fs};
 use tempfile::TempDir;
 
 use crate::deployments::PASSWORD;
+use crate::support::clock::{PATIENCE, wait_until};
 use crate::support::prelude::*;
 use crate::support::process::{self, Process};
 use crate::support::{ports, scratch, turns};
@@ -93,7 +94,12 @@ impl Seaweed {
     /// Copies the WARC files under a prefix into a folder, without mosey's help.
     pub(crate) fn download_warc_files(&self, prefix: &str, store: &Path) {
         let get = |name: &str| {
-            request(self.filer_port, &format!("GET /buckets/crawls/{prefix}/warc/{name}"), "").unwrap()
+            let mut body = None;
+            wait_until(&format!("seaweedfs to serve {name}"), PATIENCE, || {
+                body = request(self.filer_port, &format!("GET /buckets/crawls/{prefix}/warc/{name}"), "");
+                body.is_some()
+            });
+            body.unwrap()
         };
         let listing: Value = serde_json::from_slice(&get("?limit=10000")).unwrap();
         fs::create_dir_all(store.join("warc")).unwrap();
