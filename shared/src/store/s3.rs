@@ -126,16 +126,43 @@ impl Objects for S3 {
     }
 
     fn warc_writer(self: Arc<Self>) -> Box<dyn WarcWriter> {
-        Box::new(self)
+        Box::new(Uploader { s3: self, unconfirmed: None })
     }
 }
 
+struct Uploader {
+    s3: Arc<S3>,
+    /// The name and the first record of a commit that failed. It may have arrived all the same, so the next try
+    /// writes the same object.
+    unconfirmed: Option<(String, Vec<u8>)>,
+}
+
 #[async_trait]
-impl WarcWriter for Arc<S3> {
+impl WarcWriter for Uploader {
     async fn commit(&mut self, members: &mut Vec<Spool>) -> io::Result<(String, u64)> {
-        let name = new_warc_name();
-        let mut bytes = crate::warc::info_member(&name)?;
-        let (first, mut upload) = (bytes.len() as u64, None);
+        let (name, start) = match self.unconfirmed.take() {
+            Some(unconfirmed) => unconfirmed,
+            None => {
+                let name = new_warc_name();
+                let start = crate::warc::info_member(&name)?;
+                (name, start)
+            }
+        };
+        let uploaded = self.s3.upload(&name, start.clone(), members).await;
+        let place = (name.clone(), start.len() as u64);
+        self.unconfirmed = uploaded.is_err().then_some((name, start));
+        uploaded.map(|()| place)
+    }
+
+    /// S3 charges by the request.
+    fn interval(&self) -> Duration {
+        Duration::from_secs(1)
+    }
+}
+
+impl S3 {
+    async fn upload(&self, name: &str, mut bytes: Vec<u8>, members: &mut [Spool]) -> io::Result<()> {
+        let mut upload = None;
         for member in members {
             member.rewind()?;
             // A large commit goes in parts, so that it is never in memory whole.
@@ -143,23 +170,18 @@ impl WarcWriter for Arc<S3> {
                 if bytes.len() as u64 == PIECE {
                     let upload = match &mut upload {
                         Some(upload) => upload,
-                        None => upload.insert(ask(0, self.0.put_multipart(&name.as_str().into())).await?),
+                        None => upload.insert(ask(0, self.0.put_multipart(&name.into())).await?),
                     };
                     ask(PIECE, upload.put_part(std::mem::take(&mut bytes).into())).await?;
                 }
             }
         }
         let Some(mut upload) = upload else {
-            return self.put(&name, bytes, true).await.map(|()| (name, first));
+            return self.put(name, bytes, true).await;
         };
         if !bytes.is_empty() {
             ask(PIECE, upload.put_part(bytes.into())).await?;
         }
-        ask(PIECE, upload.complete()).await.map(|_| (name, first))
-    }
-
-    /// S3 charges by the request.
-    fn interval(&self) -> Duration {
-        Duration::from_secs(1)
+        ask(PIECE, upload.complete()).await.map(drop)
     }
 }
