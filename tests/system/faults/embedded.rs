@@ -85,6 +85,7 @@ fn ctrl_c_and_sigterm_drain_and_pause_the_job() {
         let job = process.wait(PATIENCE).exits(1).says("mosey resume").text();
 
         assert!(origin.hits().iter().all(|hit| hit.status.is_some()), "a request was abandoned");
+        assert_eq!(lab.store().join("open").read_dir().unwrap().count(), 0, "a WARC file was left open");
         let status = lab.status(&job);
         assert_eq!((&status["state"], &status["fetched"]), (&json!("paused"), &json!(origin.pages().len())));
         process = lab.spawn(&["resume"]);

@@ -31,6 +31,7 @@ fn assert_drains(signal: Signal) {
     assert!(asked.len() < 10 && asked.iter().all(|hit| hit.status == Some(200)), "{asked:#?}");
     assert_eq!(fleet.status(&job)["fetched"], asked.len());
     assert_eq!(fleet.json(&["status"])["workers"], 0);
+    assert_eq!(fleet.store().join("open").read_dir().unwrap().count(), 0, "a WARC file was left open");
 
     fleet.add(0, 1);
     // Sooner than a claim would lapse: the rest was given back.
