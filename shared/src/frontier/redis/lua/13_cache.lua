@@ -1,5 +1,5 @@
 -- The cache index: hashes `cache:<shard>` of packed {expiry, entry}. Redis 7.0 cannot expire a field,
--- so sweeps do that, and a shard lasts as long as its last entry.
+-- so sweeps do that, and a shard outlasts its last entry by a little.
 
 local SHARDS_DROPPED_AT_ONCE = 32
 
@@ -21,8 +21,9 @@ local function change_cache(change)
     return
   end
   call('HSET', shard, change.key, pack({ expires, change.entry }))
-  if call('PEXPIRE', shard, milliseconds_until(expires), 'GT') == 0 then
-    call('PEXPIRE', shard, milliseconds_until(expires), 'NX')
+  local life = milliseconds_until(expires + LIMIT.IDLE)
+  if call('PEXPIRE', shard, life, 'GT') == 0 then
+    call('PEXPIRE', shard, life, 'NX')
   end
 end
 
