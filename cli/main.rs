@@ -15,6 +15,7 @@ mod signals;
 mod start;
 mod status;
 mod terminal;
+mod trays;
 mod watch;
 mod why;
 

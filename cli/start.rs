@@ -3,6 +3,7 @@
 use std::io::{ErrorKind, Read};
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::mpsc::{Receiver, sync_channel};
 
 use anyhow::{Context, Result, anyhow};
 use mosey_scheduler::incremental::Series;
@@ -13,6 +14,7 @@ use mosey_shared::frontier::steps::{Control, JobOrder};
 use mosey_shared::headers::Header;
 use mosey_shared::job::{Incremental, JobSpec, StoppedBy};
 use mosey_shared::settings::Settings;
+use mosey_shared::task::Task;
 use mosey_shared::{JobId, Services};
 use tokio::sync::mpsc;
 
@@ -21,9 +23,10 @@ use crate::embedded::{self, CrawlLock};
 use crate::exit::{Exit, usage};
 use crate::list::{Hints, Row};
 use crate::terminal::{print, progress, say};
+use crate::trays::{Trays, Unsorted};
 use crate::{list, watch, words};
 
-const SEEDS_IN_HAND: usize = 10_000;
+const SEEDS_IN_HAND: usize = 4000;
 const BAD_LINES_SHOWN: u64 = 20;
 
 pub(crate) async fn crawl(settings: Settings, args: NewJob) -> Result<Exit> {
@@ -53,8 +56,8 @@ pub(crate) async fn enqueue(settings: Settings, args: NewJob) -> Result<Exit> {
     Ok(Exit::Done)
 }
 
-/// Seeds as they are read. An error ends them.
-type Seeds = mpsc::Receiver<Result<Seed>>;
+/// Seeds as they are read, each handful with how many of the list's first have then all come. An error ends them.
+type Seeds = mpsc::Receiver<Result<(Vec<Seed>, u64)>>;
 
 /// Checks all that can be checked before anything is created, and starts reading the list.
 fn prepare(settings: &Settings, args: NewJob, default_depth: Depth) -> Result<(Arc<JobSpec>, Seeds)> {
@@ -94,11 +97,17 @@ fn prepare(settings: &Settings, args: NewJob, default_depth: Depth) -> Result<(A
             .map_err(|why| usage(format!("cannot crawl {}: {why}", list::shown(text))))?;
         rules.seed(url, None).map_err(|why| usage(format!("cannot crawl a seed: {why}")))
     };
-    let given: Vec<Seed> = args.urls.iter().map(seed).collect::<Result<_>>()?;
+    let given: Vec<Task> = args.urls.iter().map(seed).collect::<Result<_>>()?;
     let file = args.from.as_deref().map(open_list).transpose()?;
-    let (sender, seeds) = mpsc::channel(SEEDS_IN_HAND);
+    let ((reader, read), (sorter, seeds)) = (sync_channel(SEEDS_IN_HAND), mpsc::channel(2));
+    let own_spec = spec.clone();
     std::thread::spawn(move || {
-        let send = |seed| sender.blocking_send(seed).is_ok();
+        if let Err(error) = sort(&read, &own_spec, &sorter) {
+            let _ = sorter.blocking_send(Err(error));
+        }
+    });
+    std::thread::spawn(move || {
+        let send = |seed: Result<Task>| reader.send(seed.map(Unsorted::from)).is_ok();
         if given.into_iter().map(Ok).all(send)
             && let Some((name, file)) = file
             && let Err(error) =
@@ -108,6 +117,29 @@ fn prepare(settings: &Settings, args: NewJob, default_depth: Depth) -> Result<(A
         }
     });
     Ok((spec, seeds))
+}
+
+/// It never waits for the reader while it has a seed to give.
+fn sort(
+    read: &Receiver<Result<Unsorted>>,
+    spec: &JobSpec,
+    to: &mpsc::Sender<Result<(Vec<Seed>, u64)>>,
+) -> Result<()> {
+    // A job that may stop early favours the top of its list.
+    let mut trays = Trays::new(spec.max_pages.is_some() || spec.max_time.is_some());
+    loop {
+        if trays.is_empty() {
+            let Ok(task) = read.recv() else { return Ok(()) };
+            trays.put(&task?);
+        }
+        while let Some(task) = trays.has_room().then(|| read.try_recv().ok()).flatten() {
+            trays.put(&task?);
+        }
+        let seeds = trays.take().map(|task| Ok(Seed::new(task.unpack()?, spec))).collect::<Result<_>>()?;
+        if to.blocking_send(Ok((seeds, trays.first_taken()))).is_err() {
+            return Ok(());
+        }
+    }
 }
 
 pub(crate) fn headers(given: &[String]) -> Result<Vec<Header>> {
@@ -127,7 +159,7 @@ fn read_list(
     file: impl Read,
     hints: Hints<'_>,
     rules: &SeedRules,
-    send: impl Fn(Result<Seed>) -> bool,
+    send: impl Fn(Result<Task>) -> bool,
 ) -> Result<()> {
     let (name, mut bad, mut garbled) = (hints.file_name, 0, false);
     let read = list::read(file, hints, |number, row| {
@@ -163,7 +195,7 @@ fn read_list(
 
 /// Prints the job's id.
 async fn take_in(services: &Services, spec: &JobSpec, mut seeds: Seeds) -> Result<JobId> {
-    let mut read = vec![seeds.recv().await.unwrap_or_else(|| Err(usage("the list has no URL to crawl")))?];
+    let mut read = seeds.recv().await.unwrap_or_else(|| Err(usage("the list has no URL to crawl")))?;
     let mut series = None;
     if let Some(Incremental { name, .. }) = &spec.incremental {
         series = Some(Series::open(services, name).await?);
@@ -173,20 +205,21 @@ async fn take_in(services: &Services, spec: &JobSpec, mut seeds: Seeds) -> Resul
         incremental.thorough = series.lost_a_listing().await?;
     }
     let mut job = OpenJob::create(&services.frontier, &spec).await?;
-    let (id, bar, mut taken) =
-        (job.id().clone(), progress("{spinner} {human_pos} URLs taken in ({per_sec})"), 0);
+    let (id, bar, mut taken, mut first) =
+        (job.id().clone(), progress("{spinner} {human_pos} URLs taken in ({per_sec})"), 0, 0);
     let fed = async {
         if let Some(series) = &series {
             series.continue_in(&mut job).await?;
         }
         loop {
-            job.add(std::mem::take(&mut read), &mut taken).await?;
+            job.add(read.0, &mut taken).await?;
+            first = read.1;
             bar.set_position(taken);
-            let mut more = Vec::new();
-            if tokio::time::timeout(KEEP_ALIVE, seeds.recv_many(&mut more, SEEDS_IN_HAND)).await == Ok(0) {
-                return Ok(());
-            }
-            read = more.into_iter().collect::<Result<_>>()?;
+            read = match tokio::time::timeout(KEEP_ALIVE, seeds.recv()).await {
+                Ok(Some(more)) => more?,
+                Ok(None) => return Ok(()),
+                Err(_) => (Vec::new(), first),
+            };
         }
     };
     let fed: Result<()> = fed.await;
@@ -198,8 +231,9 @@ async fn take_in(services: &Services, spec: &JobSpec, mut seeds: Seeds) -> Resul
             job.cut_short(if is_full { StoppedBy::RedisFull } else { StoppedBy::IntakeInterrupted }).await;
             print(&id)?;
             return Err(anyhow!(
-                "{refusal}. Job {id} was given the first {} of the list",
-                words::count(taken, "URL")
+                "{refusal}. Job {id} was given {}, among them the first {} of the list",
+                words::count(taken, "URL"),
+                words::count(first, "URL")
             ));
         }
         Err(Err(bad_list)) => {

@@ -21,6 +21,9 @@ pub(crate) use self::address::{parse_url, shown, url_to_look_for};
 use self::layout::Layout;
 use self::lines::{LONGEST_LINE, Lines};
 
+/// A record wraps `meta`, and JSON readers refuse what is nested too deep.
+const DEEPEST_META: usize = 32;
+
 pub(crate) struct Row {
     pub url: Url,
     pub meta: Option<Meta>,
@@ -74,6 +77,9 @@ fn json_row(text: &str, column: Option<&str>) -> Result<Row, String> {
     }
     let mut fields: Meta = serde_json::from_str(text)
         .map_err(|error| format!("it is not a JSON object (column {})", error.column()))?;
+    if fields.values().any(|value| nesting(value) > DEEPEST_META) {
+        return Err(format!("a field is nested more than {DEEPEST_META} deep"));
+    }
     let wanted = column.unwrap_or("url");
     let mut with_url = (0..fields.len())
         .filter(|at| column.is_none() && fields[*at].as_str().is_some_and(address::is_whole_url));
@@ -82,6 +88,14 @@ fn json_row(text: &str, column: Option<&str>) -> Result<Row, String> {
     match at.and_then(|at| fields.shift_remove_index(at)) {
         Some((_, Value::String(url))) => row_of(url.trim(), fields),
         _ => Err(format!("it has no text in a field {wanted:?}: name the field with --column")),
+    }
+}
+
+fn nesting(value: &Value) -> usize {
+    match value {
+        Value::Array(items) => 1 + items.iter().map(nesting).max().unwrap_or(0),
+        Value::Object(fields) => 1 + fields.values().map(nesting).max().unwrap_or(0),
+        _ => 0,
     }
 }
 

@@ -49,6 +49,14 @@ fn a_bare_host_is_completed_and_other_words_are_not() {
 }
 
 #[test]
+fn a_field_that_is_nested_too_deep_makes_a_bad_line() {
+    let row = |depth| format!(r#"{{"url":"http://a.test/","m":{}{}}}"#, "[".repeat(depth), "]".repeat(depth));
+    let read = rows([32, 33, 126].map(row).join("\n"));
+    assert!(read[0].starts_with("1 http://a.test/ "), "{read:?}");
+    assert_eq!(read[1..], [2, 3].map(|line| format!("{line}! a field is nested more than 32 deep")));
+}
+
+#[test]
 fn a_bad_line_is_named_without_its_password_and_the_rest_goes_on() {
     let long = format!("http://a.test/{}", "x".repeat(100_000));
     let bad: [&[u8]; 5] = [

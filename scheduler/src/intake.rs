@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use futures_util::TryFutureExt;
-use mosey_shared::frontier::steps::{AddSeeds, Admission, Candidate, CreateJob, Intake, Reopen, Seal};
+use mosey_shared::frontier::steps::{AddSeeds, Admission, Candidate, CreateJob, Intake, Reopen, Scale, Seal};
 use mosey_shared::frontier::{BATCH_WEIGHT, Frontier};
 use mosey_shared::headers::credentials_anchors;
 use mosey_shared::job::{Job, JobSpec, StoppedBy};
@@ -40,7 +40,7 @@ pub struct Seed {
 }
 
 impl Seed {
-    pub(crate) fn new(mut task: Task, spec: &JobSpec) -> Self {
+    pub fn new(mut task: Task, spec: &JobSpec) -> Self {
         task.changed = if spec.incremental.is_some() { Time::NEVER } else { Time(0) };
         Self { candidate: Candidate::new(&task, Vec::new()), anchors: anchors_of(&task.url, spec) }
     }
@@ -100,9 +100,9 @@ impl OpenJob {
     pub async fn add(&mut self, seeds: Vec<Seed>, taken: &mut u64) -> Result<(), IntakeError> {
         let mut seeds = seeds.into_iter().peekable();
         loop {
-            let (mut batch, mut weight) = (Admission::default(), 0);
-            while let Some(Seed { candidate, anchors }) = seeds.next_if(|_| weight < BATCH_WEIGHT) {
-                weight += candidate.weight();
+            let (mut batch, mut scale) = (Admission::default(), Scale::default());
+            while let Some(Seed { candidate, anchors }) = seeds.next_if(|_| scale.weight() < BATCH_WEIGHT) {
+                scale.add(&candidate);
                 batch.candidates.push(candidate);
                 batch.anchors.extend(anchors);
             }

@@ -11,10 +11,9 @@ use mosey_shared::task::{Meta, Task};
 use serde_json::Value;
 use url::{Host, Url};
 
-use crate::intake::Seed;
-
 pub struct SeedRules {
-    spec: JobSpec,
+    personal_data: Policy,
+    has_contact: bool,
     filter: LinkFilter,
     hosts: BTreeMap<String, IpAddr>,
     /// The seeds' spans go under it.
@@ -33,21 +32,27 @@ impl SeedRules {
     /// The error is in one of the job's patterns.
     pub fn new(spec: &JobSpec, settings: &Settings) -> Result<Self, String> {
         let filter = LinkFilter::new(spec).map_err(|error| error.to_string())?;
-        Ok(Self { spec: spec.clone(), filter, hosts: settings.network.hosts.clone(), traceparent: None })
+        Ok(Self {
+            personal_data: spec.personal_data,
+            has_contact: spec.contact.is_some(),
+            filter,
+            hosts: settings.network.hosts.clone(),
+            traceparent: None,
+        })
     }
 
-    pub fn seed(&self, mut url: Url, mut meta: Option<Meta>) -> Result<Seed, BadSeed> {
+    pub fn seed(&self, mut url: Url, mut meta: Option<Meta>) -> Result<Task, BadSeed> {
         self.filter.drop_params(&mut url);
-        if self.spec.personal_data.forbids(&url) {
+        if self.personal_data.forbids(&url) {
             return Err(BadSeed::Personal);
-        } else if self.spec.contact.is_none() && !self.is_on_loopback(&url) {
+        } else if !self.has_contact && !self.is_on_loopback(&url) {
             return Err(BadSeed::NoContact(url.host_str().unwrap_or_default().into()));
-        } else if self.spec.personal_data != Policy::Keep {
+        } else if self.personal_data != Policy::Keep {
             meta.iter_mut().flat_map(Meta::values_mut).for_each(|value| redact(value, &url));
         }
         let mut task = Task::seed(url);
         (task.meta, task.caller) = (meta, self.traceparent.clone());
-        Ok(Seed::new(task, &self.spec))
+        Ok(task)
     }
 
     fn is_on_loopback(&self, url: &Url) -> bool {

@@ -57,34 +57,37 @@ pub fn trust_anchor(url: &Url) -> String {
 
 /// A job's `--include`, `--exclude`, `--next` and `--drop-param`.
 pub struct LinkFilter {
-    include: RegexSet,
-    exclude: RegexSet,
-    next: RegexSet,
-    dropped: RegexSet,
+    include: Option<RegexSet>,
+    exclude: Option<RegexSet>,
+    next: Option<RegexSet>,
+    dropped: Option<RegexSet>,
+}
+
+/// `None` if there are no patterns: even an empty set takes longer to build than an API request to answer.
+fn compile(patterns: &[String]) -> Result<Option<RegexSet>, regex::Error> {
+    (!patterns.is_empty()).then(|| RegexSet::new(patterns)).transpose()
 }
 
 impl LinkFilter {
     pub fn new(spec: &JobSpec) -> Result<Self, regex::Error> {
-        let next = RegexSet::new(spec.incremental.iter().flat_map(|incremental| &incremental.next))?;
         let whole_name = |name: &String| format!("^{}$", regex::escape(name).replace(r"\*", ".*"));
-        let dropped = RegexSet::new(spec.drop_params.iter().map(whole_name))?;
         Ok(Self {
-            include: RegexSet::new(&spec.include)?,
-            exclude: RegexSet::new(&spec.exclude)?,
-            next,
-            dropped,
+            include: compile(&spec.include)?,
+            exclude: compile(&spec.exclude)?,
+            next: compile(spec.incremental.as_ref().map_or(&[], |incremental| &incremental.next))?,
+            dropped: compile(&Vec::from_iter(spec.drop_params.iter().map(whole_name)))?,
         })
     }
 
     pub fn passes(&self, url: &Url) -> bool {
-        (self.include.is_empty() || self.include.is_match(url.as_str())) && !self.excludes(url)
+        self.include.as_ref().is_none_or(|include| include.is_match(url.as_str())) && !self.excludes(url)
     }
 
     /// The parameters that stay are not rewritten.
     pub fn drop_params(&self, url: &mut Url) {
-        let Some(query) = url.query().filter(|_| !self.dropped.is_empty()) else { return };
+        let (Some(query), Some(dropped)) = (url.query(), &self.dropped) else { return };
         let stays = |pair: &&str| {
-            !url::form_urlencoded::parse(pair.as_bytes()).any(|(name, _)| self.dropped.is_match(&name))
+            !url::form_urlencoded::parse(pair.as_bytes()).any(|(name, _)| dropped.is_match(&name))
         };
         let kept = query.split('&').filter(stays).collect::<Vec<_>>().join("&");
         if kept != query {
@@ -93,11 +96,11 @@ impl LinkFilter {
     }
 
     pub fn excludes(&self, url: &Url) -> bool {
-        !self.exclude.is_empty() && self.exclude.is_match(url.as_str())
+        self.exclude.as_ref().is_some_and(|exclude| exclude.is_match(url.as_str()))
     }
 
     pub fn is_next(&self, url: &Url) -> bool {
-        !self.next.is_empty() && self.next.is_match(url.as_str())
+        self.next.as_ref().is_some_and(|next| next.is_match(url.as_str()))
     }
 }
 

@@ -181,6 +181,10 @@ impl PackedTask {
         packed
     }
 
+    pub fn bytes(&self) -> usize {
+        self.0.len()
+    }
+
     pub fn unpack(&self) -> Result<Task, Fault> {
         serde_json::from_str(&self.0)
             .map_err(|error| Fault::Fatal(format!("unreadable waiting URL: {error}")))

@@ -56,10 +56,12 @@ fn main() {
         .map(|tier| format!("X-API-Key: {}", fleet.ok(&["key", "create", tier, "--tier", tier])));
     let submit = |key: &str| Request::new("POST", port, "/api/jobs").header(key).body(JOB).send().status;
     assert_eq!(submit(&spent), 202);
-    let refused = format!(
-        "POST /api/jobs HTTP/1.1\r\nHost: a\r\n{spent}\r\nContent-Length: {}\r\n\r\n{JOB}",
-        JOB.len()
-    );
+    let post = |headers: &str| {
+        format!(
+            "POST /api/jobs HTTP/1.1\r\nHost: a\r\n{headers}\r\nContent-Length: {}\r\n\r\n{JOB}",
+            JOB.len()
+        )
+    };
 
     let scripts = || {
         let stats: String = redis.ask(&["INFO", "commandstats"]);
@@ -73,23 +75,26 @@ fn main() {
             .parse::<f64>()
             .unwrap()
     };
-    let before = scripts();
-    (0..2000).for_each(|_| assert_eq!(submit(&spent), 429));
+    // With an `Idempotency-Key`, no refusal is repeated from memory.
+    let (before, once) = (scripts(), format!("{spent}\r\nIdempotency-Key: a"));
+    (0..2000).for_each(|_| assert_eq!(submit(&once), 429));
     println!("Redis round trips for a decision: {:.2}", (scripts() - before) / 2000.0);
 
-    let (healthy, refusals): (Vec<_>, Vec<_>) = (0..ROUNDS)
-        .map(|_| {
-            (flood(port, "GET /healthz HTTP/1.1\r\nHost: a\r\n\r\n", "200"), flood(port, &refused, "429"))
-        })
-        .unzip();
-    let (healthy, refusals) = (median(healthy), median(refusals));
-    println!(
-        "/healthz {healthy:.0} a second, refusals {refusals:.0} a second: {:.2} of it",
-        refusals / healthy
-    );
+    let floods = [
+        ("/healthz", "GET /healthz HTTP/1.1\r\nHost: a\r\n\r\n".into(), "200"),
+        ("Refusals", post(&spent), "429"),
+        ("Refusals that each ask Redis", post(&once), "429"),
+    ];
+    let rounds =
+        [(); ROUNDS].map(|()| floods.each_ref().map(|(_, request, status)| flood(port, request, status)));
+    let rate = |of: usize| median(rounds.map(|round| round[of]).into());
+    for (at, (name, ..)) in floods.iter().enumerate() {
+        println!("{name}: {:.0} a second, {:.2} of the first", rate(at), rate(at) / rate(0));
+    }
 
     std::thread::scope(|scope| {
-        let (flooding, mut times, mut failed) = (scope.spawn(|| flood(port, &refused, "429")), Vec::new(), 0);
+        let (flooding, mut times, mut failed) =
+            (scope.spawn(|| flood(port, &post(&once), "429")), Vec::new(), 0);
         while !flooding.is_finished() && times.len() < 900 {
             let began = Instant::now();
             failed += usize::from(submit(&ample) != 202);

@@ -72,6 +72,7 @@ fn measure(urls: usize, domains: usize, with_few_domains: Option<f64>) -> f64 {
     let services = runtime.block_on(Services::open(settings)).unwrap();
     let dispatch = runtime.block_on(dispatch(&services, &job, domains));
     let cancel = runtime.block_on(cancel(&services, job));
+    runtime.block_on(dispatch_until_idle(&services));
 
     let keyspace: String = server.ask(&["INFO", "keyspace"]);
     let number_of = |label| number_after(label, &keyspace.replace([':', ','], "\n")).unwrap();
@@ -131,17 +132,11 @@ async fn dispatch(Services { frontier, store, .. }: &Services, job: &JobId, doma
     });
     try_join_all(robots).await.unwrap();
     let worker = Token::generate();
-    let beat =
-        |capacity| frontier.run(Beat { member: worker.clone(), role: Role::Worker, capacity, renders: 0 });
-    beat(Some(1000)).await.unwrap();
+    frontier.run(beat(&worker, Some(1000))).await.unwrap();
     let (mut count, mut took) = (0, Duration::ZERO);
     while count < DISPATCHED {
         let began = Instant::now();
-        let tickets = frontier
-            .run(Dispatch { seed: Token::generate(), timeout: Duration::ZERO })
-            .await
-            .unwrap()
-            .tickets;
+        let tickets = frontier.run(a_dispatch()).await.unwrap().tickets;
         (count, took) = (count + tickets.len(), took + began.elapsed());
         let settled = tickets.into_iter().map(|issued| {
             frontier.run(Settle::new(
@@ -153,8 +148,24 @@ async fn dispatch(Services { frontier, store, .. }: &Services, job: &JobId, doma
         try_join_all(settled).await.unwrap();
         frontier.run(MarkArchived { job: job.clone(), upto: count as u64 }).await.unwrap();
     }
-    beat(None).await.unwrap();
+    frontier.run(beat(&worker, None)).await.unwrap();
     took / count as u32
+}
+
+fn beat(worker: &Token, capacity: Option<u32>) -> Beat {
+    Beat { member: worker.clone(), role: Role::Worker, capacity, renders: 0 }
+}
+
+fn a_dispatch() -> Dispatch {
+    Dispatch { seed: Token::generate(), timeout: Duration::ZERO }
+}
+
+/// As a scheduler does. That is what takes an ended job out of its last domains' turns.
+async fn dispatch_until_idle(Services { frontier, .. }: &Services) {
+    let worker = Token::generate();
+    frontier.run(beat(&worker, Some(1000))).await.unwrap();
+    while frontier.run(a_dispatch()).await.unwrap().rest.is_zero() {}
+    frontier.run(beat(&worker, None)).await.unwrap();
 }
 
 /// Until the job has left Redis.

@@ -1,7 +1,7 @@
 //! The last step of a URL: its record is written and its links are admitted.
 
 use mosey_shared::frontier::BATCH_WEIGHT;
-use mosey_shared::frontier::steps::{AddLinks, Admission, CacheChange, OutOfScope, Settle};
+use mosey_shared::frontier::steps::{AddLinks, Admission, CacheChange, OutOfScope, Scale, Settle};
 use mosey_shared::job::Offer;
 use mosey_shared::record::Record;
 use mosey_shared::{Fault, Ticket, Time, Token};
@@ -52,9 +52,9 @@ impl Settled {
         let remember = |keys: &[_], reply: Option<OutOfScope>| worker.jobs.admitted().remember(keys, reply);
         loop {
             let mut links = Admission { anchors: std::mem::take(&mut anchors), ..Admission::default() };
-            let (mut keys, mut weight) = (Vec::new(), 0);
-            while let Some((key, candidate)) = new.next_if(|_| weight < BATCH_WEIGHT) {
-                weight += candidate.weight();
+            let (mut keys, mut scale) = (Vec::new(), Scale::default());
+            while let Some((key, candidate)) = new.next_if(|_| scale.weight() < BATCH_WEIGHT) {
+                scale.add(&candidate);
                 keys.push(key);
                 links.candidates.push(candidate);
             }

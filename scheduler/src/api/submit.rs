@@ -63,7 +63,7 @@ pub(super) async fn submit(
     once: Option<Once>,
     awaited: Duration,
 ) -> Result<JobId, Refusal> {
-    let (services, is_heavy) = (gate.services().clone(), options.is_heavy());
+    let (services, is_heavy) = (gate.services(), options.is_heavy());
     let (mut spec, traceparent) =
         (options.spec(gate.claimed_tenant(), &services.settings)?, gate.traceparent.clone());
     let (own_spec, settings) = (spec.clone(), services.settings.clone());
@@ -75,6 +75,7 @@ pub(super) async fn submit(
             .seeds()?
             .into_iter()
             .map(|url| rules.seed(url, None).map_err(|why| Refusal::invalid(why.to_string())))
+            .map(|task| Ok(Seed::new(task?, &own_spec)))
             .collect()
     };
     let seeds = if is_heavy {
@@ -87,18 +88,18 @@ pub(super) async fn submit(
         make_seeds()?
     };
     if let Some(incremental) = &mut spec.incremental {
-        incremental.thorough = Series::open(&services, &incremental.name).await?.lost_a_listing().await?;
+        incremental.thorough = Series::open(services, &incremental.name).await?.lost_a_listing().await?;
     }
     let (id, count) = (JobId::generate(), seeds.len() as u64);
     let job =
         NewJob { create: CreateJob::new(id.clone(), &spec), mode: spec.mode, seeds: count, awaited, once };
-    let (gate, demand) = (
-        gate.clone(),
-        Demand { cost: count * spec.mode.weight(), job: Some(Box::new(job)), ..Demand::default() },
-    );
+    let demand = Demand { cost: count * spec.mode.weight(), job: Some(Box::new(job)), ..Demand::default() };
+    gate.echo(&demand)?;
+    let (gate, services) = (gate.clone(), services.clone());
     // A task of its own, so that what was paid for is done though the connection drops.
     let task = tokio::spawn(async move {
-        let feed = |id, wait| tokio::time::timeout(INTAKE_TIMEOUT, feed(services, id, spec, seeds, wait));
+        let feed =
+            |id, wait| tokio::time::timeout(INTAKE_TIMEOUT, Box::pin(feed(services, id, spec, seeds, wait)));
         let pass = match gate.admit(demand).await {
             Ok(pass) => pass,
             Err(refusal) => {

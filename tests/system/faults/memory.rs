@@ -25,11 +25,10 @@ fn intake_stops_short_of_the_limit_and_says_how_far_it_came() {
     let taken = status["accepted"].as_u64().unwrap();
     assert!(taken > 10_000 && used_memory(&redis) < limit, "{taken}");
     assert_eq!(status["stopped_by"], "redis_full");
-    assert!(
-        refused.stderr.replace(',', "").contains(&format!("the first {taken} URLs")),
-        "{}",
-        refused.stderr
-    );
+    let said = refused.stderr.replace(',', "");
+    let (_, rest) = said.split_once(&format!("was given {taken} URLs among them the first ")).expect(&said);
+    let first: u64 = rest.split(' ').next().unwrap().parse().unwrap();
+    assert!(first <= taken && taken - first <= 4000, "{said}");
 }
 
 #[test]

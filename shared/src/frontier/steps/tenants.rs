@@ -87,13 +87,13 @@ pub struct Decide {
     pub demand: Demand,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Hash, Serialize)]
 pub struct Caller {
     pub name: String,
     pub proof: Proof,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Hash, Serialize)]
 pub enum Proof {
     /// Of a key.
     Digest(String),

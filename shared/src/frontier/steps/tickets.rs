@@ -79,6 +79,7 @@ pub struct Renew {
 #[derive(Clone, Debug, Serialize)]
 pub struct Sift {
     pub job: JobId,
+    #[serde(serialize_with = "super::jobs::in_columns")]
     pub candidates: Vec<Candidate>,
 }
 

@@ -4,7 +4,7 @@
 
 local call, pack, unpack_value = redis.call, cmsgpack.pack, cmsgpack.unpack
 local min, max, floor, ceil = math.min, math.max, math.floor, math.ceil
-local SECOND, NEVER = 1000000, 2 ^ 52
+local SECOND, NEVER, NONE = 1000000, 2 ^ 52, {}
 local prefix = KEYS[1]:sub(1, -#'meta' - 1)
 local steps = {}
 

@@ -1,10 +1,12 @@
 -- Which of the URLs that are offered to a job it takes.
 --
--- A candidate is {mark, domain, origin, rank, task, is_uncounted, changed, needs}.
-local function is_in_scope(anchors, needs, known)
+-- Candidates come as columns: their marks, their items for a line, and the number of each one's kind. The
+-- fourth column has those kinds, each {domain, line, rank, is_uncounted, changed, needs}.
+
+local function is_in_scope(job, needs, known)
   for _, anchor in ipairs(needs) do
     if known[anchor] == nil then
-      known[anchor] = call('SISMEMBER', anchors, anchor) == 1
+      known[anchor] = call('SISMEMBER', job_key(job.id, 'anchors'), anchor) == 1
     end
     if known[anchor] then
       return true
@@ -14,8 +16,8 @@ local function is_in_scope(anchors, needs, known)
 end
 
 -- When an earlier run of an incremental job fetched it.
-local function known_since(job, candidate)
-  return job.rules.incremental and tonumber(call('HGET', job_key(job.id, 'known'), candidate[1])) or nil
+local function known_since(job, mark)
+  return job.rules.incremental and tonumber(call('HGET', job_key(job.id, 'known'), mark)) or nil
 end
 
 local function limit_reached(job, domain)
@@ -34,73 +36,80 @@ local function count_page(job, domain)
   end
 end
 
-local function take_if_new(job, seen, candidate)
-  local counts, known = job.counts, known_since(job, candidate)
-  if job.out_of_time or (known and known >= candidate[7]) then
+-- For a URL that the job has not seen.
+local function take(job, mark, kind)
+  local counts, known, is_uncounted = job.counts, known_since(job, mark), kind[4]
+  if job.out_of_time or (known and known >= kind[5]) then
     return false
   end
-  local limit = not candidate[6] and limit_reached(job, candidate[2])
+  local limit = not is_uncounted and limit_reached(job, kind[1])
   if limit then
-    if not job.stopped_by and call('SISMEMBER', seen, candidate[1]) == 0 then
-      job.stopped_by = limit
-    end
-    return false
-  end
-  if call('SADD', seen, candidate[1]) == 0 then
+    job.stopped_by = job.stopped_by or limit
     return false
   end
   counts.accepted = counts.accepted + 1
-  counts.left_alone = counts.left_alone - (known and 1 or 0)
-  counts.deepest = max(counts.deepest, candidate[4])
-  counts.uncounted = counts.uncounted + (candidate[6] and 1 or 0)
-  count_page(job, not candidate[6] and candidate[2])
+  if known then counts.left_alone = counts.left_alone - 1 end
+  if kind[3] > counts.deepest then counts.deepest = kind[3] end
+  if is_uncounted then counts.uncounted = counts.uncounted + 1 else count_page(job, kind[1]) end
   return true
+end
+
+-- Returns the positions of those that are out of scope.
+local function take_candidates(job, marks, items, kind_of, kinds)
+  local seen = job_key(job.id, 'seen')
+  local was_seen, out_of_scope, anchors = call('SMISMEMBER', seen, unpack(marks)), {}, {}
+  local is_taken, taken, lines, in_order = {}, {}, {}, {}
+  for i, mark in ipairs(marks) do
+    local kind = kinds[kind_of[i]]
+    if kind[6] and not is_in_scope(job, kind[6], anchors) then
+      out_of_scope[#out_of_scope + 1] = i - 1
+    elseif was_seen[i] == 0 and not is_taken[mark] and take(job, mark, kind) then
+      local line = lines[kind[2]]
+      if line then
+        line[#line + 1] = items[i]
+      else
+        lines[kind[2]], in_order[#in_order + 1] = { items[i] }, kind
+      end
+      is_taken[mark], taken[#taken + 1] = true, mark
+    end
+  end
+  if taken[1] then
+    call('SADD', seen, unpack(taken))
+  end
+  for _, kind in ipairs(in_order) do
+    local domain, name, line = kind[1], kind[2], lines[kind[2]]
+    count_unsettled(job.id, domain, #line)
+    if call('RPUSH', line_key(job.id, name), unpack(line)) == #line then
+      open_line(job, domain, name)
+    end
+  end
+  return out_of_scope
 end
 
 -- Returns the positions of the candidates that are out of scope.
 local function admit(job, admission)
-  local anchors, seen = job_key(job.id, 'anchors'), job_key(job.id, 'seen')
-  local out_of_scope, known, lines, in_order = {}, {}, {}, {}
-  if admission.anchors[1] then
-    call('SADD', anchors, unpack(admission.anchors))
+  if admission.anchors then
+    call('SADD', job_key(job.id, 'anchors'), unpack(admission.anchors))
   end
-  for _, url in ipairs(admission.known) do
+  for _, url in ipairs(admission.known or NONE) do
     job.counts.left_alone = job.counts.left_alone + call('HSET', job_key(job.id, 'known'), url[1], url[2])
   end
-  for _, url in ipairs(admission.seen) do
-    count_page(job, call('SADD', seen, url.mark) == 1 and url.domain)
+  for _, url in ipairs(admission.seen or NONE) do
+    count_page(job, call('SADD', job_key(job.id, 'seen'), url.mark) == 1 and url.domain)
     if url.target then
       call('HSET', job_key(job.id, 'redirects'), url.mark, url.target)
     end
   end
-  for i, candidate in ipairs(admission.candidates) do
-    if candidate[8] and not is_in_scope(anchors, candidate[8], known) then
-      out_of_scope[#out_of_scope + 1] = i - 1
-    elseif take_if_new(job, seen, candidate) then
-      local name = candidate[4] .. ' ' .. candidate[3]
-      local line = lines[name]
-      if not line then
-        line = { name = name, domain = candidate[2] }
-        lines[name], in_order[#in_order + 1] = line, line
-      end
-      line[#line + 1] = '0' .. candidate[5]
-    end
-  end
-  for _, line in ipairs(in_order) do
-    count_unsettled(job.id, line.domain, #line)
-    if call('RPUSH', line_key(job.id, line.name), unpack(line)) == #line then
-      open_line(job, line.domain, line.name)
-    end
-  end
   save_job(job)
-  return out_of_scope
+  return admission.candidates and take_candidates(job, unpack(admission.candidates)) or NONE
 end
 
 function steps.Sift(step)
   local job, positions, anchors = find_job(step.job), {}, {}
-  for i, candidate in ipairs(has_ended(job) and {} or step.candidates) do
-    if (not candidate[8] or is_in_scope(job_key(job.id, 'anchors'), candidate[8], anchors))
-        and not known_since(job, candidate) then
+  local marks, _, kind_of, kinds = unpack(not has_ended(job) and step.candidates or { NONE })
+  for i, mark in ipairs(marks) do
+    local needs = kinds[kind_of[i]][6]
+    if (not needs or is_in_scope(job, needs, anchors)) and not known_since(job, mark) then
       positions[#positions + 1] = i - 1
     end
   end

@@ -107,7 +107,7 @@ function steps.AddSeeds(step)
     return 'Closed'
   elseif step.batch > job.counts.batches + 1 then
     return 'Gap'
-  elseif (step.seeds.candidates[1] or step.seeds.known[1]) and memory_is_short() then
+  elseif (step.seeds.candidates or step.seeds.known) and memory_is_short() then
     return 'Full'
   end
   call('ZADD', key('intakes'), now + LIMIT.INTAKE_LAPSE, job.id)
