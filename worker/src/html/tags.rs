@@ -74,8 +74,20 @@ fn ends_of_tag(text: &str, at: usize) -> Option<(usize, usize)> {
     let mut attributes = Attributes { text, at };
     attributes.pass(|byte| !ends_a_name(byte));
     let name_ends = attributes.at;
+    let rest = &text.as_bytes()[name_ends..];
+    let first = if rest.first() == Some(&b'>') { 0 } else { memchr(b'>', rest)? };
+    if !may_end_in_quotes(&rest[..first]) {
+        return Some((name_ends, name_ends + first));
+    }
     attributes.by_ref().count();
     (attributes.at < text.len()).then_some((name_ends, attributes.at))
+}
+
+/// Seldom true, which spares reading most tags' attributes.
+fn may_end_in_quotes(attributes: &[u8]) -> bool {
+    let last_quote = attributes.iter().rposition(|byte| *byte == b'"');
+    last_quote.is_some_and(|at| attributes[..at].trim_ascii_end().ends_with(b"="))
+        || attributes.iter().fold(false, |found, byte| found | (*byte == b'\''))
 }
 
 /// From its `!`.
