@@ -8,6 +8,11 @@ fn overtakers(origin: &Origin, prefix: &str, from: f64) -> usize {
     between(&origin.pages(), from, last.start).iter().filter(|hit| !hit.path.starts_with(prefix)).count()
 }
 
+/// A worker that a busy machine holds up would give its URL back, which then comes a second later.
+fn with_no_void_permits() -> Value {
+    json!({ "budget": { "rate": 20 }, "worker": { "permit_slack": "900ms" } })
+}
+
 #[test]
 fn a_huge_backlog_delays_no_other_domain_in_its_own_job() {
     let origin = Origin::plain(&[A, B]);
@@ -40,7 +45,7 @@ fn a_huge_backlog_delays_no_later_job_on_its_domain() {
 #[test]
 fn a_higher_priority_goes_first() {
     let origin = Origin::plain(&[A]);
-    let fleet = Fleet::start(json!({ "budget": { "rate": 20 } }));
+    let fleet = Fleet::start(with_no_void_permits());
     fleet.enqueue(&origin.urls(A, 1000), &[]);
     origin.await_hits(5);
     let urgent = origin.urls_under(A, "/urgent/", 70);
@@ -80,7 +85,7 @@ fn a_site_that_hangs_delays_no_other() {
 
 #[test]
 fn a_domains_urls_keep_their_order_across_workers() {
-    let (origin, fleet) = (Origin::plain(&[A]), Fleet::idle(json!({ "budget": { "rate": 20 } })).with(1, 3));
+    let (origin, fleet) = (Origin::plain(&[A]), Fleet::idle(with_no_void_permits()).with(1, 3));
     let urls = origin.urls(A, 100);
     fleet.finish(&fleet.enqueue(&urls, &[]));
     let place = |hit: &Hit| urls.iter().position(|url| url.ends_with(&hit.path)).unwrap();

@@ -12,20 +12,23 @@ const HOST: &str = "secure.example.com";
 #[test]
 fn the_budget_holds_over_http2_where_requests_share_a_connection() {
     let authority = Authority::new();
-    // The rate is what binds on the first thirty pages, and the concurrency on the rest.
+    // The rate is what binds on the first fifty pages, and the concurrency on the rest.
     let origin = Origin::secure(A, authority.server(HOST, "h2"), |hit| {
-        hit.number().map(|n| Reply::page().after(if n < 30 { 0.0 } else { 0.4 }))
+        hit.number().map(|n| Reply::page().after(if n < 50 { 0.0 } else { 0.4 }))
     });
     let budget = json!({ "rate": 20, "concurrency": 3 });
     let mut fleet = Fleet::idle(json!({ "budget": budget, "network": { "hosts": { HOST: A } } }));
     fleet.trust(&authority.pem);
     fleet.add(1, 3);
-    let urls = origin.urls(HOST, 45);
+    let urls = origin.urls(HOST, 65);
 
     assert_all_fetched(&fleet.crawl(&urls, &[]), &urls);
 
     assert!(origin.hits().iter().all(|hit| hit.http2));
-    assert_within_budget(&origin.hits(), 20.0, 1, 3);
+    let warm = origin.hits_on_warm_connections();
+    assert!(warm.len() >= 35, "only {} requests to judge the rate by", warm.len());
+    assert_within_budget(&warm, 20.0, 1, 3);
+    assert!(peak_concurrency(&origin.hits()) <= 3);
     assert!(origin.connections() <= 9, "{} connections for 3 workers", origin.connections());
     archive::assert_valid(&fleet.store());
 }

@@ -46,6 +46,8 @@ impl Hit {
 pub(super) struct Log {
     pub(super) hits: Vec<Hit>,
     pub(super) connections: usize,
+    /// When each TLS handshake ended.
+    pub(super) handshakes: Vec<f64>,
     counts: HashMap<(String, String), usize>,
 }
 

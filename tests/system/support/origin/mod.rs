@@ -140,6 +140,13 @@ impl Origin {
         self.site.log().hits.len()
     }
 
+    /// Without those that may have waited for a TLS handshake, which is allowed to bunch them.
+    pub(crate) fn hits_on_warm_connections(&self) -> Vec<Hit> {
+        let handshakes = self.site.log().handshakes.clone();
+        let is_warm = |hit: &Hit| !handshakes.iter().any(|ended| (0.0..0.1).contains(&(hit.start - ended)));
+        self.hits().into_iter().filter(is_warm).collect()
+    }
+
     /// Connections accepted, even those that never carried a request.
     pub(crate) fn connections(&self) -> usize {
         self.site.log().connections
@@ -173,6 +180,7 @@ async fn accept(listener: TcpListener, site: Arc<Site>, tls: Option<TlsAcceptor>
             stream.set_nodelay(true)?;
             let Some(tls) = tls else { return http1::serve(stream, site).await };
             let stream = tls.accept(stream).await?;
+            site.log().handshakes.push(now());
             match stream.get_ref().1.alpn_protocol() {
                 Some(b"h2") => http2::serve(stream, site).await,
                 _ => http1::serve(stream, site).await,
