@@ -17,15 +17,18 @@ const IN_A_FILE: u64 = 50_000;
 
 pub(crate) async fn run(services: &Services) -> Result<(), Fault> {
     let (outage, mut ripe) = (Outage::of("the store to take the journal"), 0);
+    // An embedded crawl has no dashboard, and its end waits for whatever is left.
+    let (look_every, enough) =
+        if services.settings.is_fleet() { (LOOK_EVERY, IN_A_FILE) } else { (LOOK_EVERY / 20, IN_A_FILE / 5) };
     loop {
         let Journal { now, first, end, entries } =
             services.frontier.insist(ReadJournal { from: 0, count: 1 }).await?;
-        if entries.first().is_some_and(|oldest| now - oldest.at >= OLDEST || ripe >= first + IN_A_FILE) {
+        if entries.first().is_some_and(|oldest| now - oldest.at >= OLDEST || ripe >= first + enough) {
             let stored = outage.sift(store_below(services, ripe.min(end)).await)?;
             services.health.set(Part::Store, stored.is_some());
         }
         ripe = end;
-        tokio::time::sleep(LOOK_EVERY).await;
+        tokio::time::sleep(look_every).await;
     }
 }
 

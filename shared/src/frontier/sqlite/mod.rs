@@ -1,4 +1,4 @@
-//! The frontier of embedded mode: one SQLite file. Each module mirrors the Lua file of its name.
+//! The frontier of embedded mode: one SQLite file. A module of steps mirrors the Lua file of its name.
 
 mod admission;
 mod budgets;
@@ -6,6 +6,7 @@ mod cache;
 mod delays;
 mod dispatch;
 mod fleet;
+mod flusher;
 mod gates;
 mod insight;
 mod jobs;
@@ -24,6 +25,7 @@ use async_trait::async_trait;
 use rusqlite::{Connection, ErrorCode, TransactionBehavior};
 use tokio::sync::Notify;
 
+use self::flusher::Flusher;
 use self::gates::Leases;
 pub(super) use self::state::Tx;
 use self::state::{Memory, Sql};
@@ -68,6 +70,7 @@ pub(super) struct SqliteBackend {
 
 struct Database {
     connection: Connection,
+    flusher: Flusher,
     leases: Leases,
     /// With the `data_version` that it holds for.
     memory: Option<(Option<i64>, Memory)>,
@@ -81,7 +84,13 @@ impl SqliteBackend {
         if format > FORMAT {
             return Err(Fault::newer_format(&name, format, FORMAT));
         }
-        let database = Database { connection, leases: Leases::default(), memory: None, clock };
+        let database = Database {
+            connection,
+            flusher: Flusher::of(path),
+            leases: Leases::default(),
+            memory: None,
+            clock,
+        };
         Ok(Self { database: Arc::new(Mutex::new(database)), path: name, stirred: Notify::new() })
     }
 }
@@ -129,6 +138,7 @@ impl Database {
         let (needs_scrubbing, stirred) = (tx.needs_scrubbing, tx.finish()?);
         transaction.commit()?;
         self.memory = Some((version, memory));
+        self.flusher.keep_up_with(self.connection.total_changes());
         if needs_scrubbing {
             self.connection.execute_batch("VACUUM; PRAGMA wal_checkpoint(TRUNCATE)")?;
         }
