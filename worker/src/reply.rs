@@ -164,12 +164,8 @@ impl Reply {
     }
 
     pub(crate) fn content_type(&self) -> Option<String> {
-        Some(
-            String::from_utf8_lossy(self.headers.get(header::CONTENT_TYPE)?.as_bytes())
-                .chars()
-                .take(200)
-                .collect(),
-        )
+        let value = self.headers.get(header::CONTENT_TYPE)?.as_bytes();
+        Some(String::from_utf8_lossy(&value[..value.len().min(200)]).into())
     }
 
     fn content_encoding(&self) -> String {

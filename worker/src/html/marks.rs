@@ -48,9 +48,8 @@ impl<'a> Marks<'a> {
     }
 
     fn read_link(&mut self, tag: &Tag<'a>) {
-        let (Some(href), rel) = (tag.attribute("href"), tag.attribute("rel").unwrap_or_default()) else {
-            return;
-        };
+        let [Some(href), rel] = tag.attributes(["href", "rel"]) else { return };
+        let rel = rel.unwrap_or_default();
         let is_next = has_word(&rel, "next");
         self.next.extend(is_next.then(|| href.clone()));
         if tag.name() != b"link" || is_next || has_word(&rel, "prev") {

@@ -3,10 +3,7 @@
 
 use std::borrow::Cow;
 
-use memchr::memchr;
-
-/// Their content is text, whatever it looks like. That of `noscript` is not, since no script runs here.
-const RAW: [&str; 8] = ["script", "style", "title", "textarea", "iframe", "xmp", "noembed", "noframes"];
+use memchr::{memchr, memchr2};
 
 pub(crate) struct Tag<'a> {
     /// In lower case. Empty if it is longer than any that matters.
@@ -23,9 +20,29 @@ impl<'a> Tag<'a> {
 
     /// Of one that is repeated, the first counts.
     pub(crate) fn attribute(&self, wanted: &str) -> Option<Cow<'a, str>> {
-        let (_, value) = Attributes { text: self.attributes, at: 0 }
-            .find(|(name, _)| name.eq_ignore_ascii_case(wanted))?;
-        Some(htmlize::unescape_attribute(value))
+        let [value] = self.attributes([wanted]);
+        value
+    }
+
+    /// In one reading.
+    pub(crate) fn attributes<const N: usize>(&self, wanted: [&str; N]) -> [Option<Cow<'a, str>>; N] {
+        let mut values = [None; N];
+        for (name, value) in (Attributes { text: self.attributes, at: 0 }) {
+            if let Some(at) = wanted.iter().position(|wanted| name.eq_ignore_ascii_case(wanted)) {
+                values[at].get_or_insert(value);
+            }
+        }
+        values.map(|value| value.map(htmlize::unescape_attribute))
+    }
+
+    /// Its content is text, whatever it looks like. That of `noscript` is not, since no script runs here.
+    fn is_raw(&self) -> bool {
+        match self.name() {
+            // Drawings have empty titles.
+            b"title" => self.attributes != "/",
+            b"script" | b"style" | b"textarea" | b"iframe" | b"xmp" | b"noembed" | b"noframes" => true,
+            _ => false,
+        }
     }
 }
 
@@ -33,7 +50,7 @@ pub(crate) fn start_tags(html: &str) -> impl Iterator<Item = Tag<'_>> {
     let (bytes, mut at) = (html.as_bytes(), 0);
     std::iter::from_fn(move || {
         loop {
-            at += memchr(b'<', &bytes[at..])? + 1;
+            at += 1 + if *bytes.get(at)? == b'<' { 0 } else { memchr(b'<', &bytes[at..])? };
             match &bytes[at..] {
                 [letter, ..] if letter.is_ascii_alphabetic() => break,
                 [b'/', letter, ..] if letter.is_ascii_alphabetic() => at = ends_of_tag(html, at + 1)?.1,
@@ -54,10 +71,7 @@ pub(crate) fn start_tags(html: &str) -> impl Iterator<Item = Tag<'_>> {
             .zip(&bytes[at..name_ends])
             .for_each(|(lower, byte)| *lower = byte.to_ascii_lowercase());
         at = ends + 1;
-        // Drawings have empty titles.
-        if RAW.iter().any(|raw| raw.as_bytes() == tag.name())
-            && !(tag.name() == b"title" && tag.attributes == "/")
-        {
+        if tag.is_raw() {
             tag.text = &html[at..at + length_of_text(&bytes[at..], tag.name())];
             at += tag.text.len();
         }
@@ -66,7 +80,7 @@ pub(crate) fn start_tags(html: &str) -> impl Iterator<Item = Tag<'_>> {
 }
 
 fn ends_a_name(byte: u8) -> bool {
-    byte.is_ascii_whitespace() || byte == b'/' || byte == b'>'
+    byte <= b'>' && (byte.is_ascii_whitespace() || byte == b'/' || byte == b'>')
 }
 
 /// Where its name ends, and where its `>` is.
@@ -75,8 +89,8 @@ fn ends_of_tag(text: &str, at: usize) -> Option<(usize, usize)> {
     attributes.pass(|byte| !ends_a_name(byte));
     let name_ends = attributes.at;
     let rest = &text.as_bytes()[name_ends..];
-    let first = if rest.first() == Some(&b'>') { 0 } else { memchr(b'>', rest)? };
-    if !may_end_in_quotes(&rest[..first]) {
+    let first = if rest.first() == Some(&b'>') { 0 } else { memchr2(b'>', b'\'', rest)? };
+    if rest[first] == b'>' && !may_end_in_double_quotes(&rest[..first]) {
         return Some((name_ends, name_ends + first));
     }
     attributes.by_ref().count();
@@ -84,10 +98,9 @@ fn ends_of_tag(text: &str, at: usize) -> Option<(usize, usize)> {
 }
 
 /// Seldom true, which spares reading most tags' attributes.
-fn may_end_in_quotes(attributes: &[u8]) -> bool {
+fn may_end_in_double_quotes(attributes: &[u8]) -> bool {
     let last_quote = attributes.iter().rposition(|byte| *byte == b'"');
     last_quote.is_some_and(|at| attributes[..at].trim_ascii_end().ends_with(b"="))
-        || attributes.iter().fold(false, |found, byte| found | (*byte == b'\''))
 }
 
 /// From its `!`.

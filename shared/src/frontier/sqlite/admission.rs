@@ -90,11 +90,16 @@ impl Tx<'_> {
             target.iter().try_for_each(|target| self.note_redirect(&job.id, mark, target))?;
         }
         let (mut out_of_scope, mut lines) = (Vec::new(), HashMap::new());
+        // Most of a page's links need what the one before did.
+        let mut last_met = None;
         for (position, candidate) in admission.candidates.iter().enumerate() {
             let Candidate { domain, origin, rank, task, needs, .. } = candidate;
-            if !self.is_in_scope(&job.id, needs)? {
+            if last_met != Some(needs) && !self.is_in_scope(&job.id, needs)? {
                 out_of_scope.push(position);
-            } else if self.take_if_new(job, candidate)? {
+                continue;
+            }
+            last_met = Some(needs);
+            if self.take_if_new(job, candidate)? {
                 let (line, added) = match lines.get(&(domain, origin, *rank)) {
                     Some(known) => *known,
                     None => (self.line_for(job, domain, origin, *rank)?, 0),

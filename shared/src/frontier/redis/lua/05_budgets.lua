@@ -43,7 +43,7 @@ end
 -- The limits in force, and when they may next change.
 local function hours_now(hours)
   if not hours then
-    return {}, NEVER
+    return NONE, NEVER
   end
   local shift, shift_ends = row_at(hours.shifts, now)
   local point = (now + shift) % WEEK

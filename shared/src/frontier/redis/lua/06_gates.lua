@@ -62,7 +62,7 @@ local function domain_gate(domain)
 end
 
 local function job_gate(job, domain)
-  local limits = job and job.rules.limits or {}
+  local limits = job and job.rules.limits or NONE
   if limits.rate or limits.concurrency then
     local id = domain .. ' ' .. job.id
     return { id = id, rate = limits.rate, burst = budget_for(domain).burst, concurrency = limits.concurrency }
