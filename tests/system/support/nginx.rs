@@ -50,7 +50,7 @@ impl Nginx {
             http {{
                 client_body_temp_path tmp; proxy_temp_path tmp; fastcgi_temp_path tmp;
                 uwsgi_temp_path tmp; scgi_temp_path tmp;
-                log_format brief '$status http://$http_host$uri';
+                log_format brief '$status http://$server_addr:$server_port$uri';
                 {rules}
                 server {{ {listen} location / {{ {location} }} }}
             }}"
