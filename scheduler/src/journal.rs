@@ -9,7 +9,7 @@ use mosey_shared::{Fault, Outage, Services};
 
 /// Entries for one `ReadJournal`.
 pub(crate) const READ_AT_ONCE: u32 = 2000;
-/// An entry stays at least this long, so that every scheduler's dashboard has seen it.
+/// In a fleet an entry stays at least this long, so that every scheduler's dashboard has seen it.
 const LOOK_EVERY: Duration = Duration::from_secs(5);
 /// A file is written when its oldest entry is this old, or when there is a file's worth.
 const OLDEST: Duration = Duration::from_secs(30);
