@@ -75,6 +75,8 @@ limits! {
         VISIT = 32;
         /// Items that one step handles in one loop, so that no step holds the back end for long.
         CHUNK = 200;
+        /// About as many of a job's domains as one `Retire` leaves in Redis. Each costs several commands.
+        RETIRED_DOMAINS = 32;
         /// Waiting URLs that one `Search` looks at.
         SEARCHED = 2000;
         /// Failed URLs that one batch writes to the journal.

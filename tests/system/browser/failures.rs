@@ -22,6 +22,21 @@ fn a_refusal_a_loop_or_a_flood_costs_a_page_one_attempt_at_most() {
 }
 
 #[test]
+fn what_a_page_asks_for_as_it_is_left_is_not_sent_for_the_next_page_in_its_tab() {
+    let script = format!(
+        "onpagehide = () => {{ for (let n = 0; n < 200; n++) fetch('/left/' + n, {{ keepalive: true }}) }};
+        const frame = `//{B}:${{location.port}}/frame${{location.pathname}}`;
+        if (top === self) document.write(`<iframe src=${{frame}}></iframe>`)"
+    );
+    let origin = Origin::start(&[A, B], move |hit| hit.is_page().then(|| scripted(&script)));
+    let lab = Lab::new(settings(json!({ "browser": { "tabs": 1, "max_requests": 10 } })));
+    let records = lab.crawl(&origin.urls(A, 3), &JAVASCRIPT);
+    assert_eq!(tally(&records), "3 fetched: 200");
+    let hits_below = |folder| origin.hits_where(|hit| hit.path.starts_with(folder)).len();
+    assert_eq!(["/frame/", "/left/"].map(hits_below), [3, 0]);
+}
+
+#[test]
 fn a_crash_of_a_tab_or_of_the_browser_costs_one_attempt_and_no_chromium_outlives_its_worker() {
     let origin = Origin::start(&[A], |hit| match (hit.path.starts_with("/hold"), hit.nth) {
         (true, _) => Some(Reply::page().after(FOREVER)),

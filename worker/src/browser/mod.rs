@@ -94,8 +94,10 @@ impl Pool {
         Ok(Lease { tab, events, job: job.clone(), renders: 0, place })
     }
 
-    pub(crate) async fn give_back(&self, Lease { tab, mut events, job, renders, place }: Lease<'_>) {
-        if renders + 1 < RENDERS_IN_A_TAB && tab.clear(&mut events).await.is_ok() {
+    pub(crate) async fn give_back(&self, Lease { tab, events, job, renders, place }: Lease<'_>) {
+        if renders + 1 < RENDERS_IN_A_TAB
+            && let Ok(events) = tab.clear(events).await
+        {
             self.state.lock().await.idle.push(Idle { job, renders: renders + 1, tab, events });
         }
         drop(place);

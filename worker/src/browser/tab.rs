@@ -112,11 +112,27 @@ impl Tab {
         true
     }
 
-    /// Leaves the page. Whatever it still asks for goes unanswered.
-    pub(super) async fn clear(&self, events: &mut Events) -> Result<(), Lost> {
+    /// Leaves the page, and gives the events of the next, with none of this one's among them.
+    pub(super) async fn clear(&self, events: Events) -> Result<Events, Lost> {
+        let clear = async {
+            self.leave(events).await?;
+            let events = self.connection.listen(&self.session);
+            self.call("Fetch.enable", json!({})).await.map(|_| events)
+        };
+        tokio::time::timeout(CLEAR_TIMEOUT, clear)
+            .await
+            .map_err(|_| Lost("the page does not let go".into()))?
+    }
+
+    async fn leave(&self, mut events: Events) -> Result<(), Lost> {
         let leave = async {
             self.call("Page.navigate", json!({ "url": "about:blank" })).await?;
-            self.call("Page.resetNavigationHistory", json!({})).await
+            // Only this answer shows that the page has gone: the blank one gives it.
+            self.call("Runtime.evaluate", json!({ "expression": "0" })).await?;
+            self.call("Page.resetNavigationHistory", json!({})).await?;
+            // Its requests can come later still, and say nothing of whose they are. From here
+            // on they are not intercepted, even after `Fetch.enable`, so they fail for want of a network.
+            self.call("Fetch.disable", json!({})).await
         };
         let answer = async {
             while let Some(event) = events.recv().await
@@ -124,7 +140,7 @@ impl Tab {
             {}
         };
         tokio::select! {
-            left = tokio::time::timeout(CLEAR_TIMEOUT, leave) => left.map_err(|_| Lost("the page does not let go".into()))?.map(drop),
+            left = leave => left.map(drop),
             () = answer => Err(Lost("the tab has crashed".into())),
         }
     }

@@ -60,20 +60,20 @@ impl<'a> Marks<'a> {
     }
 
     fn read_meta(&mut self, tag: &Tag<'a>) {
-        let (purpose, content) =
-            (tag.attribute("http-equiv").unwrap_or_default(), tag.attribute("content").unwrap_or_default());
+        let [purpose, content, charset, name, itemprop] =
+            tag.attributes(["http-equiv", "content", "charset", "name", "itemprop"]);
+        let (purpose, content) = (purpose.unwrap_or_default(), content.unwrap_or_default());
         if has_word(&purpose, "refresh") {
             self.hrefs.extend(refresh_target(&content).map(|target| target.to_owned().into()));
         }
         let in_content = || Some(content.to_ascii_lowercase().split_once("charset=")?.1.to_owned().into());
-        let label =
-            tag.attribute("charset").or_else(|| has_word(&purpose, "content-type").then(in_content)?);
+        let label = charset.or_else(|| has_word(&purpose, "content-type").then(in_content)?);
         // A page that could be read this far is not in UTF-16, whatever it says.
         let named = label
             .and_then(|label| Encoding::for_label(label.trim_matches(['"', '\'', ';', ' ']).as_bytes()))
             .map(Encoding::output_encoding);
         self.charset = self.charset.or(named);
-        self.metas.extend(tag.attribute("name").or_else(|| tag.attribute("itemprop")).zip(Some(content)));
+        self.metas.extend(name.or(itemprop).zip(Some(content)));
     }
 }
 

@@ -45,7 +45,7 @@ end
 local function leave_domains(job)
   write_unsettled()
   local domains, work = job_key(job.id, 'domains'), 0
-  local scan = call('HSCAN', domains, job.retire_cursor or '0', 'COUNT', LIMIT.VISIT)
+  local scan = call('HSCAN', domains, job.retire_cursor or '0', 'COUNT', LIMIT.RETIRED_DOMAINS)
   for i = 1, #scan[2], 2 do
     local removed, left = leave_domain(job, scan[2][i])
     if left then
