@@ -14,6 +14,7 @@ use url::Url;
 
 /// An intake that has had no seeds for this long must say that it is still there.
 pub const KEEP_ALIVE: Duration = Duration::from_secs(2);
+pub(crate) const TOO_MANY_JOBS: &str = "the key has too many unfinished jobs: wait for one, or cancel it";
 
 #[derive(Debug, thiserror::Error)]
 pub enum IntakeError {
@@ -29,6 +30,8 @@ pub enum IntakeError {
         "Redis restarted and lost some of the URLs that it had taken: cancel the job and enqueue the list again"
     )]
     Gap,
+    #[error("{TOO_MANY_JOBS}")]
+    TooManyJobs,
     #[error("{0}")]
     Refused(String),
 }
@@ -149,5 +152,6 @@ fn accepted(intake: Intake) -> Result<(), IntakeError> {
         Intake::Closed => Err(IntakeError::Closed),
         Intake::Full => Err(IntakeError::Full),
         Intake::Gap => Err(IntakeError::Gap),
+        Intake::TooManyJobs => Err(IntakeError::TooManyJobs),
     }
 }

@@ -22,6 +22,7 @@ use super::Api;
 use super::echoes::Question;
 use super::refusal::Refusal;
 use super::usage::reset_of;
+use crate::intake::TOO_MANY_JOBS;
 use crate::metrics::METRICS;
 
 const REDIS_TIMEOUT: Duration = Duration::from_secs(2);
@@ -197,13 +198,17 @@ impl Gate {
     }
 
     /// Only after `admit`.
+    pub(super) fn tier(&self) -> String {
+        self.state().usage.as_ref().map(|usage| usage.tier.clone()).unwrap_or_default()
+    }
+
+    /// Only after `admit`.
     pub(super) async fn borrow(&self, acquire: Acquire) -> Result<Acquired, Refusal> {
-        let tier = self.state().usage.as_ref().map(|usage| usage.tier.clone()).unwrap_or_default();
         let demand = Demand { cost: 1, ..Demand::default() };
         let mut decision = self
             .ask(Lend {
                 caller: self.claimed_tenant().into(),
-                tier,
+                tier: self.tier(),
                 guard: self.guard.clone(),
                 demand,
                 acquire,
@@ -243,9 +248,7 @@ impl Gate {
                     Limit::Quota => ("quota", "the key's quota has too little left for this request"),
                     Limit::Address => ("address", "this address has made too many requests"),
                     Limit::Concurrency => ("concurrency", "the key has too many requests in flight"),
-                    Limit::Jobs => {
-                        ("jobs", "the key has too many unfinished jobs: wait for one, or cancel it")
-                    }
+                    Limit::Jobs => ("jobs", TOO_MANY_JOBS),
                 };
                 self.api.notices.note(name, &self.guard.address, limit, wait);
                 Refusal::too_many("rate_limit_exceeded", detail, wait)

@@ -72,6 +72,27 @@ fn a_tier_caps_cost_modes_priority_pages_and_jobs_and_a_refusal_spends_nothing()
 }
 
 #[test]
+fn retries_at_the_same_moment_stay_within_the_tiers_jobs() {
+    let origin = Origin::start(&[A], |hit| {
+        hit.is_page().then(|| if hit.nth == 1 { Reply::status(500) } else { Reply::page().after(FOREVER) })
+    });
+    let once = json!({ "retry": { "transient": { "attempts": 1 } } });
+    let (fleet, client) = serving(json!({ "max_jobs": 1 }), once, 1);
+    let jobs = [0, 1, 2].map(|n| {
+        let job = client.start(json!({ "urls": [origin.url(A, &format!("/{n}"))] }));
+        fleet.finish(&job);
+        job
+    });
+    let mut statuses = std::thread::scope(|scope| {
+        let retries = jobs.each_ref().map(|job| client.request("POST", &format!("/api/jobs/{job}/retry")));
+        retries.map(|retry| scope.spawn(|| retry.send().status)).map(|retry| retry.join().unwrap())
+    });
+    statuses.sort_unstable();
+    assert_eq!(statuses, [200, 429, 429]);
+    assert!(jobs.iter().all(|job| fleet.status(job)["accepted"] == 1));
+}
+
+#[test]
 fn a_running_job_pays_for_its_links_and_waits_when_the_quota_is_spent() {
     let origin = Origin::start(&[A], |hit| Some(Reply::tree(hit.number()?, usize::MAX)));
     let (fleet, client) = serving(json!({ "limit": "10/3s", "max_pages": 25 }), json!({}), 1);

@@ -97,6 +97,16 @@ fn a_paywall_or_personal_data_that_a_script_adds_is_not_kept() {
 }
 
 #[test]
+fn a_picture_with_another_sites_frame_is_kept_only_where_personal_data_is() {
+    let framed = format!("document.write(`<iframe src=//{B}:${{location.port}}/frame></iframe>`)");
+    let origin = Origin::start(&[A, B], move |hit| (hit.path == "/").then(|| scripted(&framed)));
+    for (policy, verdict) in [("keep", "1 fetched: 200"), ("redact", "1 skipped: personal_data")] {
+        let lab = Lab::new(settings(json!({ "personal_data": policy })));
+        assert_eq!(tally(&lab.crawl(&[origin.url(A, "/")], &["--mode", "screenshot"])), verdict);
+    }
+}
+
+#[test]
 fn no_cookie_or_storage_passes_from_one_job_to_the_next() {
     let script = "show(`${document.cookie}|${localStorage.a}`); localStorage.a = 1; document.cookie = 'b=1'; fetch('/data')";
     let origin = Origin::start(&[A], move |hit| {

@@ -57,6 +57,7 @@ only_in_a_fleet!(
     Decide,
     HoldCall,
     Lend,
+    ReadLoan,
     EndLoan,
     TakeWebhooks,
     EndWebhook

@@ -123,7 +123,8 @@ steps! {
     Decide -> Decision,
     HoldCall -> (),
     Lend -> Decision,
-    EndLoan -> Option<Loan>,
+    ReadLoan -> Option<Loan>,
+    EndLoan -> (),
     TakeWebhooks -> Vec<Announcement>,
     EndWebhook -> (),
 }

@@ -214,10 +214,16 @@ pub struct Lend {
     pub acquire: Acquire,
 }
 
-/// Gives what its `Release` needs, once.
+/// Gives what its `Release` needs, if the permit is the tenant's.
+#[derive(Clone, Debug, Serialize)]
+pub struct ReadLoan {
+    pub tenant: String,
+    pub permit: Token,
+}
+
+/// After its `Release`.
 #[derive(Clone, Debug, Serialize)]
 pub struct EndLoan {
-    pub tenant: String,
     pub permit: Token,
 }
 

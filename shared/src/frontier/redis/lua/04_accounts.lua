@@ -21,6 +21,10 @@ local function save_key(record)
   call('HSET', key('keys'), record.name, pack(record))
 end
 
+function accounts.unfinished_jobs(tenant)
+  return call('ZCOUNT', key('jobs:' .. tenant), 0, 0)
+end
+
 local function announce(tenant, event)
   local record = read_once('keys', tenant)
   if not record or not record.webhook then return end

@@ -76,9 +76,11 @@ local function open_job(job, spec)
 end
 
 function steps.Reopen(step)
-  local job = find_job(step.job.id)
+  local job, tier = find_job(step.job.id), step.tier and read_once('tiers', step.tier)
   if job and not job.expires then
     return job.round == step.job.round and not job.sealed and 'Open' or 'Closed'
+  elseif tier and accounts.unfinished_jobs(step.job.rules.tenant) >= tier.max_jobs then
+    return 'TooManyJobs'
   elseif memory_is_short() then
     return 'Full'
   elseif step.lines[1] then

@@ -47,7 +47,7 @@ function steps.ListKeys(step)
     listed[i] = {
       name = name, tier = record.tier, operator = record.operator, created = record.created, revoked = record.revoked,
       flagged = record.flagged, has_webhook = record.webhook ~= nil, usage = usage_of(name, record.tier),
-      jobs = call('ZCOUNT', key('jobs:' .. name), 0, 0), dropped_events = record.dropped,
+      jobs = accounts.unfinished_jobs(name), dropped_events = record.dropped,
     }
   end
   return listed
@@ -107,7 +107,7 @@ end
 
 local function beyond_jobs(demand, tier, tenant)
   if not demand.job and not demand.reopens then return end
-  if call('ZCOUNT', key('jobs:' .. tenant), 0, 0) >= tier.max_jobs then return limited('jobs', 5 * SECOND) end
+  if accounts.unfinished_jobs(tenant) >= tier.max_jobs then return limited('jobs', 5 * SECOND) end
   return memory_is_short() and 'Full' or nil
 end
 
@@ -187,14 +187,18 @@ function steps.Lend(step)
   return { ruling = ruling, usage = usage_of(caller, step.tier), acquired = acquired }
 end
 
+function steps.ReadLoan(step)
+  local loan = cell('loan:' .. step.permit)
+  if loan.tenant == step.tenant then return { charge = loan.charge, grant = loan.grant, now = now } end
+end
+
 function steps.EndLoan(step)
   local name = 'loan:' .. step.permit
   local loan = cell(name)
-  if loan.tenant ~= step.tenant then return nil end
+  if not loan.tenant then return end
   cells[name], changed_cells[name] = {}, nil
   call('DEL', key(name))
-  call('ZREM', key('loans:' .. step.tenant .. ' ' .. loan.charge.domain), step.permit)
-  return { charge = loan.charge, grant = loan.grant, now = now }
+  call('ZREM', key('loans:' .. loan.tenant .. ' ' .. loan.charge.domain), step.permit)
 end
 
 -- `hooks:<tenant>` has the leases of its deliveries, which are few, so that a dead endpoint delays nobody else.
