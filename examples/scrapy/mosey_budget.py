@@ -59,10 +59,18 @@ class MoseyBudget:
     async def release(self, request: Request, report: dict[str, str]) -> None:
         if permit := request.meta.pop("mosey_permit", None):
             path = f"/api/permits/{permit}?{urlencode(report)}"
+            await asyncio.wrap_future(self.releasers.submit(self.report, path))
+
+    def report(self, path: str) -> None:
+        """Gives up quietly: the page is worth more than the report, and the slot runs out by itself."""
+        for pause in (0, 1, 2, 4):
+            time.sleep(pause)
             try:
-                await asyncio.wrap_future(self.releasers.submit(self.call, "DELETE", path))
-            except OSError:
-                pass  # The page is worth more than the report, and the slot runs out by itself.
+                self.call("DELETE", path)
+                return
+            except OSError as error:
+                if isinstance(error, HTTPError) and "Retry-After" not in error.headers:
+                    return
 
     def call(self, method: str, path: str, body: bytes | None = None) -> bytes:
         headers = {"X-API-Key": self.key, "Content-Type": "application/json"}

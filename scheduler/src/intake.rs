@@ -14,7 +14,6 @@ use url::Url;
 
 /// An intake that has had no seeds for this long must say that it is still there.
 pub const KEEP_ALIVE: Duration = Duration::from_secs(2);
-pub(crate) const TOO_MANY_JOBS: &str = "the key has too many unfinished jobs: wait for one, or cancel it";
 
 #[derive(Debug, thiserror::Error)]
 pub enum IntakeError {
@@ -30,7 +29,7 @@ pub enum IntakeError {
         "Redis restarted and lost some of the URLs that it had taken: cancel the job and enqueue the list again"
     )]
     Gap,
-    #[error("{TOO_MANY_JOBS}")]
+    #[error("the key has too many unfinished jobs")]
     TooManyJobs,
     #[error("{0}")]
     Refused(String),

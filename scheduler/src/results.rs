@@ -74,6 +74,7 @@ pub(crate) async fn missing(Services { frontier, store, .. }: &Services, id: &Jo
 }
 
 /// Reads a job's records in the order in which they settled, a file's worth at a time.
+#[derive(Clone)]
 pub struct RecordReader<'a> {
     services: &'a Services,
     job: JobId,
@@ -107,6 +108,10 @@ impl<'a> RecordReader<'a> {
             return Err(missing(services, &job).await?);
         };
         Ok(Self { services, job, round, position: 0, total, live })
+    }
+
+    pub(crate) fn round(&self) -> u32 {
+        self.round
     }
 
     pub(crate) fn starting_at(self, position: u64) -> Self {

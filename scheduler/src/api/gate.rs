@@ -22,10 +22,9 @@ use super::Api;
 use super::echoes::Question;
 use super::refusal::Refusal;
 use super::usage::reset_of;
-use crate::intake::TOO_MANY_JOBS;
 use crate::metrics::METRICS;
 
-const REDIS_TIMEOUT: Duration = Duration::from_secs(2);
+pub(super) const REDIS_TIMEOUT: Duration = Duration::from_secs(2);
 /// A larger reply counts as in flight until it has been sent.
 const SMALL_REPLY: u64 = 64 << 10;
 
@@ -243,16 +242,7 @@ impl Gate {
                 "missing_api_key",
                 "send a key as X-API-Key or a Bearer token",
             ),
-            Ruling::Limited { by, wait } => {
-                let (limit, detail) = match by {
-                    Limit::Quota => ("quota", "the key's quota has too little left for this request"),
-                    Limit::Address => ("address", "this address has made too many requests"),
-                    Limit::Concurrency => ("concurrency", "the key has too many requests in flight"),
-                    Limit::Jobs => ("jobs", TOO_MANY_JOBS),
-                };
-                self.api.notices.note(name, &self.guard.address, limit, wait);
-                Refusal::too_many("rate_limit_exceeded", detail, wait)
-            }
+            Ruling::Limited { by, wait } => self.limited(name, by, wait),
             Ruling::TooCostly { most } => {
                 let detail = format!(
                     "it costs {cost}, and the tier never allows more than {most} at once: send fewer URLs or a lighter mode"
@@ -276,6 +266,18 @@ impl Gate {
             Ruling::Full => Refusal::full(),
             Ruling::NotReady => Refusal::unavailable("the scheduler is starting"),
         })
+    }
+
+    /// Logs and counts it too.
+    pub(super) fn limited(&self, tenant: Option<&str>, by: Limit, wait: Duration) -> Refusal {
+        let (limit, detail) = match by {
+            Limit::Quota => ("quota", "the key's quota has too little left for this request"),
+            Limit::Address => ("address", "this address has made too many requests"),
+            Limit::Concurrency => ("concurrency", "the key has too many requests in flight"),
+            Limit::Jobs => ("jobs", "the key has too many unfinished jobs: wait for one, or cancel it"),
+        };
+        self.api.notices.note(tenant, &self.guard.address, limit, wait);
+        Refusal::too_many("rate_limit_exceeded", detail, wait)
     }
 
     fn add_headers(&self, response: &mut Response) {

@@ -69,9 +69,8 @@ impl From<IntakeError> for Refusal {
         match error {
             IntakeError::Fault(fault) => fault.into(),
             IntakeError::Full => Self::full(),
-            IntakeError::Closed | IntakeError::Refused(_) => Self::conflict(error.to_string()),
-            IntakeError::TooManyJobs => {
-                Self::too_many("rate_limit_exceeded", &error.to_string(), Duration::from_secs(5))
+            IntakeError::Closed | IntakeError::TooManyJobs | IntakeError::Refused(_) => {
+                Self::conflict(error.to_string())
             }
             IntakeError::Gap => Self::unavailable("Redis restarted meanwhile: send it again"),
         }

@@ -57,6 +57,8 @@ limits! {
         CONDEMNED = Duration::from_secs(24 * 3600);
         /// The longest that a request waits in a leaky bucket's line.
         LINE = Duration::from_secs(5);
+        /// When a key with too many unfinished jobs is told to ask again.
+        JOBS_RECHECK = Duration::from_secs(5);
         /// A key that spends half of a window's quota this soon is flagged.
         RUSH = Duration::from_secs(10);
         /// How long an `Idempotency-Key` is remembered.
@@ -75,7 +77,7 @@ limits! {
         VISIT = 32;
         /// Items that one step handles in one loop, so that no step holds the back end for long.
         CHUNK = 200;
-        /// About as many of a job's domains as one `Retire` leaves in Redis. Each costs several commands.
+        /// About as many domains as one `Retire` takes a job out of. Each costs several commands.
         RETIRED_DOMAINS = 32;
         /// Waiting URLs that one `Search` looks at.
         SEARCHED = 2000;

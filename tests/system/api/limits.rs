@@ -71,25 +71,42 @@ fn a_tier_caps_cost_modes_priority_pages_and_jobs_and_a_refusal_spends_nothing()
     one_url(&client).expect(202);
 }
 
-#[test]
-fn retries_at_the_same_moment_stay_within_the_tiers_jobs() {
+/// Each job has one failed URL, whose next request hangs. Gives the statuses of retries that overlap.
+fn retry_at_once(max_jobs: u32, job_count: usize, retried: [usize; 3]) -> [u16; 3] {
     let origin = Origin::start(&[A], |hit| {
         hit.is_page().then(|| if hit.nth == 1 { Reply::status(500) } else { Reply::page().after(FOREVER) })
     });
-    let once = json!({ "retry": { "transient": { "attempts": 1 } } });
-    let (fleet, client) = serving(json!({ "max_jobs": 1 }), once, 1);
-    let jobs = [0, 1, 2].map(|n| {
-        let job = client.start(json!({ "urls": [origin.url(A, &format!("/{n}"))] }));
+    let proxy = Proxy::to(&servers::redis_url());
+    let changes = json!({ "redis": proxy.url(), "retry": { "transient": { "attempts": 1 } } });
+    let (mut fleet, client) = serving(json!({ "max_jobs": max_jobs }), changes, 1);
+    fleet.configure(json!({ "redis": servers::redis_url() }));
+    let jobs = Vec::from_iter(origin.urls(A, job_count).iter().map(|url| {
+        let job = client.start(json!({ "urls": [url] }));
         fleet.finish(&job);
         job
-    });
+    }));
+    proxy.delay_replies(0.05);
     let mut statuses = std::thread::scope(|scope| {
-        let retries = jobs.each_ref().map(|job| client.request("POST", &format!("/api/jobs/{job}/retry")));
+        let retries = retried.map(|at| client.request("POST", &format!("/api/jobs/{}/retry", jobs[at])));
         retries.map(|retry| scope.spawn(|| retry.send().status)).map(|retry| retry.join().unwrap())
     });
     statuses.sort_unstable();
-    assert_eq!(statuses, [200, 429, 429]);
     assert!(jobs.iter().all(|job| fleet.status(job)["accepted"] == 1));
+    let scheduler = &fleet.schedulers[0];
+    if statuses.contains(&429) {
+        wait_until("the log event", PATIENCE, || scheduler.stderr().contains(r#""limit":"jobs""#));
+    }
+    statuses
+}
+
+#[test]
+fn retries_at_the_same_moment_stay_within_the_tiers_jobs() {
+    assert_eq!(retry_at_once(1, 3, [0, 1, 2]), [200, 429, 429]);
+}
+
+#[test]
+fn of_retries_of_one_job_at_the_same_moment_one_is_taken() {
+    assert_eq!(retry_at_once(5, 1, [0, 0, 0]), [200, 409, 409]);
 }
 
 #[test]

@@ -24,7 +24,11 @@ fn a_refusal_a_loop_or_a_flood_costs_a_page_one_attempt_at_most() {
 #[test]
 fn what_a_page_asks_for_as_it_is_left_is_not_sent_for_the_next_page_in_its_tab() {
     let script = format!(
-        "onpagehide = () => {{ for (let n = 0; n < 200; n++) fetch('/left/' + n, {{ keepalive: true }}) }};
+        "onpagehide = () => {{
+            localStorage.left = 'yes';
+            for (let n = 0; n < 200; n++) fetch('/left/' + n, {{ keepalive: true }})
+        }};
+        if (top === self && localStorage.left) fetch('/in-a-used-tab' + location.pathname);
         const frame = `//{B}:${{location.port}}/frame${{location.pathname}}`;
         if (top === self) document.write(`<iframe src=${{frame}}></iframe>`)"
     );
@@ -34,6 +38,7 @@ fn what_a_page_asks_for_as_it_is_left_is_not_sent_for_the_next_page_in_its_tab()
     assert_eq!(tally(&records), "3 fetched: 200");
     let hits_below = |folder| origin.hits_where(|hit| hit.path.starts_with(folder)).len();
     assert_eq!(["/frame/", "/left/"].map(hits_below), [3, 0]);
+    assert_ne!(hits_below("/in-a-used-tab/"), 0);
 }
 
 #[test]

@@ -127,8 +127,10 @@ impl Tab {
     async fn leave(&self, mut events: Events) -> Result<(), Lost> {
         let leave = async {
             self.call("Page.navigate", json!({ "url": "about:blank" })).await?;
-            // Only this answer shows that the page has gone: the blank one gives it.
-            self.call("Runtime.evaluate", json!({ "expression": "0" })).await?;
+            // That is answered before the page has gone, and this after.
+            if self.evaluate("location.href").await? != Ok("about:blank".into()) {
+                return Err(Lost("the page does not let go".into()));
+            }
             self.call("Page.resetNavigationHistory", json!({})).await?;
             // Its requests can come later still, and say nothing of whose they are. From here
             // on they are not intercepted, even after `Fetch.enable`, so they fail for want of a network.

@@ -78,7 +78,9 @@ end
 function steps.Reopen(step)
   local job, tier = find_job(step.job.id), step.tier and read_once('tiers', step.tier)
   if job and not job.expires then
-    return job.round == step.job.round and not job.sealed and 'Open' or 'Closed'
+    return job.opener == step.opener and not job.sealed and 'Open' or 'Closed'
+  elseif job and job.round >= step.job.round and not job.abandoned then
+    return 'Closed'
   elseif tier and accounts.unfinished_jobs(step.job.rules.tenant) >= tier.max_jobs then
     return 'TooManyJobs'
   elseif memory_is_short() then
@@ -86,6 +88,7 @@ function steps.Reopen(step)
   elseif step.lines[1] then
     call('RPUSH', job_key(step.job.id, 'records'), unpack(step.lines))
   end
+  step.job.opener = step.opener
   return open_job(step.job, step.spec)
 end
 

@@ -107,7 +107,7 @@ end
 
 local function beyond_jobs(demand, tier, tenant)
   if not demand.job and not demand.reopens then return end
-  if accounts.unfinished_jobs(tenant) >= tier.max_jobs then return limited('jobs', 5 * SECOND) end
+  if accounts.unfinished_jobs(tenant) >= tier.max_jobs then return limited('jobs', LIMIT.JOBS_RECHECK) end
   return memory_is_short() and 'Full' or nil
 end
 
