@@ -27,6 +27,9 @@ const CLIMB: f64 = 1.2;
 const CREEP: f64 = 1.0004;
 /// After this many answers with no cut, an origin that has its whole budget back starts afresh.
 const CALM: u32 = 2000;
+/// Cuts are judged useless only at this share of the rate. If a capacity is to blame, it is then so far
+/// below that rate that the climb back shows it.
+const MUCH_LESS: f64 = 0.6;
 const LOWEST_RATE: f64 = 0.2;
 
 #[derive(Default, Serialize, Deserialize)]
@@ -108,16 +111,22 @@ impl Memory {
     /// Whether cutting has proved useless against a modest share of errors.
     fn gives_up(&mut self, sent: f64, now: Time) -> bool {
         let share = f64::from(self.errors) / f64::from(self.answers);
-        if share >= RUN || self.cuts.last().is_some_and(|(rate, _)| sent > 0.9 * rate) {
+        // More load has brought more errors after all, as when the cuts only followed a falling capacity.
+        self.tolerated = None;
+        let can_fall = sent > self.floor;
+        if share >= RUN || self.cuts.last().is_some_and(|(rate, _)| can_fall && sent > 0.9 * rate) {
             self.cuts.clear();
         }
         self.cuts.push((sent, share));
-        let [(_, first), _, _] = self.cuts[..] else { return false };
-        if share < 0.5 * first {
+        let [(first_rate, first), _, _, ..] = self.cuts[..] else { return false };
+        if can_fall && sent > MUCH_LESS * first_rate {
+            return false;
+        } else if share < 0.5 * first {
             self.cuts.remove(0);
             return false;
         }
-        let mean = self.cuts.drain(..).map(|(_, share)| share).sum::<f64>() / 3.0;
+        let mean = self.cuts.iter().map(|(_, share)| share).sum::<f64>() / self.cuts.len() as f64;
+        self.cuts.clear();
         (self.tolerated, self.ceiling, self.debt) = (Some((mean, now + MEMORY)), None, 0.0);
         true
     }

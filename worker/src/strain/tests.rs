@@ -67,6 +67,21 @@ fn errors_settle_under_one_in_a_hundred_with_most_of_the_capacity_used() {
 }
 
 #[test]
+fn errors_settle_too_when_a_healthy_site_loses_capacity_at_once_or_in_steps() {
+    for seed in 0..100 {
+        let mut random = fastrand::Rng::with_seed(seed);
+        let (capacity, burst) = (20.0 + 75.0 * random.f64(), 2.0 + 20.0 * random.f64());
+        let (from, steps, step_takes) = (30.0 * random.f64(), random.u8(..5), 10.0 * random.f64());
+        let falling = |now: f64| match ((now - from) / step_takes).floor() {
+            ..0.0 => 1000.0,
+            step => capacity * 1.25_f64.powf((f64::from(steps) - step).max(0.0)),
+        };
+        let (rate, errors) = during(&crawl(600.0, true, limited(burst, falling)), 200.0..600.0);
+        assert!(errors < 0.01 && rate > 0.7 * capacity, "seed {seed}: {rate}/s of {capacity}, {errors}");
+    }
+}
+
+#[test]
 fn a_site_that_recovers_gets_its_budget_back_gradually() {
     let log = crawl(300.0, true, limited(5.0, |now| if now < 100.0 { 20.0 } else { 1000.0 }));
     assert!(during(&log, 100.0..103.0).0 < 30.0);
@@ -82,7 +97,7 @@ fn broken_pages_and_slow_ones_cost_a_healthy_site_nothing() {
 
 #[test]
 fn errors_that_less_load_does_not_cure_are_put_up_with() {
-    for (seed, share) in (0..20).zip([0.02, 0.05, 0.1].into_iter().cycle()) {
+    for (seed, share) in (0..20).zip([0.02, 0.05, 0.1, 0.15].into_iter().cycle()) {
         let mut random = fastrand::Rng::with_seed(seed);
         let log = crawl(1800.0, true, |_| (random.f64() < share, 0.02));
         assert!(
