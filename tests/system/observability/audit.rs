@@ -29,10 +29,12 @@ fn a_fleets_audit_agrees_with_the_origin_before_and_after_it_moves_to_the_store(
     });
     let settings =
         json!({ "budget": { "rate": 20, "concurrency": 4 }, "retry": { "refused": { "base": "1s" } } });
-    let fleet = Fleet::idle(settings).with(2, 3);
+    let mut fleet = Fleet::idle(settings).with(2, 0);
     let lists =
         [origin.urls_under(A, "/one/", 25), [origin.urls_under(A, "/two/", 15), origin.urls(B, 5)].concat()];
     let jobs = lists.map(|urls| fleet.enqueue(&urls, &[]));
+    // Only now, so that the jobs take turns from the start and the 403 comes first.
+    fleet.add(0, 3);
     jobs.iter().for_each(|job| drop(fleet.finish(job)));
     fleet.ok(&["domain", "set", A, "--rate", "1"]);
 
