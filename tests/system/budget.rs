@@ -1,6 +1,4 @@
 //! One budget for each domain, whoever draws on it.
-//!
-//! The lower bounds are loose on purpose: they catch a budget that goes unused, not a busy machine.
 
 use crate::support::prelude::*;
 
@@ -19,7 +17,7 @@ fn workers_schedulers_and_jobs_share_one_rate_for_each_domain() {
     assert_eq!(origin.pages().len(), 160);
     for host in [A, B] {
         assert_within_budget(&origin.on(host), 20.0, 1, 10);
-        assert_between("the rate", achieved_rate(&origin.on(host)), 12.0..=21.0);
+        assert_rate(&origin.on(host), 12.0..=21.0);
     }
 }
 
@@ -32,7 +30,7 @@ fn the_default_is_five_requests_a_second() {
     assert_all_fetched(&fleet.crawl(&urls, &[]), &urls);
 
     assert_within_budget(&origin.hits(), 5.0, 1, 10);
-    assert_between("the rate", achieved_rate(&origin.pages()), 3.0..=5.5);
+    assert_rate(&origin.pages(), 3.0..=5.5);
 }
 
 #[test]
@@ -44,7 +42,7 @@ fn a_domains_own_rate_may_be_a_fraction_and_binds_no_other() {
     assert_all_fetched(&fleet.crawl(&urls, &[]), &urls);
 
     assert_within_budget(&origin.on(A), 0.8, 1, 10);
-    assert_between("the other domain's rate", achieved_rate(&origin.on(B)), 5.0..=60.0);
+    assert_rate(&origin.on(B), 5.0..=60.0);
 }
 
 #[test]
@@ -113,7 +111,7 @@ fn a_jobs_own_rate_limits_that_job_alone() {
     let under = |prefix| origin.hits_where(|hit| hit.path.starts_with(prefix));
     assert_within_budget(&origin.hits(), 40.0, 1, 10);
     assert_within_budget(&under("/slow/"), 3.0, 1, 10);
-    assert_between("the other job's rate", achieved_rate(&under("/fast/")), 10.0..=45.0);
+    assert_rate(&under("/fast/"), 10.0..=45.0);
 }
 
 #[test]

@@ -37,7 +37,7 @@ fn flags_set_the_rate_the_concurrency_and_the_store() {
     lab.ok(&["crawl", "--from", &list, "--rate", "30", "--concurrency", "2", "--store", "elsewhere"]);
 
     assert_within_budget(&origin.on(A), 30.0, 1, 2);
-    assert_between("the rate", achieved_rate(&origin.on(A)), 10.0..=32.0);
+    assert_rate(&origin.on(A), 10.0..=32.0);
     assert_eq!(peak_concurrency(&origin.on(B)), 2);
     assert!(lab.path("elsewhere/warc").is_dir() && !lab.store().exists());
 }

@@ -43,7 +43,7 @@ fn hours_are_read_in_the_sites_time_zone_and_an_operator_outranks_them() {
     fleet.crawl(&[origin.urls(A, 15), origin.urls(B, 40)].concat(), &[]);
 
     assert_within_budget(&origin.on(A), 5.0, 1, 10);
-    assert!(origin.on(B).windows(10).any(|hits| achieved_rate(hits) > 10.0));
+    assert_rate(&origin.on(B), 10.0..=45.0);
     fleet.ok(&["domain", "set", A, "--rate", "7"]);
     assert_eq!(fleet.json(&["domain", "show", A])["rate"], 7.0);
 }

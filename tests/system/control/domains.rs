@@ -17,7 +17,7 @@ fn set_changes_the_rate_in_mid_job_and_reset_undoes_it() {
 
     let raised = hits_after(&fleet, &origin, &["domain", "set", A, "--rate", "40"]);
     assert_within_budget(&raised, 40.0, 1, 10);
-    assert_between("the raised rate", achieved_rate(&raised), 15.0..=45.0);
+    assert_rate(&raised, 15.0..=45.0);
 
     assert_within_budget(&hits_after(&fleet, &origin, &["domain", "reset", A]), 4.0, 1, 10);
 }

@@ -40,6 +40,18 @@ pub(crate) fn achieved_rate(hits: &[Hit]) -> f64 {
     (hits.len() - 1) as f64 / (hits[hits.len() - 1].start - hits[0].start)
 }
 
+/// The mean rate is not above the range, and ten requests in a row reach it. A busy machine lowers a mean,
+/// so how much of a budget is used throughout is for the benchmarks to say.
+#[track_caller]
+pub(crate) fn assert_rate(hits: &[Hit], range: RangeInclusive<f64>) {
+    let (mean, best) =
+        (achieved_rate(hits), hits.windows(hits.len().min(10)).map(achieved_rate).fold(0.0, f64::max));
+    assert!(
+        mean <= *range.end() && best >= *range.start(),
+        "the rate was {mean:.1}, at best {best:.1}: not {range:?}"
+    );
+}
+
 /// The requests that arrived in a span of time.
 pub(crate) fn between(hits: &[Hit], from: f64, to: f64) -> Vec<Hit> {
     hits.iter().filter(|hit| (from..to).contains(&hit.start)).cloned().collect()

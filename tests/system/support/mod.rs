@@ -37,7 +37,7 @@ pub(crate) mod prelude {
     pub(crate) use super::clock::{PATIENCE, hold, now, wait_until};
     pub(crate) use super::fleet::Fleet;
     pub(crate) use super::judge::{
-        achieved_rate, assert_between, assert_within_budget, between, peak_concurrency,
+        achieved_rate, assert_between, assert_rate, assert_within_budget, between, peak_concurrency,
     };
     pub(crate) use super::lab::{CONTACT, Lab};
     pub(crate) use super::modes::in_both_modes;
