@@ -96,7 +96,7 @@ impl Pool {
 
     pub(crate) async fn give_back(&self, Lease { tab, events, job, renders, place }: Lease<'_>) {
         if renders + 1 < RENDERS_IN_A_TAB
-            && let Ok(events) = tab.clear(events).await
+            && let Some(events) = tab.clear(events).await
         {
             self.state.lock().await.idle.push(Idle { job, renders: renders + 1, tab, events });
         }

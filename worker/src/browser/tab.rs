@@ -113,28 +113,28 @@ impl Tab {
     }
 
     /// Leaves the page, and gives the events of the next, with none of this one's among them.
-    pub(super) async fn clear(&self, events: Events) -> Result<Events, Lost> {
+    /// `None` if the page does not let go or the tab has crashed.
+    pub(super) async fn clear(&self, events: Events) -> Option<Events> {
         let clear = async {
             self.leave(events).await?;
             let events = self.connection.listen(&self.session);
-            self.call("Fetch.enable", json!({})).await.map(|_| events)
+            self.call("Fetch.enable", json!({})).await.ok()?;
+            Some(events)
         };
-        tokio::time::timeout(CLEAR_TIMEOUT, clear)
-            .await
-            .map_err(|_| Lost("the page does not let go".into()))?
+        tokio::time::timeout(CLEAR_TIMEOUT, clear).await.ok()?
     }
 
-    async fn leave(&self, mut events: Events) -> Result<(), Lost> {
+    async fn leave(&self, mut events: Events) -> Option<()> {
         let leave = async {
-            self.call("Page.navigate", json!({ "url": "about:blank" })).await?;
+            self.call("Page.navigate", json!({ "url": "about:blank" })).await.ok()?;
             // That is answered before the page has gone, and this after.
-            if self.evaluate("location.href").await? != Ok("about:blank".into()) {
-                return Err(Lost("the page does not let go".into()));
+            if self.evaluate("location.href").await.ok()? != Ok("about:blank".into()) {
+                return None;
             }
-            self.call("Page.resetNavigationHistory", json!({})).await?;
+            self.call("Page.resetNavigationHistory", json!({})).await.ok()?;
             // Its requests can come later still, and say nothing of whose they are. From here
             // on they are not intercepted, even after `Fetch.enable`, so they fail for want of a network.
-            self.call("Fetch.disable", json!({})).await
+            self.call("Fetch.disable", json!({})).await.ok()
         };
         let answer = async {
             while let Some(event) = events.recv().await
@@ -143,7 +143,7 @@ impl Tab {
         };
         tokio::select! {
             left = leave => left.map(drop),
-            () = answer => Err(Lost("the tab has crashed".into())),
+            () = answer => None,
         }
     }
 
