@@ -94,6 +94,16 @@ impl fmt::Display for Reason {
     }
 }
 
+/// What a record lacks of its page.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Partial {
+    /// What is stored is not all of the page: it is half rendered, or its picture was cut. Links may be missing too.
+    Body,
+    /// The body is whole, but not all of the URLs that it names were offered to the job.
+    Links,
+}
+
 /// Where in the store a reply lies: one gzip member of a WARC file.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct WarcLocation {
@@ -126,6 +136,9 @@ pub struct Record {
     pub title: Option<String>,
     /// Personal data was taken out of the reply.
     pub redacted: bool,
+    /// Absent if the page is whole. `detail` says what is missing.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub partial: Option<Partial>,
     pub warc: Option<WarcLocation>,
     pub trace_id: Option<String>,
     #[schema(value_type = Option<Object>)]
@@ -154,6 +167,7 @@ impl Record {
             digest: None,
             title: None,
             redacted: false,
+            partial: None,
             warc: None,
             trace_id: None,
             meta: task.meta.clone(),
