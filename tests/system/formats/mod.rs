@@ -2,16 +2,27 @@
 //! read it. A format that changes gets a new version and a new file, and the old file must still open.
 
 mod frontier;
+mod frozen;
+mod interface;
 mod redis_dump;
 mod sqlite_dump;
 mod store;
+mod upgrade;
 
 use std::path::{Path, PathBuf};
 
 use mosey_shared::queue::Message;
 
+use crate::support::process;
+
 fn golden(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/system/formats/golden").join(name)
+}
+
+fn copy_golden(name: &str, to: &Path) {
+    let mut copy = process::command("cp");
+    copy.arg("-r").arg(golden(name)).arg(to);
+    process::run(copy).exits(0);
 }
 
 fn read_golden(name: &str) -> String {

@@ -4,15 +4,12 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::path::Path;
 
-use super::golden;
+use super::{copy_golden, golden};
 use crate::support::prelude::*;
-use crate::support::process;
 
 fn with_golden_store() -> Lab {
     let lab = Lab::new(json!({}));
-    let mut copy = process::command("cp");
-    copy.arg("-r").arg(golden("store-1")).arg(lab.store());
-    process::run(copy).exits(0);
+    copy_golden("store-1", &lab.store());
     lab
 }
 

@@ -23,6 +23,22 @@ impl Queues {
             .message_count()
     }
 
+    /// A durable queue that takes the messages of its lane.
+    pub(crate) fn declare(&self, queue: &str, arguments: lapin::types::FieldTable) {
+        self.with(async |channel| {
+            let (name, exchange) = (self.name(queue), self.name("urls"));
+            let durable = lapin::options::ExchangeDeclareOptions { durable: true, ..Default::default() };
+            let topic = lapin::ExchangeKind::Topic;
+            channel.exchange_declare(exchange.clone(), topic, durable, Default::default()).await?;
+            channel
+                .queue_declare(name.clone(), lapin::options::QueueDeclareOptions::durable(), arguments)
+                .await?;
+            let key = format!("{queue}.#").into();
+            channel.queue_bind(name, exchange, key, Default::default(), Default::default()).await
+        })
+        .unwrap();
+    }
+
     pub(crate) fn publish(&self, domain: &str, payload: &[u8]) {
         self.with(async |channel| {
             channel.confirm_select(Default::default()).await?;

@@ -47,9 +47,13 @@ impl Redis {
         self.process.kill();
     }
 
+    pub(crate) fn data_folder(&self) -> std::path::PathBuf {
+        self.folder.path().join("appendonlydir")
+    }
+
     /// Empties the disk of a server that has been killed.
     pub(crate) fn wipe(&self) {
-        std::fs::remove_dir_all(self.folder.path().join("appendonlydir")).unwrap();
+        std::fs::remove_dir_all(self.data_folder()).unwrap();
     }
 
     pub(crate) fn revive(&mut self) {

@@ -61,9 +61,21 @@ impl Origin {
         Self::new(&[address], Site::new(script), Some(tls))
     }
 
+    /// For URLs that were stored before the test began.
+    pub(crate) fn on_port(
+        addresses: &[impl AsRef<str>],
+        port: u16,
+        script: impl Fn(&Hit) -> Option<Reply> + Send + Sync + 'static,
+    ) -> Self {
+        Self::listening(addresses, port, Site::new(script), None)
+    }
+
     fn new(addresses: &[impl AsRef<str>], site: Site, tls: Option<TlsAcceptor>) -> Self {
         turns::take();
-        let port = ports::free_on(addresses);
+        Self::listening(addresses, ports::free_on(addresses), site, tls)
+    }
+
+    fn listening(addresses: &[impl AsRef<str>], port: u16, site: Site, tls: Option<TlsAcceptor>) -> Self {
         let addresses = addresses.iter().map(|address| address.as_ref().to_owned()).collect();
         let mut origin = Self { port, addresses, site: Arc::new(site), tls, runtime: None };
         origin.come_up();
