@@ -1,4 +1,4 @@
--- The Lua files are checked joined together, as Redis runs them.
 std = "lua51"
-read_globals = { "redis", "cmsgpack", "KEYS", "ARGV", "FORMAT", "LIMIT", "DEFAULT_BUDGET" }
+-- Those of Redis, and the constants that `script.rs` puts before the modules.
+read_globals = { "redis", "cmsgpack", "KEYS", "ARGV", "FORMAT", "SECOND", "NEVER", "LIMIT", "DEFAULT_BUDGET" }
 max_line_length = 120

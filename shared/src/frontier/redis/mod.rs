@@ -1,6 +1,7 @@
 //! The frontier of a fleet: one Lua script, on keys that share one hash tag.
 
 mod connection;
+mod script;
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -11,36 +12,12 @@ use redis::{RedisError, Script, cmd};
 use serde::Serialize;
 
 use self::connection::Link;
+use super::Backend;
 use super::steps::{Reply, Request};
-use super::{Backend, limits};
-use crate::budget::Budget;
 use crate::settings::RedisAddress;
 use crate::{Clock, Fault};
 
 const FORMAT: u32 = 1;
-
-const LUA: &str = concat!(
-    include_str!("lua/01_state.lua"),
-    include_str!("lua/02_server.lua"),
-    include_str!("lua/03_quotas.lua"),
-    include_str!("lua/04_accounts.lua"),
-    include_str!("lua/05_budgets.lua"),
-    include_str!("lua/06_gates.lua"),
-    include_str!("lua/07_lines.lua"),
-    include_str!("lua/08_admission.lua"),
-    include_str!("lua/09_delays.lua"),
-    include_str!("lua/10_jobs.lua"),
-    include_str!("lua/11_retirement.lua"),
-    include_str!("lua/12_dispatch.lua"),
-    include_str!("lua/13_cache.lua"),
-    include_str!("lua/14_tickets.lua"),
-    include_str!("lua/15_strain.lua"),
-    include_str!("lua/16_permits.lua"),
-    include_str!("lua/17_fleet.lua"),
-    include_str!("lua/18_insight.lua"),
-    include_str!("lua/19_tenants.lua"),
-    include_str!("lua/20_batch.lua"),
-);
 
 pub(super) struct RedisBackend {
     commands: Link,
@@ -53,16 +30,10 @@ pub(super) struct RedisBackend {
 
 impl RedisBackend {
     pub(super) fn new(address: RedisAddress, namespace: &str, clock: Clock) -> Self {
-        let Budget { rate, burst, concurrency } = Budget::default();
-        let constants = format!(
-            "local FORMAT = {FORMAT}\n\
-             local DEFAULT_BUDGET = {{ rate = {rate}, burst = {burst}, concurrency = {concurrency} }}\n{}",
-            limits::as_lua()
-        );
         Self {
             commands: Link::new(address.clone()),
             wake_ups: Link::new(address),
-            script: Script::new(&(constants + LUA)),
+            script: Script::new(&script::source(FORMAT)),
             prefix: format!("{{{namespace}}}:"),
             clock,
         }

@@ -1,0 +1,93 @@
+-- What a domain may be sent now: an operator's orders, over its hours, over its plan, over the default.
+
+local context = require('context')
+local meta = require('meta')
+
+local call, now, key = redis.call, context.now, context.key
+local WEEK = 7 * 24 * 3600 * SECOND
+local NO_LIMITS, NO_PLAN = {}, { limits = {}, hosts = {} }
+local budgets, orders_read, plans_read, hash_exists = {}, {}, {}, {}
+local default = meta.get('budget') and cmsgpack.unpack(meta.get('budget')) or DEFAULT_BUDGET
+
+-- Most fleets have no orders, and many no plans.
+local function field_of(hash, domain)
+  hash_exists[hash] = hash_exists[hash] or call('EXISTS', key(hash))
+  return hash_exists[hash] == 1 and call('HGET', key(hash), domain)
+end
+
+function budgets.orders(domain)
+  if not orders_read[domain] then
+    local packed = field_of('orders', domain)
+    local orders = packed and cmsgpack.unpack(packed) or { limits = {} }
+    if orders.paused_until and orders.paused_until <= now then
+      orders.paused_until = nil
+    end
+    orders_read[domain] = orders
+  end
+  return orders_read[domain]
+end
+
+function budgets.plan(domain)
+  if not plans_read[domain] then
+    local packed = field_of('plans', domain)
+    plans_read[domain] = packed and cmsgpack.unpack(packed) or NO_PLAN
+  end
+  return plans_read[domain]
+end
+
+-- Puts those of a scheduler's settings in force.
+function budgets.replace(new)
+  call('UNLINK', key('plans'))
+  meta.set('budget', cmsgpack.pack(new.default))
+  for domain, plan in pairs(new.domains) do
+    call('HSET', key('plans'), domain, cmsgpack.pack(plan))
+  end
+  plans_read, hash_exists, default = {}, {}, new.default
+  context.wakes_scheduler = true
+end
+
+-- Of rows that are {from, value}, the value in force at `point`, and where the next one begins.
+local function row_at(rows, point)
+  local at = 1
+  while rows[at + 1] and rows[at + 1][1] <= point do
+    at = at + 1
+  end
+  return rows[at][2], rows[at + 1] and rows[at + 1][1]
+end
+
+-- The limits in force, and when they may next change.
+local function hours_now(hours)
+  if not hours then
+    return NO_LIMITS, NEVER
+  end
+  local shift, shift_ends = row_at(hours.shifts, now)
+  local point = (now + shift) % WEEK
+  local limits, ends = row_at(hours.week, point)
+  return limits, math.min(shift_ends or NEVER, now + (ends or WEEK) - point)
+end
+
+function budgets.over(limits, base)
+  return {
+    rate = limits.rate or base.rate,
+    burst = limits.burst or base.burst,
+    concurrency = limits.concurrency or base.concurrency,
+  }
+end
+
+function budgets.of(domain)
+  local plan = budgets.plan(domain)
+  local budget = plan.pool and plan.pool ~= domain and budgets.of(plan.pool) or default
+  if plan ~= NO_PLAN then
+    budget = budgets.over(hours_now(plan.hours), budgets.over(plan.limits, budget))
+  end
+  return budgets.over(budgets.orders(domain).limits, budget)
+end
+
+function budgets.next_change(domain)
+  local plan = budgets.plan(domain)
+  local _, own = hours_now(plan.hours)
+  local _, shared = hours_now(plan.pool and budgets.plan(plan.pool).hours)
+  return math.min(own, shared)
+end
+
+return budgets

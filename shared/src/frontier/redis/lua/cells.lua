@@ -1,0 +1,48 @@
+-- A cell is a small table under one key. It is read once and written once for the whole batch.
+
+local context = require('context')
+
+local call, now, key = redis.call, context.now, context.key
+local cells, read, changed = {}, {}, {}
+
+-- An empty table if there is none.
+function cells.get(name)
+  local value = read[name]
+  if not value then
+    local packed = call('GET', key(name))
+    value = packed and cmsgpack.unpack(packed)
+    if not value or (value.expires and value.expires <= now) then
+      value = {}
+    end
+    read[name] = value
+  end
+  return value
+end
+
+function cells.put(name, value)
+  read[name], changed[name] = value, value
+end
+
+-- Marks a cell as changed, and as needed until at least `time`.
+function cells.keep(name, time)
+  local value = read[name]
+  value.expires = math.max(value.expires or 0, time + LIMIT.IDLE)
+  changed[name] = value
+end
+
+function cells.remove(name)
+  read[name], changed[name] = {}, nil
+  call('DEL', key(name))
+end
+
+context.on_finish(function()
+  for name, value in pairs(changed) do
+    if value.expires then
+      call('SET', key(name), cmsgpack.pack(value), 'PX', context.milliseconds_until(value.expires))
+    else
+      call('SET', key(name), cmsgpack.pack(value))
+    end
+  end
+end)
+
+return cells

@@ -1,0 +1,75 @@
+-- The live processes: `schedulers` and `workers`, by when they lapse.
+
+local budgets = require('budgets')
+local context = require('context')
+local leases = require('leases')
+local meta = require('meta')
+local server = require('server')
+
+local call, now, key = redis.call, context.now, context.key
+local fleet = {}
+
+-- `kind` is 'capacity' or 'renders': a sum in `meta`, and each member's part of it in a hash.
+local function set_capacity(kind, member, capacity)
+  local parts = key('members:' .. kind)
+  local change = capacity - (tonumber(call('HGET', parts, member)) or 0)
+  if change == 0 then
+    return
+  elseif capacity > 0 then
+    call('HSET', parts, member, capacity)
+  else
+    call('HDEL', parts, member)
+  end
+  meta.set(kind, (meta.number(kind) or 0) + change)
+  context.wakes_scheduler = true
+end
+
+function fleet.drop_lapsed()
+  call('ZREMRANGEBYSCORE', key('schedulers'), '-inf', now)
+  for _, member in ipairs(context.due(key('workers'), LIMIT.CHUNK)) do
+    call('ZREM', key('workers'), member)
+    set_capacity('capacity', member, 0)
+    set_capacity('renders', member, 0)
+  end
+end
+
+function fleet.Join(step)
+  server.notice_restart()
+  local data_lost = step.returning and not meta.get('store')
+  if data_lost then
+    meta.set('data_lost', now)
+    meta.set('restarted', now)
+  end
+  if not meta.get('store') then
+    meta.set('store', step.store)
+  end
+  if step.budgets and meta.get('store') == step.store then
+    budgets.replace(step.budgets)
+  end
+  return { store = meta.get('store'), data_lost = data_lost }
+end
+
+function fleet.Beat(step)
+  local members = key(step.role .. 's')
+  if step.capacity then
+    call('ZADD', members, now + LIMIT.LAPSE, step.member)
+  else
+    call('ZREM', members, step.member)
+  end
+  set_capacity('capacity', step.member, step.capacity or 0)
+  set_capacity('renders', step.member, step.renders)
+  server.notice_restart()
+  return meta.get('store') ~= nil and (step.role == 'worker' or meta.get('budget') ~= nil)
+end
+
+function fleet.ReadFleet()
+  local held_until = meta.number('held_until') or 0
+  return {
+    now = now, workers = leases.count('workers'), schedulers = leases.count('schedulers'),
+    capacity = meta.number('capacity') or 0, tickets = call('HLEN', key('tickets')),
+    store = meta.get('store'), full = meta.get('full') ~= nil,
+    held_until = held_until > now and held_until or nil, data_lost_at = meta.number('data_lost'),
+  }
+end
+
+return fleet

@@ -1,0 +1,17 @@
+-- Why a domain or an origin gets no requests for now. `holds` has "<domain> <subject> <cause>", by its end.
+
+local context = require('context')
+
+local holds = {}
+
+function holds.note(domain, subject, cause, ends)
+  redis.call('ZADD', context.key('holds'), ends, domain .. ' ' .. subject .. ' ' .. cause)
+end
+
+-- `health` is a domain's gate or an origin's site.
+function holds.of_trouble(health, subject)
+  local ends = not health.probe and health.paused_until or context.now
+  return health.trouble and { subject = subject, cause = health.trouble.cause, ends = ends }
+end
+
+return holds

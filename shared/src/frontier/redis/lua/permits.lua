@@ -1,0 +1,82 @@
+-- Grants a permit: checks any pause, takes a slot and spends a token at each gate.
+
+local budgets = require('budgets')
+local cells = require('cells')
+local context = require('context')
+local gates = require('gates')
+local health = require('health')
+local jobs = require('jobs')
+local journal = require('journal')
+local leases = require('leases')
+local server = require('server')
+
+local now = context.now
+local max = math.max
+local permits = {}
+
+local function has_free_slot(gate, permit)
+  local slots = 'slots:' .. gate.id
+  return not gate.concurrency or leases.cached_count(slots) < gate.concurrency or leases.is_held(slots, permit)
+end
+
+-- `step` is an `Acquire`. Another crawler's has no job.
+function permits.grant(step, job, tenant)
+  local charge = step.charge
+  local orders = budgets.orders(charge.domain)
+  if orders.blocked then
+    return { Blocked = orders.blocked }
+  end
+  local domain_cell, site_cell = 'gate:' .. charge.domain, 'site:' .. charge.origin
+  local held_until = max(server.held_until(step.timeout), orders.paused_until or 0,
+    health.paused_until(domain_cell, step.permit), health.paused_until(site_cell, step.permit))
+  if held_until > now then
+    return { Later = held_until - now }
+  end
+  local passed, wait = gates.of_request(job, charge.domain, charge.origin), 0
+  for _, gate in ipairs(passed) do
+    wait = max(wait, gate.rate and gates.time_to_gain(gate, 1 - gates.tokens_at(gate, now)) or 0)
+  end
+  if wait > step.reach then
+    return { Later = wait }
+  end
+  for _, gate in ipairs(passed) do
+    if not has_free_slot(gate, step.permit) then
+      return 'Busy'
+    end
+  end
+  local at = now + wait
+  local lease_ends = at + step.timeout + LIMIT.LEASE_GRACE
+  for _, gate in ipairs(passed) do
+    if gate.rate then
+      gates.set_tokens(gate, gates.tokens_at(gate, at) - 1, at)
+    end
+    if gate.concurrency then
+      leases.grant('slots:' .. gate.id, step.permit, lease_ends)
+    end
+    leases.remove('pending:' .. gate.id, charge.ticket)
+  end
+  local budget = budgets.of(charge.domain)
+  local granted = { permit = step.permit, job = charge.job, key = tenant, starts = at, budget = budget }
+  journal.add(charge.domain, { Granted = granted })
+  return { Granted = {
+    at = at, wait = wait,
+    domain_trouble = health.start_probe(domain_cell, step.permit, lease_ends),
+    origin_trouble = health.start_probe(site_cell, step.permit, lease_ends),
+  } }
+end
+
+function permits.Acquire(step)
+  local job = jobs.find(step.charge.job)
+  if not jobs.is_runnable(job) or redis.call('HEXISTS', context.key('tickets'), step.charge.ticket) == 0 then
+    return 'Withdrawn'
+  end
+  local acquired = permits.grant(step, job, job.rules.tenant)
+  if step.ahead and (acquired == 'Busy' or acquired.Later) then
+    local name = 'gate:' .. step.charge.domain
+    cells.get(name).wanted_until = now + math.min(acquired.Later or 0, LIMIT.PENDING) + LIMIT.RESERVE
+    cells.keep(name, now)
+  end
+  return acquired
+end
+
+return permits

@@ -1,0 +1,94 @@
+-- Where URLs wait. A queue is a list of one job's URLs with the same origin and rank, and its name is
+-- "<rank> <origin>". An item is one character and the task. The character is `0` for a URL that has
+-- never had a ticket, and otherwise counts its lost claims from `a`.
+--
+--   job:<id>:line:<queue>    a queue
+--   job:<id>:lines:<domain>  the names of the job's queues at the domain, by rank
+--   parked:<origin>          "<job> <queue>" for each queue that waits for its origin
+--   naps:<domain>            origins and jobs that sleep, by when they wake
+--
+-- A queue that is not empty is in exactly one of `lines` and `parked`.
+
+local context = require('context')
+local jobs = require('jobs')
+local turns = require('turns')
+
+local call, key, job_key = redis.call, context.key, context.job_key
+local NONE_LOST = ('a'):byte()
+local queues = {}
+
+function queues.key(job_id, queue)
+  return job_key(job_id, 'line:' .. queue)
+end
+
+-- For a queue that has got its first URL, or that is no longer parked.
+function queues.open(job, domain, queue)
+  call('ZADD', job_key(job.id, 'lines:' .. domain), queue:match('^%d+'), queue)
+  if jobs.is_runnable(job) then
+    turns.join(job, domain)
+  end
+end
+
+-- An item's task, whether it has had a ticket, and its lost claims.
+function queues.read_item(item)
+  return item:sub(2), item:byte() >= NONE_LOST, math.max(0, item:byte() - NONE_LOST)
+end
+
+function queues.put_back(job, url)
+  jobs.add_credit(job)
+  local queue = url.rank .. ' ' .. url.origin
+  if call('LPUSH', queues.key(job.id, queue), string.char(NONE_LOST + url.lost) .. url.task) == 1 then
+    queues.open(job, url.domain, queue)
+  end
+end
+
+-- The job leaves the domain's turns until `time`.
+function queues.sleep(job, domain, time)
+  call('ZREM', key('turns:' .. domain), job.id)
+  call('ZADD', key('naps:' .. domain), time, job.id)
+end
+
+function queues.park(job, domain, queue, origin, time)
+  call('ZREM', job_key(job.id, 'lines:' .. domain), queue)
+  call('RPUSH', key('parked:' .. origin), job.id .. ' ' .. queue)
+  call('SADD', job_key(job.id, 'parked'), queue)
+  call('ZADD', key('naps:' .. domain), time, origin)
+end
+
+-- Returns how many queues it moved.
+local function unpark(domain, origin)
+  local parked = call('LPOP', key('parked:' .. origin), LIMIT.VISIT) or {}
+  for _, item in ipairs(parked) do
+    local id, queue = item:match('^(%S+) (.+)$')
+    local job = jobs.find(id)
+    if not jobs.has_ended(job) then
+      call('SREM', job_key(id, 'parked'), queue)
+      queues.open(job, domain, queue)
+    end
+  end
+  return #parked
+end
+
+-- Wakes the domain's jobs and origins whose time has come, or `all` of them. Returns how much it moved.
+function queues.wake_sleepers(domain, all)
+  local sleepers, moved = key('naps:' .. domain), 0
+  local due = all and call('ZRANGE', sleepers, 0, LIMIT.VISIT - 1) or context.due(sleepers, LIMIT.VISIT)
+  for _, sleeper in ipairs(due) do
+    local count = 1
+    if sleeper:find('://', 1, true) then
+      count = unpark(domain, sleeper)
+    elseif jobs.is_runnable(jobs.find(sleeper)) then
+      turns.join(jobs.find(sleeper), domain)
+    end
+    moved = moved + count
+    if count < LIMIT.VISIT then
+      call('ZREM', sleepers, sleeper)
+    end
+    if moved >= LIMIT.VISIT then
+      break
+    end
+  end
+  return moved
+end
+
+return queues

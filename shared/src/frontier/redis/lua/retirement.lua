@@ -1,0 +1,113 @@
+-- A job's way out of Redis: first its records, and then the rest.
+
+local backlog = require('backlog')
+local cells = require('cells')
+local context = require('context')
+local jobs = require('jobs')
+local queues = require('queues')
+
+local call, now, key, job_key = redis.call, context.now, context.key, context.job_key
+local retirement = {}
+
+function retirement.ReadRecords(step)
+  local job = jobs.find(step.job)
+  local first = job and step.from and step.from - job.counts.archived or 0
+  if not job or first < 0 then
+    return job and { job = job, lines = {} }
+  end
+  return { job = job, lines = call('LRANGE', job_key(job.id, 'records'), first, first + LIMIT.RECORDS_IN_A_FILE - 1) }
+end
+
+function retirement.MarkArchived(step)
+  local job = jobs.find(step.job)
+  local counts = job and job.counts
+  if job and counts.archived < step.upto and step.upto <= counts.settled then
+    call('LTRIM', job_key(job.id, 'records'), step.upto - counts.archived, -1)
+    counts.archived = step.upto
+    jobs.save(job)
+    if not jobs.has_ended(job) and counts.settled - counts.archived < LIMIT.RECORDS_IN_A_FILE then
+      call('ZREM', key('to_archive'), job.id)
+    end
+  end
+end
+
+-- Returns how many keys it removed, and whether the job has left the domain.
+local function leave_domain(job, domain)
+  local own = call('ZPOPMIN', job_key(job.id, 'lines:' .. domain), LIMIT.CHUNK)
+  for i = 1, #own, 2 do
+    call('UNLINK', queues.key(job.id, own[i]))
+  end
+  if #own == 2 * LIMIT.CHUNK then
+    return LIMIT.CHUNK, false
+  end
+  local in_turn, sleepers = key('turns:' .. domain), key('naps:' .. domain)
+  call('ZREM', in_turn, job.id)
+  call('ZREM', sleepers, job.id)
+  if call('EXISTS', in_turn, sleepers) == 0 then
+    call('ZREM', key('ready'), domain)
+  end
+  return 1 + #own / 2, true
+end
+
+-- Returns whether the job has left them all. A cursor, because a scan from the start would cross
+-- ever more emptied buckets.
+local function leave_domains(job)
+  backlog.write()
+  local domains, work = job_key(job.id, 'domains'), 0
+  local scan = call('HSCAN', domains, job.retire_cursor or '0', 'COUNT', LIMIT.RETIRED_DOMAINS)
+  for i = 1, #scan[2], 2 do
+    local removed, has_left = leave_domain(job, scan[2][i])
+    if has_left then
+      backlog.change(job.id, scan[2][i], 0 - scan[2][i + 1])
+    end
+    work = work + removed
+    if work > 2 * LIMIT.CHUNK then
+      break
+    end
+  end
+  backlog.write()
+  job.retire_cursor = scan[1] ~= '0' and scan[1] or nil
+  return call('EXISTS', domains) == 0
+end
+
+function retirement.Retire(step)
+  local job = jobs.find(step.job)
+  if job and (not jobs.has_ended(job) or job.counts.archived < job.counts.settled) then
+    return 'NotYet'
+  elseif not job or job.expires then
+    return 'Wholly'
+  end
+  for _, part in ipairs({ 'seen', 'known', 'taken', 'redirects', 'anchors', 'answered', 'spec' }) do
+    call('UNLINK', job_key(job.id, part))
+  end
+  for _, cause in ipairs(call('SMEMBERS', job_key(job.id, 'causes'))) do
+    call('UNLINK', job_key(job.id, 'retries:' .. cause))
+    call('ZREM', key('retries'), job.id .. ' ' .. cause)
+  end
+  call('DEL', job_key(job.id, 'causes'))
+  local parked = call('SPOP', job_key(job.id, 'parked'), LIMIT.CHUNK)
+  for _, queue in ipairs(parked) do
+    call('UNLINK', queues.key(job.id, queue))
+  end
+  jobs.save(job)
+  if not leave_domains(job) or #parked == LIMIT.CHUNK then
+    return 'InPart'
+  end
+  call('ZREM', key('jobs'), job.id)
+  call('ZREM', key('to_archive'), job.id)
+  call('ZREM', key('timed'), job.id)
+  if job.rules.tenant then
+    call('ZREM', key('jobs:' .. job.rules.tenant), job.id)
+  end
+  job.expires = now + (job.abandoned and 0 or LIMIT.MEMORY)
+  return 'Wholly'
+end
+
+function retirement.Forget(step)
+  local job = jobs.find(step.job)
+  if job and job.expires then
+    cells.remove('job:' .. job.id)
+  end
+end
+
+return retirement

@@ -1,0 +1,51 @@
+-- The fleet's copy of each robots.txt, in `robots:<origin>`, and the one ticket that fetches it.
+
+local context = require('context')
+local gates = require('gates')
+local meta = require('meta')
+local sites = require('sites')
+local wake = require('wake')
+
+local call, now, key = redis.call, context.now, context.key
+local robots = {}
+
+function robots.ReadRobots(step)
+  local site = sites.get(step.origin)
+  local body = sites.knows_robots(site) and call('GET', key('robots:' .. step.origin))
+  if body then
+    return { Known = { body = body, expires = site.robots } }
+  elseif site.scout ~= step.ticket and sites.has_ticket_out(site) then
+    return 'BeingFetched'
+  end
+  site.scout, site.robots = step.ticket, nil
+  sites.keep(step.origin, now + LIMIT.MEMORY)
+  return { Fetch = site.robots_next and now < site.rests_until + LIMIT.IDLE and site.robots_next or '' }
+end
+
+local function save(step, site, done)
+  local life = meta.get('full') and LIMIT.BRIEF_ROBOTS_LIFE or LIMIT.ROBOTS_LIFE
+  site.robots, site.pace, site.robots_next, site.rests_until = now + life, done.pace, nil, nil
+  sites.keep(step.origin, site.robots)
+  call('SET', key('robots:' .. step.origin), done.body, 'PX', context.milliseconds_until(site.robots))
+  local gate = gates.of_crawl_delay(done.pace)
+  if gate then
+    -- The request for robots.txt counts too.
+    gates.set_tokens(gate, math.min(0, gates.tokens_at(gate, now)), now)
+  end
+  wake.domain(step.domain, nil, step.origin)
+end
+
+function robots.SaveRobots(step)
+  local site, progress = sites.get(step.origin), step.progress
+  if progress.Done then
+    save(step, site, progress.Done)
+  elseif progress.Redirected then
+    site.robots_next, site.rests_until = progress.Redirected.next, now + progress.Redirected.rest
+    sites.keep(step.origin, site.rests_until)
+  elseif site.scout == progress.GivenUp then
+    site.scout = nil
+    sites.keep(step.origin, now)
+  end
+end
+
+return robots

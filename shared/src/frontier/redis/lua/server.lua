@@ -1,0 +1,59 @@
+-- What the script must know of the Redis server itself. An ACL may forbid INFO.
+
+local context = require('context')
+local meta = require('meta')
+
+local now = context.now
+local server = {}
+
+local function info(section)
+  local text = redis.pcall('INFO', section)
+  return type(text) == 'string' and text or ''
+end
+
+local has_checked = false
+
+-- Asked inside the script, because a proxy may follow a failover without telling anyone.
+function server.notice_restart()
+  if has_checked then
+    return
+  end
+  has_checked = true
+  local run_id = info('server'):match('run_id:(%x+)')
+  if run_id and run_id ~= meta.get('run_id') then
+    if meta.get('run_id') then
+      meta.set('restarted', now)
+    end
+    meta.set('run_id', run_id)
+  end
+end
+
+-- When Redis last restarted. What was written before then may have been lost.
+function server.epoch()
+  server.notice_restart()
+  return meta.number('restarted') or 0
+end
+
+-- Slots granted just before a restart may have been lost, so none is granted until they are over.
+function server.held_until(timeout)
+  server.notice_restart()
+  local held_until, restarted = meta.number('held_until') or 0, meta.number('restarted')
+  if restarted and restarted + timeout > math.max(held_until, now) then
+    held_until = restarted + timeout
+    meta.set('held_until', held_until)
+  end
+  return held_until
+end
+
+-- The share of `maxmemory` that is in use, or 0 if there is no limit.
+function server.memory_share()
+  local memory = info('memory')
+  local used, limit = memory:match('used_memory:(%d+)'), tonumber(memory:match('\nmaxmemory:(%d+)'))
+  return limit and limit > 0 and used / limit or 0
+end
+
+function server.memory_is_short()
+  return server.memory_share() >= 0.8
+end
+
+return server

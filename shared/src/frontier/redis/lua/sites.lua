@@ -1,0 +1,30 @@
+-- An origin is the cell `site:<origin>`. While its robots.txt is unknown or it is on probes, it has
+-- one ticket out at a time, which is its `scout`. Its `ease` is the throttle that spares it.
+
+local cells = require('cells')
+local context = require('context')
+
+local now = context.now
+local sites = {}
+
+function sites.get(origin)
+  return cells.get('site:' .. origin)
+end
+
+function sites.keep(origin, time)
+  cells.keep('site:' .. origin, time)
+end
+
+function sites.has_ticket_out(site)
+  return site.scout ~= nil and redis.call('HEXISTS', context.key('tickets'), site.scout) == 1
+end
+
+function sites.knows_robots(site)
+  return site.robots ~= nil and site.robots > now
+end
+
+function sites.throttle(site)
+  return site.ease and site.ease_ends > now and site.ease or nil
+end
+
+return sites

@@ -1,0 +1,65 @@
+-- Ends whatever has passed its deadline.
+
+local cache = require('cache')
+local context = require('context')
+local delays = require('delays')
+local fleet = require('fleet')
+local jobs = require('jobs')
+local lifecycle = require('lifecycle')
+local meta = require('meta')
+local orders = require('orders')
+local server = require('server')
+local tickets = require('tickets')
+local turns = require('turns')
+
+local call, now, key = redis.call, context.now, context.key
+local sweep = {}
+
+local function end_holds()
+  for _, hold in ipairs(context.due(key('holds'), LIMIT.CHUNK)) do
+    call('ZREM', key('holds'), hold)
+    if hold:match(' operator$') then
+      orders.save(hold:match('^%S+'))
+    end
+  end
+end
+
+local function is_in_grace(grace)
+  if now - (meta.number('swept') or now) > grace then
+    meta.set('grace_ends', now + grace)
+  end
+  meta.set('swept', now)
+  return now < (meta.number('grace_ends') or 0)
+end
+
+local function end_job_times()
+  for _, id in ipairs(context.due(key('timed'), 1)) do
+    call('ZREM', key('timed'), id)
+    local job = jobs.find(id)
+    if jobs.is_runnable(job) then
+      job.out_of_time, job.stopped_by = true, 'max_time'
+      jobs.save(job)
+      turns.rejoin(id, '0')
+      delays.start_recall()
+    end
+  end
+end
+
+function sweep.Sweep(step)
+  fleet.drop_lapsed()
+  end_holds()
+  local in_grace = is_in_grace(step.grace)
+  for _, id in ipairs(in_grace and {} or context.due(key('intakes'), 1)) do
+    lifecycle.seal(jobs.find(id), 'intake_interrupted')
+  end
+  end_job_times()
+  cache.sweep()
+  local is_full = server.memory_is_short()
+  if is_full ~= (meta.get('full') ~= nil) then
+    meta.set('full', is_full and 1 or nil)
+  end
+  local lapsed = in_grace and 0 or tickets.lapse()
+  return { lapsed = lapsed, to_archive = call('ZRANGE', key('to_archive'), 0, LIMIT.CHUNK - 1) }
+end
+
+return sweep
