@@ -21,7 +21,7 @@ use tokio::sync::mpsc;
 use crate::args::{Depth, NewJob, checked};
 use crate::embedded::{self, CrawlLock};
 use crate::exit::{Exit, usage};
-use crate::list::{Hints, Row};
+use crate::list::{Hints, Repeats, Row, RowLog};
 use crate::terminal::{print, progress, say};
 use crate::trays::{Trays, Unsorted};
 use crate::{list, watch, words};
@@ -108,10 +108,12 @@ fn prepare(settings: &Settings, args: NewJob, default_depth: Depth) -> Result<(A
     });
     std::thread::spawn(move || {
         let send = |seed: Result<Task>| reader.send(seed.map(Unsorted::from)).is_ok();
+        let mut log = RowLog::new();
+        given.iter().for_each(|seed| log.add(RowLog::COMMAND_LINE, seed));
         if given.into_iter().map(Ok).all(send)
             && let Some((name, file)) = file
             && let Err(error) =
-                read_list(file, Hints { file_name: &name, column: args.column.as_deref() }, &rules, send)
+                read_list(file, Hints { file_name: &name, column: args.column.as_deref() }, &rules, log, send)
         {
             send(Err(error));
         }
@@ -159,6 +161,7 @@ fn read_list(
     file: impl Read,
     hints: Hints<'_>,
     rules: &SeedRules,
+    mut log: RowLog,
     send: impl Fn(Result<Task>) -> bool,
 ) -> Result<()> {
     let (name, mut bad, mut garbled) = (hints.file_name, 0, false);
@@ -173,7 +176,10 @@ fn read_list(
             ));
         }
         let why = match row.map(|Row { url, meta }| rules.seed(url, meta)) {
-            Ok(Ok(seed)) => return send(Ok(seed)),
+            Ok(Ok(seed)) => {
+                log.add(number, &seed);
+                return send(Ok(seed));
+            }
             Ok(Err(why @ BadSeed::NoContact(_))) => return send(Err(usage(why))),
             Ok(Err(why)) => why.to_string(),
             Err(why) => why,
@@ -190,7 +196,29 @@ fn read_list(
     read.map_err(|error| match format!("cannot read {name}: {error}") {
         message if error.kind() == ErrorKind::InvalidInput => usage(message),
         message => anyhow!(message),
-    })
+    })?;
+    match log.repeats(BAD_LINES_SHOWN as usize) {
+        Ok(repeats) => report_repeats(name, &repeats),
+        // The job has all of its URLs, so this is no reason to cancel it.
+        Err(error) => say(format!(
+            "{name}: rows that repeat a URL are left out, and cannot be named: a temporary file (see TMPDIR) failed: {error}"
+        )),
+    }
+    Ok(())
+}
+
+fn report_repeats(name: &str, repeats: &Repeats) {
+    for (line, first) in &repeats.first_differing {
+        let earlier =
+            if *first == RowLog::COMMAND_LINE { "the command line".into() } else { format!("line {first}") };
+        say(format!("{name}, line {line}, left out: {earlier} has the same URL, and a URL has one record"));
+    }
+    if repeats.differing > repeats.first_differing.len() as u64 {
+        say(format!("{name}: {} left out in all for a repeated URL", words::count(repeats.differing, "row")));
+    }
+    if repeats.identical > 0 {
+        say(format!("{name}: {} left out", words::count(repeats.identical, "duplicate row")));
+    }
 }
 
 /// Prints the job's id.

@@ -3,10 +3,12 @@
 //! - `lines`: bytes become numbered lines.
 //! - `layout`: what the first of them say of the file's form.
 //! - `table`, `address`: a line becomes cells, and a cell a URL.
+//! - `repeats`: the rows whose URL an earlier row has.
 
 mod address;
 mod layout;
 mod lines;
+mod repeats;
 mod table;
 #[cfg(test)]
 mod tests;
@@ -20,6 +22,7 @@ use url::Url;
 pub(crate) use self::address::{parse_url, shown, url_to_look_for};
 use self::layout::Layout;
 use self::lines::{LONGEST_LINE, Lines};
+pub(crate) use self::repeats::{Repeats, RowLog};
 
 /// A record wraps `meta`, and JSON readers refuse what is nested too deep.
 const DEEPEST_META: usize = 32;

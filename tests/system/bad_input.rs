@@ -110,6 +110,23 @@ fn a_bad_line_is_reported_by_its_number_and_the_rest_of_the_list_is_fetched() {
 }
 
 #[test]
+fn a_row_whose_url_an_earlier_row_has_is_named() {
+    let origin = Origin::plain(&[A]);
+    let lab = Lab::quick(json!({}));
+    let shirt = origin.url(A, "/shirt");
+    let hat = origin.url(A, "/hat");
+    lab.write("list.csv", format!("sku,url\nRED,{shirt}#red\nBLUE,{shirt}?utm=1\nRED,{shirt}\nHAT,{hat}\n"));
+
+    lab.run(&["crawl", &hat, "--from", "list.csv", "--drop-param", "utm"])
+        .exits(0)
+        .says("line 3, left out: line 2 has the same URL")
+        .says("line 5, left out: the command line has the same URL")
+        .says("1 duplicate row left out");
+
+    assert_eq!(lab.rows(&["--url", "shirt"])[0]["meta"], json!({ "sku": "RED" }));
+}
+
+#[test]
 fn a_site_that_is_not_on_loopback_needs_a_contact() {
     Lab::bare().run(&["crawl", "http://gone.invalid./"]).exits(2).says("--contact");
 }
