@@ -18,6 +18,8 @@ pub(crate) struct Found {
     pub urls: Vec<Url>,
     /// Those with `rel=next`.
     pub next: Vec<Url>,
+    /// The reply is a sitemap, an index or a feed.
+    pub is_listing: bool,
     /// The entries of a sitemap or a feed.
     pub listed: Vec<(Url, Option<Changed>)>,
     /// Those of a sitemap index.

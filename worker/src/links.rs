@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
-use mosey_shared::Time;
 use mosey_shared::frontier::steps::Candidate;
 use mosey_shared::task::{Role, Task};
+use mosey_shared::{JobId, Time};
 use url::Url;
 
 use crate::found::Found;
 use crate::jobs::{Admitted, JobRules};
+use crate::listing::Changed;
 
 /// The protocol allows no index inside an index, but sites have them. Style sheets may nest as deep.
 const DEEPEST_INDEX: u32 = 5;
@@ -20,6 +21,18 @@ pub(crate) struct Links {
     /// A plain link comes with its key in `Admitted`.
     pub new: Vec<(Option<u128>, Candidate)>,
     pub note: Option<String>,
+    pub counts_as_page: CountsAsPage,
+}
+
+/// Whether a 2xx reply counts among its job's pages. A sitemap or a feed is only the way to them, and a
+/// job that got nothing else has not succeeded.
+#[derive(Default)]
+pub(crate) enum CountsAsPage {
+    #[default]
+    Yes,
+    No,
+    /// In an incremental job, a listing stands for those of its entries that earlier runs got.
+    IfAnEntryIsKnown(JobId),
 }
 
 /// A page, as the source of links.
@@ -33,10 +46,9 @@ pub(crate) struct Source {
 }
 
 impl Source {
-    pub(crate) fn links(
-        &self,
-        Found { urls, listed, sitemaps, mut assets, imports, mut note, .. }: Found,
-    ) -> Links {
+    pub(crate) fn links(&self, found: Found) -> Links {
+        let counts_as_page = self.counts_as_page(&found);
+        let Found { urls, listed, sitemaps, mut assets, imports, mut note, .. } = found;
         let Self { job, page, .. } = self;
         let links = urls.into_iter().filter_map(|url| {
             let key = self.admitted.key_if_new(job, self.epoch, &url, Role::Link)?;
@@ -55,7 +67,7 @@ impl Source {
         });
         let listed = listed.into_iter().map(|(url, changed)| {
             let mut task = page.beside(url, Role::Listed);
-            task.changed = changed.map_or(Time(0), |changed| changed.outdates(self.now));
+            task.changed = changed.map_or(Time(0), |changed| self.outdated_before(changed));
             task
         });
         let is_too_deep = page.streak >= DEEPEST_INDEX && !sitemaps.is_empty();
@@ -64,7 +76,31 @@ impl Source {
         }
         let sitemaps = sitemaps.into_iter().filter(|_| !is_too_deep).map(|url| self.sitemap(url));
         let others = sitemaps.chain(listed).filter_map(|task| Some((None, self.candidate(&task)?)));
-        Links { anchors: Vec::new(), new: links.chain(assets).chain(others).collect(), note }
+        Links { anchors: Vec::new(), new: links.chain(assets).chain(others).collect(), note, counts_as_page }
+    }
+
+    /// An incremental job may never look at the page again, so it assumes the latest moment of change.
+    fn outdated_before(&self, changed: Changed) -> Time {
+        if self.job.spec.incremental.is_some() { changed.to } else { changed.outdates_cache(self.now) }
+    }
+
+    fn counts_as_page(&self, found: &Found) -> CountsAsPage {
+        let filter = &self.job.filter;
+        let is_seed = self.page.role() == Role::Seed;
+        if !found.is_listing {
+            return if self.page.role() == Role::Sitemap { CountsAsPage::No } else { CountsAsPage::Yes };
+        }
+        let entries = || found.listed.iter().map(|(url, _)| url);
+        let named = || entries().chain(&found.sitemaps);
+        // As with `--exclude .`, which asks for the listing itself.
+        if is_seed && named().next().is_some() && named().all(|url| filter.excludes(url)) {
+            return CountsAsPage::Yes;
+        }
+        if self.job.spec.incremental.is_none() || !found.sitemaps.is_empty() {
+            return CountsAsPage::No;
+        }
+        let has_no_news = is_seed && found.note.is_none() && !entries().any(|url| filter.passes(url));
+        if has_no_news { CountsAsPage::Yes } else { CountsAsPage::IfAnEntryIsKnown(self.job.id.clone()) }
     }
 
     /// For `--sitemaps`: those that a seed's robots.txt names.
@@ -92,7 +128,7 @@ impl Source {
         let anchors =
             spec.scope.anchor(&target).filter(|_| spec.has_scope() && self.page.role() == Role::Seed);
         let new = self.candidate(&self.page.redirect(target)).map(|candidate| (None, candidate));
-        Links { anchors: anchors.into_iter().collect(), new: new.into_iter().collect(), note: None }
+        Links { anchors: anchors.into_iter().collect(), new: new.into_iter().collect(), ..Links::default() }
     }
 
     /// `None` if the job's patterns or its policy rule the URL out.

@@ -1,13 +1,16 @@
 //! The last step of a URL: its record is written and its links are admitted.
 
-use mosey_shared::frontier::BATCH_WEIGHT;
-use mosey_shared::frontier::steps::{AddLinks, Admission, CacheChange, OutOfScope, Scale, Settle};
+use mosey_shared::frontier::steps::{
+    AddLinks, Admission, CacheChange, Candidate, OutOfScope, Scale, Settle, Sift,
+};
+use mosey_shared::frontier::{BATCH_WEIGHT, Frontier};
 use mosey_shared::job::Offer;
 use mosey_shared::record::Record;
 use mosey_shared::{Fault, Ticket, Time, Token};
+use serde::Serialize;
 
 use crate::Worker;
-use crate::links::Links;
+use crate::links::{CountsAsPage, Links};
 
 pub(crate) struct Settled {
     pub record: Box<Record>,
@@ -38,7 +41,10 @@ impl Settled {
         epoch: Time,
         cache_key: Option<String>,
     ) -> Result<(), Fault> {
-        let Self { record, links: Links { mut anchors, new, .. }, bytes, saved_bytes, offers, cache } = self;
+        let Self { record, links, bytes, saved_bytes, offers, cache } = self;
+        let frontier = &worker.services.frontier;
+        let is_page = record.is_page() && counts_as_page(frontier, &links).await?;
+        let Links { mut anchors, new, .. } = links;
         let stored = record.warc.as_ref().map(|place| place.file.clone()).zip(cache_key);
         let mut settle = Settle {
             bytes,
@@ -46,9 +52,13 @@ impl Settled {
             offers,
             cache,
             stored,
+            is_page,
             ..Settle::new(ticket, Some(claimant), &record)
         };
-        let (frontier, mut new) = (&worker.services.frontier, new.into_iter().peekable());
+        if record.is_page() && record.detail.is_some() && record.partial.is_none() {
+            settle.line = line_of_whole_page(&record);
+        }
+        let mut new = new.into_iter().peekable();
         let remember = |keys: &[_], reply: Option<OutOfScope>| worker.jobs.admitted().remember(keys, reply);
         loop {
             let mut links = Admission { anchors: std::mem::take(&mut anchors), ..Admission::default() };
@@ -66,4 +76,35 @@ impl Settled {
             remember(&keys, frontier.insist(AddLinks { ticket: settle.ticket.clone(), links }).await?);
         }
     }
+}
+
+async fn counts_as_page(frontier: &Frontier, links: &Links) -> Result<bool, Fault> {
+    let job = match &links.counts_as_page {
+        CountsAsPage::Yes => return Ok(true),
+        CountsAsPage::No => return Ok(false),
+        CountsAsPage::IfAnEntryIsKnown(job) => job,
+    };
+    for links in links.new.chunks(BATCH_WEIGHT / 2) {
+        let entries = links.iter().filter(|(key, _)| key.is_none());
+        // With no scope to meet, `Sift` drops only those that are known.
+        let candidates: Vec<_> =
+            entries.map(|(_, entry)| Candidate { needs: Vec::new(), ..entry.clone() }).collect();
+        let offered = candidates.len();
+        if Box::pin(frontier.insist(Sift { job: job.clone(), candidates })).await?.len() < offered {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
+/// With `"partial": null`. Stores hold records from before that field, in which only `detail` hints at a
+/// missing part, so a reader doubts a page that has a `detail` and does not say that it is whole.
+fn line_of_whole_page(record: &Record) -> String {
+    #[derive(Serialize)]
+    struct Whole<'a> {
+        #[serde(flatten)]
+        record: &'a Record,
+        partial: (),
+    }
+    serde_json::to_string(&Whole { record, partial: () }).expect("a record is plain data")
 }

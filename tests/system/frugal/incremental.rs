@@ -8,6 +8,7 @@ use crate::support::prelude::*;
 in_both_modes!(
     a_later_run_stops_at_the_first_page_with_nothing_new,
     a_failed_item_is_asked_for_in_the_next_run,
+    an_item_that_gave_no_page_is_asked_for_while_it_is_linked_and_ever_more_rarely_after,
     after_a_failed_page_of_the_listing_the_next_run_reads_them_all,
     a_run_that_was_cut_short_leaves_no_hole,
     a_newer_date_in_a_sitemap_brings_a_known_page_back_past_the_cache,
@@ -99,6 +100,51 @@ fn a_failed_item_is_asked_for_in_the_next_run(lab: &Lab) {
     shop.change(30, None);
     assert_eq!(shop.run(lab, &[]), [vec![0], vec![3]]);
     assert_eq!(shop.run(lab, &[]), [vec![0], vec![]]);
+}
+
+fn an_item_that_gave_no_page_is_asked_for_while_it_is_linked_and_ever_more_rarely_after(lab: &Lab) {
+    let origin = Origin::start(&[A], |hit| match (hit.path.as_str(), hit.nth) {
+        ("/", 1) => Some(Reply::links(["302", "401", "404", "410", "unlinked"])),
+        ("/", _) => Some(Reply::links(["302", "401", "404", "410"])),
+        ("/302", 1) => Some(Reply::redirect(302, "/")),
+        ("/401", 1) => Some(Reply::status(401)),
+        ("/404", ..=3) | ("/unlinked", _) => Some(Reply::status(404)),
+        ("/410", _) => Some(Reply::status(410)),
+        _ => None,
+    });
+    let run = || origin.paths_during(|| lab.crawl(&[origin.url(A, "/")], &["--incremental", "news"]));
+    assert_eq!(run().len(), 6);
+    assert_eq!(run(), ["/", "/302", "/401", "/404", "/unlinked"]);
+    assert_eq!(run(), ["/", "/404", "/unlinked"]);
+    assert_eq!(run(), ["/", "/404"]);
+    assert_eq!(run(), ["/", "/unlinked"]);
+    assert_eq!(run(), ["/"]);
+}
+
+#[test]
+fn a_date_that_is_unreadable_vague_or_in_the_future_has_its_page_asked_for_again() {
+    let today = jiff::Timestamp::now().strftime("%F").to_string();
+    let dates =
+        [("/doubt/a", "gestern"), ("/doubt/b", &today), ("/doubt/c", "2099-01-01"), ("/old", "2020-01-01")];
+    let entries = dates.map(|(path, date)| (path.to_owned(), date.to_owned()));
+    let origin = Origin::start(&[A], move |hit| match hit.path.as_str() {
+        "/map" => Some(urlset(entries.clone())),
+        "/feed" => {
+            let item = |(path, date): &(String, String)| {
+                format!("<item><link>/feed{path}</link><pubDate>{date}</pubDate></item>")
+            };
+            let items: String = entries.iter().map(item).collect();
+            Some(Reply::text(&format!("<rss version='2.0'><channel>{items}</channel></rss>")))
+        }
+        _ => None,
+    });
+    let lab = Lab::quick(json!({}));
+    let seeds = [origin.url(A, "/map"), origin.url(A, "/feed")];
+    let run = || origin.paths_during(|| lab.crawl(&seeds, &["--incremental", "news"]));
+    let mut all_but_the_old = run();
+    all_but_the_old.retain(|path| !path.ends_with("/old"));
+    assert_eq!(all_but_the_old.len(), 8);
+    assert_eq!(run(), all_but_the_old);
 }
 
 fn after_a_failed_page_of_the_listing_the_next_run_reads_them_all(lab: &Lab) {

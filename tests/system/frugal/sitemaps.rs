@@ -4,7 +4,8 @@ use crate::support::prelude::*;
 
 in_both_modes!(
     each_kind_of_listing_gives_its_pages_as_seeds,
-    sitemaps_are_found_through_robots_txt_and_held_to_the_scope
+    sitemaps_are_found_through_robots_txt_and_held_to_the_scope,
+    a_listing_alone_is_no_success_unless_there_is_nothing_new,
 );
 
 pub(super) fn urlset(entries: impl IntoIterator<Item = (String, String)>) -> Reply {
@@ -72,6 +73,29 @@ fn sitemaps_are_found_through_robots_txt_and_held_to_the_scope(lab: &Lab) {
     assert_eq!(crawl(&[]), ["/docs/"]);
     assert_eq!(crawl(&["--sitemaps"]), ["/docs/", "/docs/a", "/map"]);
     assert_eq!(crawl(&["--sitemaps", "--depth", "0"]), ["/docs/", "/docs/a", "/map"]);
+}
+
+fn a_listing_alone_is_no_success_unless_there_is_nothing_new(lab: &Lab) {
+    let origin = Origin::start(&[A], |hit| match hit.path.as_str() {
+        "/closed-index" => Some(index(&["/closed-map", "/no-map"])),
+        "/closed-map" => Some(listing(&["/closed".into()])),
+        "/closed" => Some(Reply::status(401)),
+        "/empty" => Some(listing(&[])),
+        "/index" => Some(index(&["/map"])),
+        "/map" => Some(listing(&["/closed".into(), "/open".into()])),
+        _ => None,
+    });
+    let crawl = |path, options: &[&str]| lab.run(&[&["crawl", &origin.url(A, path)], options].concat());
+    for path in ["/closed-map", "/closed-index", "/empty"] {
+        crawl(path, &[]).exits(3);
+    }
+    crawl("/closed-map", &["--exclude", "."]).exits(0);
+    for _ in 0..2 {
+        crawl("/closed-map", &["--incremental", "closed"]).exits(3);
+        crawl("/index", &["--incremental", "open"]).exits(0);
+        crawl("/empty", &["--incremental", "empty"]).exits(0);
+    }
+    assert_eq!(origin.at("/open").len(), 1);
 }
 
 #[test]
