@@ -50,7 +50,7 @@ pub(crate) async fn order(services: &Services, job: Option<JobId>, order: JobOrd
             // The process that was reading its list has gone.
             services
                 .frontier
-                .run(Seal { job: id.clone(), stopped_by: Some(StoppedBy::IntakeInterrupted) })
+                .run(Seal { job: id.clone(), opener: None, stopped_by: Some(StoppedBy::IntakeInterrupted) })
                 .await?;
             return embedded::run(services, lock, &id).await;
         }

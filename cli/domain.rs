@@ -6,11 +6,10 @@ use std::time::Duration;
 use anyhow::Result;
 use indicatif::HumanCount;
 use jiff::Timestamp;
+use mosey_scheduler::orders;
 use mosey_shared::budget::Limits;
 use mosey_shared::frontier::limits::CHUNK;
-use mosey_shared::frontier::steps::{
-    Command, DomainOrder, DomainReport, ListDomains, Listing, ReadDomain, ReadFleet,
-};
+use mosey_shared::frontier::steps::{DomainOrder, DomainReport, ListDomains, Listing, ReadDomain, ReadFleet};
 use mosey_shared::{Domain, Services, Time};
 use serde::Serialize;
 
@@ -61,6 +60,7 @@ impl<'a> DomainView<'a> {
 }
 
 pub(crate) async fn run(services: &Services, command: DomainCommand) -> Result<Exit> {
+    orders::restore_if_behind(services).await?;
     let now = services.frontier.run(ReadFleet {}).await?.now;
     let (domain, order) = match command {
         DomainCommand::List { json } => return list(services, json, now).await,
@@ -84,7 +84,7 @@ pub(crate) async fn run(services: &Services, command: DomainCommand) -> Result<E
         }
         DomainCommand::Unblock { domain } => (domain, DomainOrder::Unblock),
     };
-    let report = in_force(services, services.frontier.run(Command { domain, order }).await?);
+    let report = in_force(services, orders::order_domain(services, domain, order).await?);
     print(&report.domain)?;
     say(describe(&report, now));
     Ok(Exit::Done)

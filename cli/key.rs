@@ -1,9 +1,10 @@
 //! `key …`: the API's keys.
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use clap::Subcommand;
 use indicatif::HumanCount;
-use mosey_shared::frontier::steps::{ChangeKey, KeyChange, KeyChanged, KeyReport, ListKeys, Webhook};
+use mosey_scheduler::orders::{self, KeyChange, KeyError};
+use mosey_shared::frontier::steps::{KeyReport, ListKeys, Unflag, Webhook};
 use mosey_shared::settings::Settings;
 use mosey_shared::{Services, Time, keys};
 use serde_json::{Value, json};
@@ -63,24 +64,19 @@ pub(crate) async fn run(settings: Settings, command: KeyCommand) -> Result<Exit>
     if !settings.is_fleet() {
         return Err(usage("keys are for a fleet's API: set `redis` and `amqp`"));
     }
-    let (tiers, services) = (settings.api.tiers(), Services::open(settings).await?);
+    let services = Services::open(settings).await?;
+    orders::restore_if_behind(&services).await?;
     let (name, change, secret) = match command {
         KeyCommand::List { json } => return list(&services, json).await,
         KeyCommand::Create { name, tier, operator } => {
             let (key, tier) = (keys::generate(&name), tier.unwrap_or("enterprise".into()));
-            (
-                name,
-                KeyChange::Create {
-                    digest: keys::digest(&key),
-                    is_own_tier: tiers.contains_key(&tier),
-                    tier,
-                    operator,
-                },
-                Some(key),
-            )
+            (name, KeyChange::Create { digest: keys::digest(&key), tier, operator }, Some(key))
         }
         KeyCommand::Revoke { name } => (name, KeyChange::Revoke, None),
-        KeyCommand::Unflag { name } => (name, KeyChange::Unflag, None),
+        KeyCommand::Unflag { name } => {
+            let is_there = services.frontier.run(Unflag { name: name.clone() }).await?;
+            return if is_there { Ok(Exit::Done) } else { Err(KeyError::NoSuchKey(name).into()) };
+        }
         KeyCommand::Webhook { name, url: None } => (name, KeyChange::SetWebhook(None), None),
         KeyCommand::Webhook { name, url: Some(url) } => {
             if !Url::parse(&url).is_ok_and(|url| matches!(url.scheme(), "http" | "https")) {
@@ -94,18 +90,12 @@ pub(crate) async fn run(settings: Settings, command: KeyCommand) -> Result<Exit>
             )
         }
     };
-    match services.frontier.run(ChangeKey { name: name.clone(), change }).await? {
-        KeyChanged::Done => {}
-        KeyChanged::Taken => {
-            bail!("there is a key named {name}: to replace it, first `mosey key revoke {name}`")
+    match orders::change_key(&services, &name, &change).await {
+        Err(KeyError::NoSuchTier) => {
+            let tiers = Vec::from_iter(services.settings.api.tiers().into_keys());
+            return Err(usage(format!("--tier must be one of {}", tiers.join(", "))));
         }
-        KeyChanged::NoSuchKey => bail!("there is no key named {name}: `mosey key list` has them all"),
-        KeyChanged::NoSuchTier => {
-            return Err(usage(format!(
-                "--tier must be one of {}",
-                Vec::from_iter(tiers.into_keys()).join(", ")
-            )));
-        }
+        changed => changed?,
     }
     if let Some(secret) = secret {
         print(secret)?;

@@ -224,6 +224,7 @@ fn report_repeats(name: &str, repeats: &Repeats) {
 /// Prints the job's id.
 async fn take_in(services: &Services, spec: &JobSpec, mut seeds: Seeds) -> Result<JobId> {
     let mut read = seeds.recv().await.unwrap_or_else(|| Err(usage("the list has no URL to crawl")))?;
+    services.check_durability().await?;
     let mut series = None;
     if let Some(Incremental { name, .. }) = &spec.incremental {
         series = Some(Series::open(services, name).await?);

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use futures_util::future::try_join_all;
+use mosey_shared::failure::Failure;
 use mosey_shared::frontier::Frontier;
 use mosey_shared::frontier::limits::LOST_CLAIMS;
 use mosey_shared::frontier::steps::{Dispatch, Dispatched, Fate, Issued, Requeue, Settle};
@@ -124,19 +125,29 @@ fn subject<'a>(issued: &'a Issued, task: &'a Task) -> Subject<'a> {
     Subject { job: &issued.job, domain: &issued.domain, task, again: issued.again }
 }
 
-async fn settle_unrequested(frontier: &Frontier, issued: Issued) -> Result<(), Fault> {
-    let Some(Fate { reason, mut detail }) = issued.fate.clone() else { return Ok(()) };
-    if reason == Reason::WorkerLost {
-        detail = format!("{LOST_CLAIMS} workers were lost while they had this URL");
-    } else if reason == Reason::MaxTime {
-        detail = "the job reached --max-time first".into();
+/// `detail` is the frontier's. For a site that was given up on, it says what happened to another request.
+fn why_unrequested(reason: Reason, detail: &str, attempts: u32) -> String {
+    match reason {
+        Reason::WorkerLost => format!("{LOST_CLAIMS} workers were lost while they had this URL"),
+        Reason::MaxTime => "the job reached --max-time first".into(),
+        Reason::Blocked => detail.into(),
+        _ => {
+            let what = if attempts == 0 { "never requested" } else { "not requested again" };
+            let cause = detail.trim_start_matches(Failure::ANSWERED);
+            format!("{what}, since mosey gave up on its site after a failed request: {cause}")
+        }
     }
+}
+
+async fn settle_unrequested(frontier: &Frontier, issued: Issued) -> Result<(), Fault> {
+    let Some(Fate { reason, detail }) = &issued.fate else { return Ok(()) };
     let task = issued.task.unpack()?;
+    let detail = why_unrequested(*reason, detail, task.attempts);
     let span = Span::of_url(&subject(&issued, &task), None, || {
         telemetry::span("end unrequested", SpanKind::Internal, [])
     });
     let record =
-        Record { trace_id: span.trace_id(), ..Record::of(&task, issued.domain) }.ended_by(reason, detail);
+        Record { trace_id: span.trace_id(), ..Record::of(&task, issued.domain) }.ended_by(*reason, detail);
     span.settled(&record);
     frontier.try_once(Settle::new(issued.ticket, None, &record)).await.map(drop)
 }

@@ -9,8 +9,11 @@ use mosey_shared::record::WarcLocation;
 use mosey_shared::{Fault, JobId, Services, Time};
 use serde::Deserialize;
 
-use crate::archive::archive;
+use crate::archive::{archive, erase_if_deleted};
 use crate::results::{all_jobs, find_job_if_any, find_spec, missing};
+
+/// A deleted job's mark is kept this long, for a process that wakes and writes one of its files again.
+const LONGEST_STALL: Duration = Duration::from_hours(30 * 24);
 
 /// Its bodies stay until `collect`, since other jobs may share them.
 pub async fn delete(services: &Services, id: &JobId) -> Result<(), Fault> {
@@ -19,12 +22,15 @@ pub async fn delete(services: &Services, id: &JobId) -> Result<(), Fault> {
         return Err(Fault::Fatal(format!("job {id} has not ended: `mosey cancel {id}` ends it")));
     }
     archive(services, id).await?;
-    let files = services.store.job_files(id).await?;
-    if files.is_empty() {
+    if services.store.job_files(id).await?.is_empty() {
         return Err(missing(services, id).await?);
     }
-    services.frontier.run(Forget { job: id.clone() }).await?;
-    remove_all(services, &files).await
+    if !services.frontier.run(Forget { job: id.clone() }).await? {
+        return Err(Fault::Fatal(format!("job {id} has just been retried: `mosey cancel {id}` ends it")));
+    }
+    let now = services.frontier.run(ReadFleet {}).await?.now;
+    services.store.mark_deleted(id, now).await?;
+    erase_if_deleted(services, id).await
 }
 
 async fn remove_all(services: &Services, files: impl IntoIterator<Item = &String>) -> Result<(), Fault> {
@@ -41,7 +47,7 @@ pub struct Garbage {
     pub jobs_in_use: u64,
     pub warc_files: BTreeSet<String>,
     pub bytes: u64,
-    /// The journal's old hours, and the records of rounds that `retry` has replaced.
+    /// The journal's old hours, old marks of deleted jobs, and the records of rounds that `retry` has replaced.
     other_files: Vec<String>,
 }
 
@@ -69,6 +75,7 @@ pub async fn collect(
     let now = frontier.run(ReadFleet {}).await?.now;
     let mut garbage =
         find_old(services, older_than.map(|age| Time((now.0 - (Time(0) + age).0).max(0)))).await?;
+    garbage.other_files.extend(store.deletion_marks_before(Time(now.0 - (Time(0) + LONGEST_STALL).0)).await?);
     store.mend().await?;
     garbage.warc_files = store.closed_warc_files().await?.into_iter().collect();
     let mut read = garbage.other_files.iter().cloned().collect();

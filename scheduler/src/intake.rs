@@ -9,7 +9,7 @@ use mosey_shared::headers::credentials_anchors;
 use mosey_shared::job::{Job, JobSpec, StoppedBy};
 use mosey_shared::scope::trust_anchor;
 use mosey_shared::task::Task;
-use mosey_shared::{Fault, JobId, Time};
+use mosey_shared::{Fault, JobId, Time, Token};
 use url::Url;
 
 /// An intake that has had no seeds for this long must say that it is still there.
@@ -70,6 +70,8 @@ pub(crate) fn anchors_of(seed: &Url, spec: &JobSpec) -> Vec<String> {
 pub struct OpenJob {
     frontier: Frontier,
     id: JobId,
+    /// Set for a later round.
+    opener: Option<Token>,
     batches: u64,
     /// Added after the seeds, so that a URL that is both is a seed.
     last: Vec<Seed>,
@@ -85,13 +87,14 @@ impl OpenJob {
     }
 
     pub(crate) fn created(frontier: &Frontier, id: JobId) -> Self {
-        Self { frontier: frontier.clone(), id, batches: 0, last: Vec::new() }
+        Self { frontier: frontier.clone(), id, opener: None, batches: 0, last: Vec::new() }
     }
 
     pub(crate) async fn reopen(frontier: &Frontier, reopen: Reopen) -> Result<Self, IntakeError> {
-        let id = reopen.job.id.clone();
+        let job =
+            Self { opener: Some(reopen.opener.clone()), ..Self::created(frontier, reopen.job.id.clone()) };
         accepted(frontier.insist(reopen).await?)?;
-        Ok(Self::created(frontier, id))
+        Ok(job)
     }
 
     pub fn id(&self) -> &JobId {
@@ -124,9 +127,9 @@ impl OpenJob {
     }
 
     pub(crate) async fn send(&mut self, seeds: Admission) -> Result<(), IntakeError> {
-        accepted(
-            self.frontier.insist(AddSeeds { job: self.id.clone(), batch: self.batches + 1, seeds }).await?,
-        )?;
+        let step =
+            AddSeeds { job: self.id.clone(), opener: self.opener.clone(), batch: self.batches + 1, seeds };
+        accepted(self.frontier.insist(step).await?)?;
         self.batches += 1;
         Ok(())
     }
@@ -136,12 +139,14 @@ impl OpenJob {
         self.add(last, &mut 0).await?;
         // Finds out whether the last batch is still there.
         self.add(Vec::new(), &mut 0).await?;
-        self.frontier.insist(Seal { job: self.id, stopped_by: None }).await?.ok_or(IntakeError::Closed)
+        let sealed =
+            self.frontier.insist(Seal { job: self.id, opener: self.opener, stopped_by: None }).await?;
+        sealed.filter(|job| !job.abandoned).ok_or(IntakeError::Closed)
     }
 
     /// The job goes on with the seeds that it has. If this is lost, the intake lapses to the same end.
     pub async fn cut_short(self, why: StoppedBy) {
-        let _ = self.frontier.run(Seal { job: self.id, stopped_by: Some(why) }).await;
+        let _ = self.frontier.run(Seal { job: self.id, opener: self.opener, stopped_by: Some(why) }).await;
     }
 }
 

@@ -39,11 +39,15 @@ pub async fn store_all(services: &Services) -> Result<(), Fault> {
 
 async fn store_below(Services { frontier, store, .. }: &Services, end: u64) -> Result<(), Fault> {
     let (mut next, mut file) = (0, Vec::<Entry>::new());
+    let mut last = None;
     loop {
         let Journal { first, mut entries, .. } =
             frontier.run(ReadJournal { from: next, count: READ_AT_ONCE }).await?;
         entries.truncate(end.saturating_sub(first) as usize);
-        next = first + entries.len() as u64;
+        if let Some(entry) = entries.last() {
+            next = first + entries.len() as u64;
+            last = Some(entry.at);
+        }
         let is_last = entries.is_empty();
         // The records have the failures in full.
         file.extend(entries.into_iter().filter(|entry| !matches!(entry.event, Event::Failed { .. })));
@@ -52,7 +56,9 @@ async fn store_below(Services { frontier, store, .. }: &Services, end: u64) -> R
                 let later = file.split_off(file.partition_point(|entry| hour_of(entry.at) <= hour).max(1));
                 store.put_journal(std::mem::replace(&mut file, later)).await?;
             }
-            frontier.run(TrimJournal { upto: next }).await?;
+            if let Some(last) = last {
+                frontier.run(TrimJournal { upto: next, last }).await?;
+            }
         }
         if is_last {
             return Ok(());

@@ -200,6 +200,7 @@ pub fn fleet_obstacles(fleet: &Fleet) -> Vec<String> {
     });
     [
         (fleet.schedulers == 0, "no scheduler is running: start one with `mosey scheduler`"),
+        (fleet.awaits_orders, "Redis may have lost orders, so nothing runs until a scheduler has restored them from the store"),
         (fleet.workers == 0, "no worker is running: start one with `mosey worker`"),
         (
             fleet.workers > 0 && fleet.capacity == 0,

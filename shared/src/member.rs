@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use tokio::sync::watch;
 
-use crate::frontier::steps::{Beat, Join, Role, SetTiers};
+use crate::frontier::steps::{Beat, Role, SetTiers};
 use crate::health::Part;
 use crate::{Fault, Outage, Services, Token};
 
@@ -23,41 +23,23 @@ impl Member {
     /// Waits for the frontier and the store.
     pub async fn join(services: &Services, role: Role) -> Result<Self, Fault> {
         let member = Self { services: services.clone(), id: Token::generate(), role };
+        Outage::of("Redis").outlast(|| services.check_durability()).await?;
         member.bind().await?;
         services.health.set(Part::Store, true);
-        for warning in services.frontier.warnings().await {
-            tracing::warn!("{warning}");
-        }
         Ok(member)
     }
 
     async fn bind(&self) -> Result<(), Fault> {
-        let Services { settings, frontier, store, .. } = &self.services;
-        let outage = Outage::of("Redis and the store");
-        outage
-            .outlast(|| async {
-                self.services.check_store().await?;
-                let id = store.create().await?;
-                let returning = settings.is_fleet() && store.has_served(&settings.namespace).await?;
-                let budgets = (self.role == Role::Scheduler).then(|| settings.budgets());
-                let joined = frontier.run(Join { store: id.clone(), returning, budgets }).await?;
-                if joined.store != id {
-                    return Err(self.services.wrong_store(&joined.store));
-                } else if joined.data_lost {
-                    tracing::error!(
-                        "Redis has lost its data: unfinished jobs and `mosey domain` orders are gone. \
-                     The records already in the store can still be exported."
-                    );
-                }
-                if self.role == Role::Scheduler && settings.is_fleet() && settings.api.listen.is_some() {
-                    frontier.run(SetTiers { tiers: settings.api.tiers() }).await?;
-                }
-                if settings.is_fleet() && !returning {
-                    store.mark_served(&settings.namespace).await?;
-                }
-                Ok(())
-            })
-            .await
+        let Services { settings, frontier, .. } = &self.services;
+        let is_scheduler = self.role == Role::Scheduler;
+        let bind = || async {
+            self.services.bind(is_scheduler.then(|| settings.budgets())).await?;
+            if is_scheduler && settings.is_fleet() && settings.api.listen.is_some() {
+                frontier.run(SetTiers { tiers: settings.api.tiers() }).await?;
+            }
+            Ok(())
+        };
+        Outage::of("Redis and the store").outlast(bind).await
     }
 
     /// Says that it lives, with the capacity that it has now, until that has no sender. Then it leaves.

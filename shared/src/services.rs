@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
+use crate::budget::Budgets;
 use crate::frontier::Frontier;
-use crate::frontier::steps::ReadFleet;
+use crate::frontier::steps::{Join, ReadFleet};
 use crate::health::Health;
 use crate::queue::{self, WorkQueue};
 use crate::settings::{Settings, StoreAddress};
@@ -47,7 +48,28 @@ impl Services {
         }
     }
 
-    pub(crate) fn wrong_store(&self, bound: &str) -> Fault {
+    /// Binds the namespace to the store, unless it has one. `budgets` replace those in force.
+    pub async fn bind(&self, budgets: Option<Budgets>) -> Result<(), Fault> {
+        let Self { settings, frontier, store, .. } = self;
+        self.check_store().await?;
+        let id = store.create().await?;
+        let returning = settings.is_fleet() && store.has_served(&settings.namespace).await?;
+        let joined = frontier.run(Join { store: id.clone(), returning, budgets }).await?;
+        if joined.store != id {
+            return Err(self.wrong_store(&joined.store));
+        } else if joined.data_lost {
+            tracing::error!(
+                "Redis has lost its data, and with it the unfinished jobs. Their records that are in the store \
+                 can still be exported. Orders and keys come back from the store."
+            );
+        }
+        if settings.is_fleet() && !returning {
+            store.mark_served(&settings.namespace).await?;
+        }
+        Ok(())
+    }
+
+    fn wrong_store(&self, bound: &str) -> Fault {
         Fault::Fatal(format!(
             "{} is not the store of namespace `{}`, whose store.json has the id {bound}: \
              set `store` to the one that the whole fleet shares, or choose another `namespace`",

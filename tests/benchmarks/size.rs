@@ -24,7 +24,7 @@ use mosey_shared::budget::{Budget, Budgets};
 use mosey_shared::frontier::steps::*;
 use mosey_shared::record::Record;
 use mosey_shared::settings::Settings;
-use mosey_shared::{Domain, JobId, Origin, Services, Token};
+use mosey_shared::{Domain, JobId, Origin, Services, Time, Token};
 
 use crate::support::process::{self, Process};
 use crate::support::redis::Redis;
@@ -125,10 +125,16 @@ async fn dispatch(Services { frontier, store, .. }: &Services, job: &JobId, doma
     let default = Budget { rate: 1e6, burst: 1000, concurrency: 1000 };
     let budgets = Some(Budgets { default, ..Budgets::default() });
     frontier.run(Join { store: store.create().await.unwrap(), returning: false, budgets }).await.unwrap();
+    frontier.run(EndRestore { epoch: Time(0) }).await.unwrap();
     let robots = (0..domains).map(|number| {
         let url = url(number, domains).parse().unwrap();
         let progress = RobotsProgress::Done { body: String::new(), pace: None };
-        frontier.run(SaveRobots { domain: Domain::of(&url), origin: Origin::of(&url), progress })
+        frontier.run(SaveRobots {
+            domain: Domain::of(&url),
+            origin: Origin::of(&url),
+            claimed: Time::of(jiff::Timestamp::now()),
+            progress,
+        })
     });
     try_join_all(robots).await.unwrap();
     let worker = Token::generate();
@@ -146,7 +152,10 @@ async fn dispatch(Services { frontier, store, .. }: &Services, job: &JobId, doma
             ))
         });
         try_join_all(settled).await.unwrap();
-        frontier.run(MarkArchived { job: job.clone(), upto: count as u64 }).await.unwrap();
+        frontier
+            .run(MarkArchived { job: job.clone(), round: 0, epoch: Time(0), upto: count as u64 })
+            .await
+            .unwrap();
     }
     frontier.run(beat(&worker, None)).await.unwrap();
     took / count as u32

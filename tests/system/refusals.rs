@@ -160,3 +160,21 @@ fn a_site_that_refuses_everything_gets_a_few_probes_and_the_job_ends() {
     assert!(records.iter().all(|record| record.outcome == "failed"));
     assert_between("the number of requests", origin.count() as f64, 3.0..=4.0);
 }
+
+#[test]
+fn a_url_that_was_never_requested_does_not_say_that_the_site_answered_it() {
+    let origin = Origin::start(&[A], |hit| hit.is_page().then(|| Reply::status(429)));
+    let refused = json!({ "base": "10ms", "attempts": 2 });
+    let lab = Lab::new(json!({ "budget": { "concurrency": 1 }, "retry": { "refused": refused } }));
+
+    let records = lab.crawl(&origin.urls(A, 10), &[]);
+
+    let unrequested: Vec<_> = records.iter().filter(|record| record.attempts == 0).collect();
+    assert_eq!(unrequested.len(), 10 - origin.hits_where(|hit| hit.is_page() && hit.nth == 1).len());
+    assert!(!unrequested.is_empty());
+    for record in unrequested {
+        let detail = record.detail.as_deref().unwrap();
+        assert!(detail.starts_with("never requested") && !detail.contains("answered"), "{detail}");
+        assert_eq!((record.verdict().as_str(), record.status), ("failed: refused", None));
+    }
+}

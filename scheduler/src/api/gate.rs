@@ -1,7 +1,7 @@
 //! Every request's way in. A handler says what it demands, and Redis decides all of its limits in one step.
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use axum::Extension;
 use axum::body::{Body, HttpBody};
@@ -19,7 +19,6 @@ use mosey_shared::{JobId, Services, Token, keys, listener};
 use tokio::time::timeout;
 
 use super::Api;
-use super::echoes::Question;
 use super::refusal::Refusal;
 use super::usage::reset_of;
 use crate::metrics::METRICS;
@@ -171,19 +170,7 @@ impl Gate {
         self.decide(demand, Some(self.call.clone())).await
     }
 
-    /// Refuses what Redis has just refused. Otherwise it gives what to note its decision under.
-    pub(super) fn echo(&self, demand: &Demand) -> Result<Option<Question>, Refusal> {
-        let question = self.api.echoes.question(self.caller.as_ref(), &self.guard.address, demand);
-        if let Some(refusal) = question.and_then(|question| self.api.echoes.recall(question, Instant::now()))
-        {
-            self.state().was_decided = true;
-            self.follow(refusal, demand.cost)?;
-        }
-        Ok(question)
-    }
-
     async fn decide(&self, demand: Demand, call: Option<Token>) -> Result<Pass, Refusal> {
-        let (question, asked) = (self.echo(&demand)?, Instant::now());
         let (cost, was_leased) = (demand.cost, self.state().is_leased);
         // Set first, since the connection may drop while Redis decides.
         *self.state() = Progress { was_decided: true, is_leased: was_leased || call.is_some(), usage: None };
@@ -191,7 +178,6 @@ impl Gate {
             self.ask(Decide { caller: self.caller.clone(), guard: self.guard.clone(), call, demand }).await?;
         if !matches!(decision.ruling, Ruling::Admitted { .. }) {
             self.state().is_leased = was_leased;
-            question.inspect(|question| self.api.echoes.note(*question, asked, &decision));
         }
         self.follow(decision, cost)
     }
@@ -264,7 +250,9 @@ impl Gate {
                 "this Idempotency-Key came with another body before",
             ),
             Ruling::Full => Refusal::full(),
-            Ruling::NotReady => Refusal::unavailable("the scheduler is starting"),
+            Ruling::NotReady => {
+                Refusal::unavailable("the scheduler is starting, or Redis has just restarted")
+            }
         })
     }
 

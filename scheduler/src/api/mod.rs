@@ -1,13 +1,11 @@
 //! The HTTP API. Its OpenAPI document is made from the handlers.
 //!
-//! - `gate`: every request's way in, and its limits. `jwt` verifies tokens, `echoes` keeps a flood
-//!   from Redis, and `usage` reports.
+//! - `gate`: every request's way in, and its limits. `jwt` verifies tokens, and `usage` reports.
 //! - `submit`, `options`, `scrape`: new jobs.
 //! - `jobs`, `results`: the jobs that a tenant has.
 //! - `permits`: other crawlers in the budget.
 //! - `refusal`, `openapi`: errors, and the document.
 
-mod echoes;
 mod gate;
 mod jobs;
 mod jwt;
@@ -29,7 +27,6 @@ use tokio::sync::Semaphore;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-use self::echoes::Echoes;
 use self::jwt::Issuer;
 use self::usage::Notices;
 
@@ -40,7 +37,6 @@ struct Api {
     services: Services,
     issuer: Option<Arc<Issuer>>,
     notices: Notices,
-    echoes: Echoes,
     bodies: Semaphore,
     /// Jobs whose patterns and URLs are being compiled, which a dropped connection does not stop.
     compiling: Arc<Semaphore>,
@@ -55,7 +51,6 @@ pub(crate) async fn routes(services: &Services) -> Result<Router, Fault> {
         services: services.clone(),
         issuer,
         notices: Notices::new(),
-        echoes: Echoes::new(),
         bodies: Semaphore::new(BODIES_IN_HAND),
         compiling: Arc::new(Semaphore::new(2)),
     });

@@ -94,7 +94,6 @@ pub(super) async fn submit(
     let job =
         NewJob { create: CreateJob::new(id.clone(), &spec), mode: spec.mode, seeds: count, awaited, once };
     let demand = Demand { cost: count * spec.mode.weight(), job: Some(Box::new(job)), ..Demand::default() };
-    gate.echo(&demand)?;
     let (gate, services) = (gate.clone(), services.clone());
     // A task of its own, so that what was paid for is done though the connection drops.
     let task = tokio::spawn(async move {

@@ -9,13 +9,14 @@ use axum::extract::State;
 use axum::extract::rejection::JsonRejection;
 use axum::http::StatusCode;
 use mosey_shared::budget::Limits;
-use mosey_shared::frontier::steps::{Command, Control, DomainOrder, JobOrder};
+use mosey_shared::frontier::steps::{Control, DomainOrder, JobOrder};
 use mosey_shared::job::JobState;
 use mosey_shared::settings::parse_duration;
 use mosey_shared::{Domain, JobId};
 use serde::Deserialize;
 
 use super::{Dashboard, Refusal, from_redis};
+use crate::orders;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -65,7 +66,7 @@ pub(super) async fn order_domain(
     let Json(form) = form.map_err(|error| Refusal::Invalid(error.body_text()))?;
     let domain: Domain = form.domain.parse().map_err(Refusal::Invalid)?;
     let order = form.to_order().map_err(Refusal::Invalid)?;
-    let report = from_redis(dashboard.services.frontier.run(Command { domain, order })).await?;
+    let report = from_redis(orders::order_domain(&dashboard.services, domain, order)).await?;
     tracing::info!(domain = %report.domain, "the dashboard ordered: {}", form.order);
     Ok(StatusCode::NO_CONTENT)
 }

@@ -36,11 +36,6 @@ trait Backend: Send + Sync {
 
     /// Returns when a step may have made work due. It may also return for no reason.
     async fn changed(&self);
-
-    /// What an operator should know of the server's settings.
-    async fn warnings(&self) -> Vec<String> {
-        Vec::new()
-    }
 }
 
 #[derive(Clone)]
@@ -101,10 +96,6 @@ impl Frontier {
 
     pub async fn changed(&self) {
         self.backend.changed().await;
-    }
-
-    pub async fn warnings(&self) -> Vec<String> {
-        self.backend.warnings().await
     }
 
     /// `None` once the job has ended and is being removed.

@@ -58,7 +58,7 @@ fn create_folders(root: &Path, name: &str) -> io::Result<PathBuf> {
 
 #[async_trait]
 impl Objects for Folder {
-    async fn put(&self, name: &str, bytes: Vec<u8>, replace: bool) -> io::Result<()> {
+    async fn put(&self, name: &str, bytes: Vec<u8>, replace: bool) -> io::Result<bool> {
         let (root, name) = (self.root.clone(), name.to_owned());
         blocking(move || {
             let path = create_folders(&root, &name)?;
@@ -68,7 +68,7 @@ impl Objects for Folder {
             draft.as_file().sync_all()?;
             match if replace { draft.persist(path) } else { draft.persist_noclobber(path) } {
                 Err(failed) if failed.error.kind() != ErrorKind::AlreadyExists => Err(failed.error),
-                _ => sync_folders(&root, &name),
+                put => sync_folders(&root, &name).map(|()| put.is_ok()),
             }
         })
         .await

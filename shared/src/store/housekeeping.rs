@@ -1,6 +1,7 @@
 //! Lists the store's files by what they are, and removes them. Names are relative to the store.
 
-use super::{Store, hour_of, tenant_mark};
+use super::jobs::tenant_mark;
+use super::{Store, hour_of};
 use crate::{Fault, JobId, Time};
 
 /// One of a job's files of records.

@@ -1,21 +1,12 @@
-//! The store: bodies in WARC files, and the records and summaries of jobs.
+//! The store: bodies in WARC files, the records and summaries of jobs, and a fleet's orders.
 //!
-//! ```text
-//! store.json                           the store's id and format version
-//! fleets/<namespace>                   there once a namespace has used this store
-//! warc/<uuid>.warc.gz                  replies, each a gzip member
-//! open/<uuid>                          there while that WARC file is being written
-//! jobs/<id>/records-<number>.jsonl.gz  1,000 records from that number on; the last file has fewer
-//! jobs/<id>/retry-<round>-records-…    the same, after `mosey retry`
-//! jobs/<id>/job.json                   the job's options and counts, once it has ended
-//! incremental/<name>/<id>              there for each job of `--incremental <name>`
-//! tenants/<digest>/<id>                there for each of a tenant's jobs that has ended
-//! journal/<hour>/<time>-<n>.jsonl.gz   the permits granted and released, for `audit`
-//! ```
+//! `docs/formats.md` has the layout.
 
 mod folder;
 mod housekeeping;
+mod jobs;
 mod journal;
+mod orders;
 mod s3;
 
 use std::io::{Read, Seek, Write};
@@ -28,15 +19,14 @@ use flate2::read::GzDecoder;
 use serde::{Deserialize, Serialize};
 use tempfile::SpooledTempFile;
 
+pub use self::jobs::{JobFile, Summary};
 pub use self::journal::hour_of;
+use crate::Fault;
 use crate::fault::read_versioned;
-use crate::job::{Job, JobSpec};
-use crate::keys::folder_of;
 use crate::record::WarcLocation;
 use crate::settings::StoreAddress;
-use crate::{Fault, JobId};
 
-const FORMAT: u32 = 1;
+const FORMAT: u32 = 2;
 /// The most of a stored reply that is in memory at once.
 pub const PIECE: u64 = 8 << 20;
 
@@ -49,8 +39,9 @@ pub fn spool() -> Spool {
 
 #[async_trait]
 trait Objects: Send + Sync {
-    /// Durable, and whole or not at all. Without `replace`, an object that exists stays.
-    async fn put(&self, name: &str, bytes: Vec<u8>, replace: bool) -> std::io::Result<()>;
+    /// Durable, and whole or not at all. Without `replace`, an object that exists stays, and the
+    /// reply is false.
+    async fn put(&self, name: &str, bytes: Vec<u8>, replace: bool) -> std::io::Result<bool>;
 
     async fn get(&self, name: &str, range: Option<Range<u64>>) -> std::io::Result<Option<Vec<u8>>>;
 
@@ -87,14 +78,6 @@ struct Identity {
     id: String,
 }
 
-/// What is kept of a job that has ended.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Summary {
-    version: u32,
-    pub spec: JobSpec,
-    pub job: Job,
-}
-
 impl Store {
     /// Touches nothing yet.
     pub fn at(address: &StoreAddress) -> Result<Self, Fault> {
@@ -120,8 +103,14 @@ impl Store {
         self.objects.get(name, None).await.map_err(|error| self.fault(error))
     }
 
-    async fn put(&self, name: &str, bytes: Vec<u8>, replace: bool) -> Result<(), Fault> {
-        self.objects.put(name, bytes, replace).await.map_err(|error| self.fault(error))
+    async fn put(&self, name: &str, bytes: Vec<u8>) -> Result<(), Fault> {
+        self.objects.put(name, bytes, true).await.map(drop).map_err(|error| self.fault(error))
+    }
+
+    /// An object that exists stays. Returns whether the object now has these bytes.
+    async fn put_once(&self, name: &str, bytes: Vec<u8>) -> Result<bool, Fault> {
+        let is_new = self.objects.put(name, bytes.clone(), false).await.map_err(|error| self.fault(error))?;
+        Ok(is_new || self.get(name).await? == Some(bytes))
     }
 
     /// Sorted.
@@ -137,100 +126,50 @@ impl Store {
         lines.map(Some).map_err(|error| Fault::Fatal(format!("{name} in the store is damaged: {error}")))
     }
 
+    async fn pack(&self, lines: impl Iterator<Item = String> + Send + 'static) -> Result<Vec<u8>, Fault> {
+        let pack = move || crate::coding::gzip(lines.map(|line| line + "\n").collect::<String>().as_bytes());
+        folder::blocking(pack).await.map_err(|error| self.fault(error))
+    }
+
     async fn put_lines(
         &self,
         name: &str,
         lines: impl Iterator<Item = String> + Send + 'static,
     ) -> Result<(), Fault> {
-        let pack = move || crate::coding::gzip(lines.map(|line| line + "\n").collect::<String>().as_bytes());
-        self.put(name, folder::blocking(pack).await.map_err(|error| self.fault(error))?, true).await
+        self.put(name, self.pack(lines).await?).await
+    }
+
+    async fn identity(&self) -> Result<Option<Identity>, Fault> {
+        let read = |json: Vec<u8>| read_versioned(&format!("the store at {}", self.address), &json, FORMAT);
+        self.get("store.json").await?.map(read).transpose()
     }
 
     /// `None` if nothing has been stored here yet.
     pub async fn id(&self) -> Result<Option<String>, Fault> {
-        let read = |json: Vec<u8>| read_versioned(&format!("the store at {}", self.address), &json, FORMAT);
-        Ok(self.get("store.json").await?.map(read).transpose()?.map(|identity: Identity| identity.id))
+        Ok(self.identity().await?.map(|identity| identity.id))
     }
 
+    /// For whoever is about to write. An older store needs only its version raised, so that the mosey that
+    /// wrote it refuses what it cannot read.
     pub async fn create(&self) -> Result<String, Fault> {
-        if let Some(id) = self.id().await? {
+        if let Some(Identity { version, id }) = self.identity().await? {
+            if version < FORMAT {
+                self.put("store.json", to_json(&Identity { version: FORMAT, id: id.clone() })).await?;
+            }
             return Ok(id);
         }
         let identity = Identity { version: FORMAT, id: uuid::Uuid::new_v4().to_string() };
-        self.put("store.json", to_json(&identity), false).await?;
+        self.put_once("store.json", to_json(&identity)).await?;
         // Another process may have been first.
         self.id().await?.ok_or_else(|| self.fault(std::io::ErrorKind::NotFound.into()))
     }
 
-    pub(crate) async fn has_served(&self, namespace: &str) -> Result<bool, Fault> {
+    pub async fn has_served(&self, namespace: &str) -> Result<bool, Fault> {
         Ok(self.get(&format!("fleets/{namespace}")).await?.is_some())
     }
 
     pub(crate) async fn mark_served(&self, namespace: &str) -> Result<(), Fault> {
-        self.put(&format!("fleets/{namespace}"), namespace.into(), true).await
-    }
-
-    /// Oldest first.
-    pub async fn jobs(&self) -> Result<Vec<JobId>, Fault> {
-        Ok(self.list("jobs").await?.iter().filter_map(|name| name.parse().ok()).collect())
-    }
-
-    /// The jobs of one `--incremental` name, oldest first.
-    pub async fn series(&self, name: &str) -> Result<Vec<JobId>, Fault> {
-        Ok(self
-            .list(&format!("incremental/{name}"))
-            .await?
-            .iter()
-            .filter_map(|job| job.parse().ok())
-            .collect())
-    }
-
-    pub async fn join_series(&self, name: &str, job: &JobId) -> Result<(), Fault> {
-        self.put(&format!("incremental/{name}/{job}"), job.as_str().into(), true).await
-    }
-
-    pub async fn summary(&self, job: &JobId) -> Result<Option<Summary>, Fault> {
-        let name = format!("jobs/{job}/job.json");
-        self.get(&name).await?.map(|json| read_versioned(&name, &json, FORMAT)).transpose()
-    }
-
-    /// Credentials are left out.
-    pub async fn put_summary(&self, mut spec: JobSpec, job: Job) -> Result<(), Fault> {
-        spec.headers
-            .iter_mut()
-            .filter(|header| header.is_credential())
-            .for_each(|header| header.value = None);
-        let name = format!("jobs/{}/job.json", job.id);
-        if let Some(tenant) = &spec.tenant {
-            self.put(&tenant_mark(tenant, &job.id), job.id.as_str().into(), true).await?;
-        }
-        self.put(&name, to_json(&Summary { version: FORMAT, spec, job }), true).await
-    }
-
-    /// Those that have ended, oldest first.
-    pub async fn jobs_of(&self, tenant: &str) -> Result<Vec<JobId>, Fault> {
-        Ok(self
-            .list(&format!("tenants/{}", folder_of(tenant)))
-            .await?
-            .iter()
-            .filter_map(|job| job.parse().ok())
-            .collect())
-    }
-
-    /// The file that starts at record number `first`, as JSON Lines.
-    pub async fn records(&self, job: &JobId, round: u32, first: u64) -> Result<Option<String>, Fault> {
-        self.get_lines(&records_name(job, round, first)).await
-    }
-
-    /// A file's content depends only on its name, so two schedulers may write it at once.
-    pub async fn put_records(
-        &self,
-        job: &JobId,
-        round: u32,
-        first: u64,
-        lines: Vec<String>,
-    ) -> Result<(), Fault> {
-        self.put_lines(&records_name(job, round, first), lines.into_iter()).await
+        self.put(&format!("fleets/{namespace}"), namespace.into()).await
     }
 
     pub fn warc_writer(&self) -> Box<dyn WarcWriter> {
@@ -265,15 +204,6 @@ impl Store {
         }
         member.rewind().map(|()| member).map_err(unwritable)
     }
-}
-
-fn tenant_mark(tenant: &str, job: &JobId) -> String {
-    format!("tenants/{}/{job}", folder_of(tenant))
-}
-
-fn records_name(job: &JobId, round: u32, first: u64) -> String {
-    let retry = if round == 0 { String::new() } else { format!("retry-{round}-") };
-    format!("jobs/{job}/{retry}records-{first:012}.jsonl.gz")
 }
 
 fn new_warc_name() -> String {

@@ -77,13 +77,13 @@ fn explain(error: Error) -> io::Error {
 
 #[async_trait]
 impl Objects for S3 {
-    async fn put(&self, name: &str, bytes: Vec<u8>, replace: bool) -> io::Result<()> {
+    async fn put(&self, name: &str, bytes: Vec<u8>, replace: bool) -> io::Result<bool> {
         let mode = if replace { PutMode::Overwrite } else { PutMode::Create };
         ask(bytes.len() as u64, async {
             match self.0.put_opts(&name.into(), bytes.into(), mode.into()).await {
                 // Any 409 is reported so, and after one that met an overwrite nothing is stored.
-                Err(Error::AlreadyExists { .. }) if !replace => Ok(()),
-                put => put.map(drop),
+                Err(Error::AlreadyExists { .. }) if !replace => Ok(false),
+                put => put.map(|_| true),
             }
         })
         .await
@@ -177,7 +177,7 @@ impl S3 {
             }
         }
         let Some(mut upload) = upload else {
-            return self.put(name, bytes, true).await;
+            return self.put(name, bytes, true).await.map(drop);
         };
         if !bytes.is_empty() {
             ask(PIECE, upload.put_part(bytes.into())).await?;

@@ -94,8 +94,8 @@ pub(crate) fn idle() {
                 .run(CreateJob::new(job.clone(), &JobSpec { depth: Some(0), ..JobSpec::default() }))
                 .await
                 .unwrap();
-            frontier.run(AddSeeds { job: job.clone(), batch: 1, seeds }).await.unwrap();
-            frontier.run(Seal { job, stopped_by: None }).await.unwrap();
+            frontier.run(AddSeeds { job: job.clone(), opener: None, batch: 1, seeds }).await.unwrap();
+            frontier.run(Seal { job, opener: None, stopped_by: None }).await.unwrap();
         });
         origin.await_hits(seen + 1);
         (origin.hits()[seen].start - began) * 1000.0

@@ -131,10 +131,36 @@ impl Bench {
 
     /// A scheduler with this budget for every domain, and a worker with room for 500 tickets.
     pub(crate) fn staffed(self, default: Budget) -> Self {
-        let budgets = Some(Budgets { default, ..Budgets::default() });
-        self.run(Join { store: "store".into(), returning: false, budgets });
+        self.join(Budgets { default, ..Budgets::default() });
         self.set_capacity(Some(500));
         self
+    }
+
+    /// As a scheduler starts.
+    pub(crate) fn join(&self, budgets: Budgets) {
+        self.run(Join { store: "5703e".into(), returning: false, budgets: Some(budgets) });
+        self.restore();
+    }
+
+    /// From a log that has nothing new.
+    pub(crate) fn restore(&self) {
+        if let Home::Redis { .. } = self.home {
+            self.run(EndRestore { epoch: self.run(ReadOrderState {}).epoch.unwrap() });
+        }
+    }
+
+    /// As the log's next entry.
+    pub(crate) fn apply(&self, entry: OrderEntry) {
+        let OrderState { epoch, applied, .. } = self.run(ReadOrderState {});
+        assert!(self.run(ApplyOrders { epoch: epoch.unwrap(), after: applied, upto: applied + 1, entry }));
+    }
+
+    pub(crate) fn mark_archived(&self, job: &JobId, upto: u64) -> MarkArchived {
+        MarkArchived { job: job.clone(), round: self.read(job).round, epoch: Time(0), upto }
+    }
+
+    pub(crate) fn retirement(&self, job: &JobId) -> Retire {
+        Retire::of(&self.read(job), Time(0))
     }
 
     pub(crate) fn set_capacity(&self, capacity: Option<u32>) {
@@ -155,7 +181,7 @@ impl Bench {
 
     pub(crate) fn job_on_new_sites(&self, spec: JobSpec, seeds: &[impl AsRef<str>]) -> JobId {
         let job = self.open_job(spec, seeds);
-        self.run(Seal { job: job.clone(), stopped_by: None });
+        self.run(Seal { job: job.clone(), opener: None, stopped_by: None });
         job
     }
 
@@ -163,7 +189,7 @@ impl Bench {
         let job = JobId::generate();
         self.run(CreateJob::new(job.clone(), &spec));
         let seeds = admission(seeds.iter().map(|seed| Task::seed(url(seed.as_ref()))));
-        assert_eq!(self.run(AddSeeds { job: job.clone(), batch: 1, seeds }), Intake::Open);
+        assert_eq!(self.run(AddSeeds { job: job.clone(), opener: None, batch: 1, seeds }), Intake::Open);
         job
     }
 
@@ -173,6 +199,7 @@ impl Bench {
         self.run(SaveRobots {
             domain: Domain::of(&url),
             origin: Origin::of(&url),
+            claimed: self.now(),
             progress: RobotsProgress::Done { body, pace },
         });
     }
@@ -234,7 +261,13 @@ impl Bench {
     }
 
     pub(crate) fn command(&self, site: &str, order: DomainOrder) -> DomainReport {
-        self.run(Command { domain: Domain::of(&url(site)), order })
+        let domain = Domain::of(&url(site));
+        if let Home::Sqlite(_) = self.home {
+            return self.run(Command { domain, order });
+        }
+        let orders = self.run(ReadDomain { domain: domain.clone() }).orders.with(&order, self.now());
+        self.apply(OrderEntry { domains: vec![(domain.clone(), orders)], keys: Vec::new() });
+        self.run(ReadDomain { domain })
     }
 
     pub(crate) fn report(&self, job: &JobId) -> JobReport {

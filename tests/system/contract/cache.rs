@@ -76,10 +76,10 @@ fn a_known_url_is_admitted_only_with_a_newer_date(bench: Bench) {
     let known = dated[..3].iter().map(|task| (seen_mark(&task.url), Time(100))).collect();
     let seeds = Admission { known, ..admission(dated) };
     for _ in 0..2 {
-        bench.run(AddSeeds { job: job.clone(), batch: 2, seeds: seeds.clone() });
+        bench.run(AddSeeds { job: job.clone(), opener: None, batch: 2, seeds: seeds.clone() });
     }
     assert_eq!(bench.run(Sift { job: job.clone(), candidates: seeds.candidates }), [3]);
-    bench.run(Seal { job: job.clone(), stopped_by: None });
+    bench.run(Seal { job: job.clone(), opener: None, stopped_by: None });
     bench.save_robots("a", None);
     assert_eq!(bench.dispatched(), ["a/seed", "a/newer", "a/new"]);
     assert_eq!(bench.read(&job).counts.left_alone, 2);

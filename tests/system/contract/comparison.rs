@@ -114,9 +114,9 @@ impl Game {
             .filter(|_| spec.incremental.is_some())
             .collect();
         let seeds = Admission { known, ..admission(self.tasks(20)) };
-        self.both(AddSeeds { job: job.clone(), batch: 1, seeds });
+        self.both(AddSeeds { job: job.clone(), opener: None, batch: 1, seeds });
         if self.random.u8(..5) > 0 {
-            self.both(Seal { job: job.clone(), stopped_by: None });
+            self.both(Seal { job: job.clone(), opener: None, stopped_by: None });
         }
         self.jobs.push(job);
     }
@@ -189,12 +189,13 @@ impl Game {
                 self.both(ReadRobots { origin: charge.origin.clone(), ticket: ticket.clone() });
                 let pace = (self.random.u8(..4) == 0)
                     .then(|| Pace { host: charge.origin.to_string().replace("http://", ""), rate: 0.4 });
+                let claimed = Time(self.benches[0].now().0 - self.random.i64(0..2) * 3_000_000);
                 let progress = match self.random.u8(..5) {
                     0 => RobotsProgress::Redirected { next: "next".into(), rest: ms(700) },
                     1 => RobotsProgress::GivenUp(ticket),
                     _ => RobotsProgress::Done { body: "rules".into(), pace },
                 };
-                self.both(SaveRobots { domain: charge.domain, origin: charge.origin, progress });
+                self.both(SaveRobots { domain: charge.domain, origin: charge.origin, claimed, progress });
             }
         }
     }
@@ -208,8 +209,9 @@ impl Game {
             5 | 6 => DomainOrder::Resume,
             _ => DomainOrder::Unblock,
         };
-        let domain = Domain::of(&url(self.site()));
-        self.both(Command { domain, order });
+        let site = self.site();
+        let [redis, sqlite] = self.benches.each_ref().map(|bench| bench.command(site, order.clone()));
+        assert_eq!(redis, sqlite, "Redis and SQLite differ on {order:?}");
     }
 
     fn search(&mut self, job: &JobId) {
@@ -247,7 +249,10 @@ impl Game {
                 self.both(ReadJob { job });
                 self.both(ReadLoad {});
                 let journal = self.both(ReadJournal { from: 0, count: 1000 });
-                self.both(TrimJournal { upto: journal.first + journal.entries.len() as u64 / 2 });
+                let middle = journal.entries.len() / 2;
+                if let Some(entry) = journal.entries.get(middle) {
+                    self.both(TrimJournal { upto: journal.first + middle as u64 + 1, last: entry.at });
+                }
                 self.both(ListDomains { which: Listing::Busy, from: 0 });
                 self.both(ReadFleet {});
                 self.both(Condemn { files: vec!["file 0".into()] });
@@ -267,6 +272,7 @@ impl Game {
                         took: ms(self.random.u64(..900)),
                     }),
                     unspent: (self.random.u8(..5) == 0).then_some(at),
+                    retry_after: self.random.bool().then(|| RetryAfter(ms(self.random.u64(..3000)))),
                     domain: self.verdict(),
                     origin: self.verdict(),
                     answered: self.random.u8(..4) == 0,
@@ -276,10 +282,16 @@ impl Game {
                         took: ms(5),
                     }),
                 };
-                if self.both(Release { permit, charge: charge.clone(), report }).strain.is_some() {
+                if let Some(strain) = self.both(Release { permit, charge: charge.clone(), report }).strain {
                     let ease = Ease { rate: self.limits().rate, memory: "memory".into() };
                     let cut = self.random.bool();
-                    self.both(SetEase { domain: charge.domain, origin: charge.origin, ease, cut });
+                    self.both(SetEase {
+                        domain: charge.domain,
+                        origin: charge.origin,
+                        ease,
+                        judged: strain.at,
+                        cut,
+                    });
                 }
             }
             _ => self.work(),
@@ -295,7 +307,7 @@ impl Game {
     /// Whatever has happened, every job can still be brought to its end, with one record for each URL.
     fn finish(&mut self) {
         for job in &self.jobs {
-            self.both(Seal { job: job.clone(), stopped_by: None });
+            self.both(Seal { job: job.clone(), opener: None, stopped_by: None });
             self.both(Control { job: job.clone(), order: JobOrder::Resume });
         }
         let has_ended =
@@ -311,7 +323,7 @@ impl Game {
             }
         }
         for job in &self.jobs {
-            let Records { job, lines } = self.both(ReadRecords { job: job.clone(), from: None }).unwrap();
+            let Records { job, lines, .. } = self.both(ReadRecords { job: job.clone(), from: None }).unwrap();
             let urls: HashSet<_> = lines.iter().map(|line| line.split(',').next()).collect();
             assert_eq!((urls.len(), lines.len() as u64), (lines.len(), job.counts.settled));
             assert!(
@@ -341,11 +353,8 @@ fn both_back_ends_answer_random_steps_alike_and_lose_no_url() {
             concurrency: game.random.u32(1..6),
         };
         let domains = if seed % 2 == 0 { game.plans() } else { BTreeMap::new() };
-        game.both(Join {
-            store: "store".into(),
-            returning: false,
-            budgets: Some(Budgets { default, domains }),
-        });
+        let budgets = Budgets { default, domains };
+        game.benches.iter().for_each(|bench| bench.join(budgets.clone()));
         game.start_job();
         (0..1200).for_each(|_| game.step());
         game.finish();

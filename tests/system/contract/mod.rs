@@ -31,3 +31,4 @@ mod plans;
 mod queue;
 mod quotas;
 mod recovery;
+mod stale;

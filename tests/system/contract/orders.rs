@@ -2,10 +2,12 @@
 
 use std::time::Duration;
 
+use mosey_shared::Time;
 use mosey_shared::frontier::limits::STRIKES;
 use mosey_shared::frontier::steps::*;
 
 use super::bench::*;
+use crate::support::redis;
 
 on_both_back_ends!(
     a_block_ends_the_urls_that_wait_for_a_retry,
@@ -47,6 +49,7 @@ fn a_block_ends_the_urls_of_every_origin_that_is_down(bench: Bench) {
 }
 
 fn a_pause_that_has_run_out_leaves_no_order(bench: Bench) {
+    let bench = bench.staffed(FAST);
     bench.command("a", DomainOrder::Pause(HOUR));
     bench.command("b", DomainOrder::Pause(HOUR));
     bench.command("b", DomainOrder::Block("asked to".into()));
@@ -54,4 +57,32 @@ fn a_pause_that_has_run_out_leaves_no_order(bench: Bench) {
     bench.sweep();
     let ordered = bench.run(ListDomains { which: Listing::Ordered, from: 0 });
     assert_eq!(ordered.iter().map(|report| report.domain.as_str()).collect::<Vec<_>>(), ["b.test"]);
+}
+
+#[test]
+fn a_redis_that_may_lack_orders_grants_no_permit_and_applies_only_the_next_entry() {
+    let bench = Bench::redis().staffed(FAST);
+    bench.job(&["a/1", "a/2"]);
+    let tickets = bench.dispatch();
+    bench.give_back(&tickets[1]);
+    let Home::Redis { url, namespace } = &bench.home else { unreachable!() };
+    redis::ask::<()>(url, &["HSET", &format!("{{{namespace}}}:meta"), "run_id", "an earlier server"])
+        .unwrap();
+    let epoch = bench.run(ReadOrderState {}).epoch.unwrap();
+    bench.pass(TIMEOUT);
+
+    bench.run(EndRestore { epoch: Time(0) });
+    assert!(matches!(bench.acquire(&tickets[0]).1, Acquired::Later(_)));
+    assert_eq!(bench.dispatch(), []);
+
+    let apply =
+        |epoch, after| bench.run(ApplyOrders { epoch, after, upto: after + 1, entry: OrderEntry::default() });
+    assert_eq!(
+        [apply(Time(0), 0), apply(epoch, 1), apply(epoch, 0), apply(epoch, 0)],
+        [false, false, true, true]
+    );
+    assert_eq!(bench.run(ReadOrderState {}).applied, 1);
+    bench.run(EndRestore { epoch });
+    bench.permit(&tickets[0]);
+    assert_eq!(bench.dispatched(), ["a/2"]);
 }

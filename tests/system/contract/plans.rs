@@ -24,11 +24,7 @@ fn rate(rate: f64) -> Limits {
 
 fn planned(bench: Bench, plans: impl IntoIterator<Item = (&'static str, Plan)>) -> Bench {
     let domains = plans.into_iter().map(|(site, plan)| (Domain::of(&url(site)), plan)).collect();
-    bench.run(Join {
-        store: "store".into(),
-        returning: false,
-        budgets: Some(Budgets { default: FAST, domains }),
-    });
+    bench.join(Budgets { default: FAST, domains });
     bench.set_capacity(Some(500));
     bench
 }
@@ -97,7 +93,7 @@ fn an_ease_lowers_the_rate_until_it_is_forgotten(bench: Bench) {
 
     let (Charge { domain, origin, .. }, ease) =
         (charge(&issued), Ease { rate: Some(2.0), memory: "memory".into() });
-    bench.run(SetEase { domain, origin, ease: ease.clone(), cut: true });
+    bench.run(SetEase { domain, origin, ease: ease.clone(), judged: bench.now(), cut: true });
     let later = |took| {
         bench.pass(ms(500));
         fail(took)

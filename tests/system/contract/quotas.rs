@@ -11,14 +11,20 @@ use super::bench::*;
 const SECOND: i64 = 1_000_000;
 
 fn with(quota: Quota) -> Bench {
-    let (bench, free) = (Bench::redis(), Settings::default().api.tiers().remove("free").unwrap());
+    let (bench, free) =
+        (Bench::redis().staffed(FAST), Settings::default().api.tiers().remove("free").unwrap());
     bench.run(SetTiers { tiers: [("t".into(), Tier { quota, ..free })].into() });
     let webhook = Webhook { url: String::new().into(), secret: String::new().into() };
-    let create =
-        KeyChange::Create { digest: "d".into(), tier: "t".into(), is_own_tier: false, operator: false };
-    for change in [create, KeyChange::SetWebhook(Some(webhook))] {
-        bench.run(ChangeKey { name: "k".into(), change });
-    }
+    let key = ApiKey {
+        name: "k".into(),
+        digest: Some("d".into()),
+        tier: "t".into(),
+        operator: false,
+        created: START,
+        revoked: None,
+        webhook: Some(webhook),
+    };
+    bench.apply(OrderEntry { domains: Vec::new(), keys: vec![key] });
     bench
 }
 

@@ -50,13 +50,13 @@ fn a_job_waits_while_its_records_pile_up(bench: Bench) {
     let job = bench.open_job(JobSpec { depth: Some(0), ..JobSpec::default() }, &["a/first"]);
     for seeds in numbered("a", UNARCHIVED as usize + 1000).chunks(500) {
         let seeds = admission(seeds.iter().map(|seed| Task::seed(url(seed))));
-        bench.run(AddSeeds { job: job.clone(), batch: 1, seeds });
+        bench.run(AddSeeds { job: job.clone(), opener: None, batch: 1, seeds });
     }
     while let tickets @ [_, ..] = &bench.dispatch()[..] {
         bench.run_together(tickets.iter().map(|issued| settlement(issued, None)));
     }
     assert!((0..=500).contains(&(bench.read(&job).counts.settled - u64::from(UNARCHIVED))));
-    bench.run(MarkArchived { job, upto: 1000 });
+    bench.run(bench.mark_archived(&job, 1000));
     bench.pass(RECHECK);
     assert_ne!(bench.dispatch(), []);
 }
@@ -66,7 +66,7 @@ fn a_redirect_of_robots_txt_is_soon_forgotten(bench: Bench) {
     bench.job_on_new_sites(JobSpec::default(), &["a/1"]);
     let Charge { domain, origin, ticket, .. } = charge(&bench.dispatch()[0]);
     let progress = RobotsProgress::Redirected { next: "next".into(), rest: ms(0) };
-    bench.run(SaveRobots { domain, origin: origin.clone(), progress });
+    bench.run(SaveRobots { domain, origin: origin.clone(), claimed: bench.now(), progress });
     let read_later = |_| {
         bench.pass(IDLE / 2);
         bench.run(ReadRobots { origin: origin.clone(), ticket: ticket.clone() })
@@ -83,7 +83,12 @@ fn a_ticket_that_gives_up_a_robots_txt_leaves_it_to_another(bench: Bench) {
     let may_fetch =
         |ticket| bench.run(ReadRobots { origin: origin.clone(), ticket }) != RobotsState::BeingFetched;
     assert_eq!([first.clone(), second.clone()].map(may_fetch), [true, false]);
-    bench.run(SaveRobots { domain, origin: origin.clone(), progress: RobotsProgress::GivenUp(first) });
+    bench.run(SaveRobots {
+        domain,
+        origin: origin.clone(),
+        claimed: bench.now(),
+        progress: RobotsProgress::GivenUp(first),
+    });
     assert!(may_fetch(second));
 }
 

@@ -2,13 +2,17 @@
 
 mod chaos;
 mod connections;
+mod durability;
 mod embedded;
+mod late;
 mod lifecycle;
 mod memory;
+mod orders;
 mod processes;
 mod rabbitmq;
 mod redis;
 mod site;
+mod stale;
 mod store;
 
 use crate::support::prelude::*;

@@ -39,7 +39,7 @@ fn fill(bench: &Bench) {
     let hosts = [("www.b.test".into(), limits)].into();
     let plan = Plan { limits, hours: Some(hours), pool: Some("b.test".parse().unwrap()), hosts };
     let budgets = Budgets { default: FAST, domains: [("b.test".parse().unwrap(), plan)].into() };
-    bench.run(Join { store: "5703e".into(), returning: false, budgets: Some(budgets) });
+    bench.join(budgets);
     bench.run(Beat { member: token("worker"), role: Role::Worker, capacity: Some(100), renders: 0 });
     bench.run(Beat { member: token("scheduler"), role: Role::Scheduler, capacity: Some(0), renders: 0 });
     bench.command("d", DomainOrder::Set(Limits { rate: Some(0.5), ..Limits::default() }));
@@ -63,8 +63,8 @@ fn fill(bench: &Bench) {
         known: vec![("mark".into(), START)],
         ..admission(SEEDS.map(|seed| Task::seed(url(seed))))
     };
-    bench.run(AddSeeds { job: job(), batch: 1, seeds });
-    bench.run(Seal { job: job(), stopped_by: None });
+    bench.run(AddSeeds { job: job(), opener: None, batch: 1, seeds });
+    bench.run(Seal { job: job(), opener: None, stopped_by: None });
     bench.pass(ms(5));
 
     let tickets = bench.run(Dispatch { seed: token("5eed"), timeout: TIMEOUT }).tickets;
@@ -104,7 +104,13 @@ fn fill(bench: &Bench) {
     let links = admission([page.link(url("a/linked")), page.redirect(url("a/moved"))]);
     let cache = Some(CacheChange { key: "key".into(), entry: Some("entry".into()), life: ms(9000) });
     let Charge { domain, origin, .. } = charge(ticket("a/failed"));
-    bench.run(SetEase { domain, origin, ease: Ease { rate: Some(500.0), memory: "{}".into() }, cut: false });
+    bench.run(SetEase {
+        domain,
+        origin,
+        ease: Ease { rate: Some(500.0), memory: "{}".into() },
+        judged: bench.now(),
+        cut: false,
+    });
     bench.run(Settle { links, cache, ..Settle::new(ticket("a/failed").ticket.clone(), None, &record) });
     bench.run(Claim { ticket: ticket("a/claimed").ticket.clone(), claimant: token("c1a1"), cache_key: None });
     let mut task = ticket("a/delayed").task.unpack().unwrap();
@@ -129,7 +135,7 @@ fn assert_it_goes_on_to_the_end(bench: &Bench) {
         bench.sweep();
         bench.dispatch().iter().for_each(|issued| assert!(bench.settle(issued)));
     }
-    let Records { job, lines } = bench.run(ReadRecords { job: job(), from: None }).unwrap();
+    let Records { job, lines, .. } = bench.run(ReadRecords { job: job(), from: None }).unwrap();
     let records: Vec<Record> = lines.iter().map(|line| serde_json::from_str(line).unwrap()).collect();
     let record = |name| records.iter().find(|record| record.url == url(name).as_str()).unwrap();
     assert_eq!((job.state, records.len()), (JobState::Done, SEEDS.len() + 2));
@@ -138,17 +144,20 @@ fn assert_it_goes_on_to_the_end(bench: &Bench) {
 }
 
 #[test]
-fn redis_keys_are_written_as_in_version_1() {
+fn redis_keys_are_written_as_in_version_2() {
     let bench = Bench::redis();
     fill(&bench);
-    assert_golden("redis-1.jsonl", &redis_dump::dump(&bench.home));
+    assert_golden("redis-2.jsonl", &redis_dump::dump(&bench.home));
 }
 
 #[test]
-fn redis_keys_of_version_1_open_whole() {
-    let bench = Bench::redis();
-    redis_dump::load(&bench.home, &read_golden("redis-1.jsonl"));
-    assert_it_goes_on_to_the_end(&bench);
+fn redis_keys_of_every_version_open_whole() {
+    for name in ["redis-1.jsonl", "redis-2.jsonl"] {
+        let bench = Bench::redis();
+        redis_dump::load(&bench.home, &read_golden(name));
+        bench.restore();
+        assert_it_goes_on_to_the_end(&bench);
+    }
 }
 
 #[test]
@@ -167,9 +176,9 @@ fn a_database_of_version_1_opens_whole() {
 fn a_newer_namespace_is_refused_by_name_and_left_alone() {
     let fleet = Fleet::idle(json!({}));
     let (url, prefix) = (fleet.setting("redis"), fleet.key_prefix());
-    redis::ask::<()>(&url, &["HSET", &format!("{prefix}meta"), "format", "2"]).unwrap();
+    redis::ask::<()>(&url, &["HSET", &format!("{prefix}meta"), "format", "3"]).unwrap();
     for command in [&["status"][..], &["worker"], &["scheduler"], &["enqueue", "http://127.0.0.1:1/"]] {
-        fleet.run(command).exits(1).says("Redis has format version 2");
+        fleet.run(command).exits(1).says("Redis has format version 3");
     }
     assert_eq!(redis::keys(&url, &format!("{prefix}*")).unwrap().len(), 1);
 }

@@ -4,7 +4,10 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::path::Path;
 
-use super::{copy_golden, golden};
+use mosey_shared::settings::StoreAddress;
+use mosey_shared::store::Store;
+
+use super::{assert_golden, copy_golden, golden};
 use crate::support::prelude::*;
 
 fn with_golden_store() -> Lab {
@@ -69,6 +72,7 @@ fn a_store_of_version_1_opens_whole() {
         "<title>Home</title><a href=private>1</a><a href=gone>2</a>"
     );
     assert_eq!((&lab.status(&job)["state"], &lab.status(&job)["skipped"]), (&json!("done"), &json!(1)));
+    assert!(fs::read_to_string(lab.store().join("store.json")).unwrap().contains(r#""version": 2"#));
     assert_eq!(
         lab.json(&["audit", "127.0.0.1", "--since", "100years"])["results"],
         json!({ "200": 2, "404": 1 })
@@ -94,8 +98,25 @@ fn a_store_is_written_as_in_version_1() {
 #[test]
 fn a_newer_store_is_refused_by_name() {
     let lab = with_golden_store();
-    fs::write(lab.store().join("store.json"), r#"{"version": 2}"#).unwrap();
+    fs::write(lab.store().join("store.json"), r#"{"version": 3}"#).unwrap();
     for command in [&["export"][..], &["crawl", "http://127.0.0.1:1/"]] {
-        lab.run(command).exits(1).says("mosey-data has format version 2");
+        lab.run(command).exits(1).says("mosey-data has format version 3");
     }
+}
+
+#[test]
+fn an_order_is_read_and_written_as_in_version_2() {
+    let lab = with_golden_store();
+    let store = Store::at(&StoreAddress::Folder(lab.store())).unwrap();
+    let path = |number: u32| lab.store().join(format!("orders/fleet/{number:012}.json"));
+    fs::create_dir_all(path(1).parent().unwrap()).unwrap();
+    copy_golden("order-2.json", &path(1));
+
+    tokio::runtime::Runtime::new().unwrap().block_on(async {
+        let entry = store.order_entry("fleet", 1).await.unwrap().unwrap();
+        assert_eq!(entry.domains[0].1.blocked.as_deref(), Some("the owner asked"));
+        assert!(store.append_order("fleet", 2, entry).await.unwrap());
+        assert!(!store.append_order("fleet", 2, Default::default()).await.unwrap());
+    });
+    assert_golden("order-2.json", &(fs::read_to_string(path(2)).unwrap() + "\n"));
 }

@@ -134,4 +134,9 @@ fn a_fleet_of_the_release_opens_whole_and_its_job_goes_on() {
         assert_eq!(fleet.json(&["key", "list"])[0]["webhook"], true);
     };
     assert_orders_and_keys_hold(&fleet);
+
+    // The release had them only in Redis.
+    redis.ask::<()>(&["FLUSHALL"]);
+    fleet.await_everyone();
+    assert_orders_and_keys_hold(&fleet);
 }

@@ -63,7 +63,7 @@ pub(crate) fn sample(task: &Task, failure: Option<&Failure>, took: Duration) -> 
 }
 
 /// Also whether the rate is cut.
-pub(crate) fn judge(Strain { window, budget, ease }: &Strain, now: Time) -> (Ease, bool) {
+pub(crate) fn judge(Strain { window, budget, ease, .. }: &Strain, now: Time) -> (Ease, bool) {
     let mut memory: Memory =
         ease.as_ref().and_then(|ease| serde_json::from_str(&ease.memory).ok()).unwrap_or_default();
     let eased = ease.as_ref().and_then(|ease| ease.rate).filter(|rate| rate < budget);

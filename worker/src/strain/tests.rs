@@ -26,7 +26,7 @@ fn crawl(seconds: f64, recovers: bool, mut origin: impl FnMut(f64) -> (bool, f64
         window.took += Duration::from_secs_f64(took);
         window.span += Duration::from_secs_f64(gap);
         if window.errors >= WINDOW_ERRORS || (window.answers >= WINDOW && window.span.as_secs() >= 1) {
-            let strain = Strain { window: std::mem::take(&mut window), budget: BUDGET, ease };
+            let strain = Strain { at: Time(0), window: std::mem::take(&mut window), budget: BUDGET, ease };
             ease = Some(judge(&strain, Time((now * 1e6) as i64)).0);
         }
     }

@@ -3,7 +3,6 @@
 mod connection;
 mod script;
 
-use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -17,7 +16,7 @@ use super::steps::{Reply, Request};
 use crate::settings::RedisAddress;
 use crate::{Clock, Fault};
 
-const FORMAT: u32 = 1;
+const FORMAT: u32 = 2;
 
 pub(super) struct RedisBackend {
     commands: Link,
@@ -79,29 +78,5 @@ impl Backend for RedisBackend {
         if popped.await.is_err() {
             tokio::time::sleep(Duration::from_millis(250)).await;
         }
-    }
-
-    async fn warnings(&self) -> Vec<String> {
-        // INFO and not CONFIG, which managed services often forbid.
-        let script = Script::new("return redis.call('INFO', 'memory') .. redis.call('INFO', 'persistence')");
-        let call = script.key(format!("{}meta", self.prefix));
-        let info =
-            self.commands.with(|mut connection| async move { call.invoke_async(&mut connection).await });
-        let Ok::<String, _>(info) = info.await else {
-            return vec![
-                "Redis refuses INFO, so mosey cannot notice a restart or a shortage of memory".into(),
-            ];
-        };
-        let info: HashMap<_, _> = info.lines().filter_map(|line| line.split_once(':')).collect();
-        let mut warnings = Vec::new();
-        if let Some(policy) = info.get("maxmemory_policy").filter(|policy| **policy != "noeviction") {
-            warnings
-                .push(format!("Redis's maxmemory-policy is {policy}, which evicts budgets: set noeviction"));
-        }
-        if info.get("aof_enabled") == Some(&"0") {
-            warnings
-                .push("Redis has no append-only file, so a restart loses jobs: set appendonly yes".into());
-        }
-        warnings
     }
 }

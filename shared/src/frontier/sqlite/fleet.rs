@@ -6,11 +6,10 @@ use rusqlite::{Result, params};
 
 use super::Apply;
 use super::state::{Packed, Sql, Tx};
-use crate::budget::Limits;
 use crate::frontier::limits::{CHUNK, LAPSE};
 use crate::frontier::steps::{
-    Beat, Command, DomainOrder, DomainReport, Event, Fleet, Hold, Join, Joined, ListDomains, Listing, Orders,
-    ReadDomain, ReadFleet, Role, Sweep, Swept,
+    Beat, Command, DomainReport, Event, Fleet, Hold, Join, Joined, ListDomains, Listing, Orders, ReadDomain,
+    ReadFleet, Role, Sweep, Swept,
 };
 use crate::job::StoppedBy;
 use crate::{Domain, Time};
@@ -114,6 +113,7 @@ impl Apply for ReadFleet {
             store: tx.meta.get("")?.store.clone(),
             full: false,
             held_until: None,
+            awaits_orders: false,
             data_lost_at: None,
         })
     }
@@ -166,17 +166,10 @@ impl Apply for ListDomains {
 
 impl Apply for Command {
     fn apply(&self, tx: &mut Tx<'_>) -> Result<DomainReport> {
-        let (domain, mut orders) = (&self.domain, tx.orders_for(&self.domain)?);
-        let paused_until = orders.paused_until;
-        match &self.order {
-            DomainOrder::Set(limits) => orders.limits = limits.or(orders.limits),
-            DomainOrder::Reset => orders.limits = Limits::default(),
-            DomainOrder::Pause(length) => orders.paused_until = Some(tx.now + *length),
-            DomainOrder::Resume => orders.paused_until = None,
-            DomainOrder::Block(reason) => orders.blocked = Some(reason.clone()),
-            DomainOrder::Unblock => orders.blocked = None,
-        }
-        if orders.paused_until != paused_until {
+        let domain = &self.domain;
+        let before = tx.orders_for(domain)?;
+        let orders = before.clone().with(&self.order, tx.now);
+        if orders.paused_until != before.paused_until {
             let ends = orders.paused_until.unwrap_or(tx.now);
             tx.note_hold(domain, domain.as_str(), Hold::BY_OPERATOR, ends)?;
             tx.journal(
@@ -184,10 +177,10 @@ impl Apply for Command {
                 Event::Paused { subject: domain.to_string(), cause: Hold::BY_OPERATOR.into(), ends },
             )?;
         }
-        tx.save_orders(domain, orders)?;
-        if matches!(self.order, DomainOrder::Block(_)) {
+        if orders.blocked.is_some() {
             tx.recall_retries(Some(domain), None)?;
         }
+        tx.save_orders(domain, orders)?;
         tx.nudge(domain, None, None)?;
         tx.report_on(domain)
     }

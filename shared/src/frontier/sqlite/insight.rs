@@ -38,9 +38,10 @@ impl Apply for ReadJournal {
 
 impl Apply for TrimJournal {
     fn apply(&self, tx: &mut Tx<'_>) -> Result<()> {
-        let (oldest, end) = &mut tx.meta.cell("")?.edit().journal;
-        if (*oldest..=*end).contains(&self.upto) {
-            *oldest = self.upto;
+        let last: Option<Packed<Entry>> =
+            tx.db.value("SELECT entry FROM journal WHERE number = ?", [self.upto.cast_signed() - 1])?;
+        if last.is_some_and(|last| last.0.at == self.last) {
+            tx.meta.cell("")?.edit().journal.0 = self.upto;
             tx.db.run("DELETE FROM journal WHERE number < ?", [self.upto.cast_signed()])?;
         }
         Ok(())

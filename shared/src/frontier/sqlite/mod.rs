@@ -1,4 +1,4 @@
-//! The frontier of embedded mode: one SQLite file. A module of steps mirrors the Lua file of its name.
+//! The frontier of embedded mode: one SQLite file. Its steps mirror those in Lua.
 
 mod admission;
 mod budgets;
@@ -43,7 +43,7 @@ macro_rules! only_in_a_fleet {
     ($($step:ident),*) => {$(
         impl Apply for super::steps::$step {
             fn apply(&self, _: &mut Tx<'_>) -> rusqlite::Result<Self::Reply> {
-                Err(rusqlite::Error::ToSqlConversionFailure("only a fleet has an API".into()))
+                Err(rusqlite::Error::ToSqlConversionFailure("only a fleet has this step".into()))
             }
         }
     )*};
@@ -51,7 +51,13 @@ macro_rules! only_in_a_fleet {
 
 only_in_a_fleet!(
     SetTiers,
-    ChangeKey,
+    HasTier,
+    Unflag,
+    ReadKeys,
+    ReadDurability,
+    ReadOrderState,
+    ApplyOrders,
+    EndRestore,
     ListKeys,
     ListOwnJobs,
     Decide,
@@ -71,6 +77,7 @@ pub(super) struct SqliteBackend {
 
 struct Database {
     connection: Connection,
+    syncs_commits: bool,
     flusher: Flusher,
     leases: Leases,
     /// With the `data_version` that it holds for.
@@ -87,6 +94,7 @@ impl SqliteBackend {
         }
         let database = Database {
             connection,
+            syncs_commits: false,
             flusher: Flusher::of(path),
             leases: Leases::default(),
             memory: None,
@@ -128,6 +136,12 @@ fn fault(path: &str, error: &rusqlite::Error) -> Fault {
 impl Database {
     /// The replies, and whether a scheduler should look for work.
     fn run(&mut self, steps: &[Arc<Request>]) -> rusqlite::Result<(Vec<Reply>, bool)> {
+        // An order is the one step that nothing would redo after a power cut.
+        let has_order = steps.iter().any(|step| matches!(**step, Request::Command(_)));
+        if has_order != self.syncs_commits {
+            self.connection.pragma_update(None, "synchronous", if has_order { "FULL" } else { "NORMAL" })?;
+            self.syncs_commits = has_order;
+        }
         let transaction = self.connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
         let now = self.clock.manual().unwrap_or_else(|| Time(jiff::Timestamp::now().as_microsecond()));
         // Taken, so that it is forgotten if the batch fails.
@@ -136,7 +150,8 @@ impl Database {
         let (_, mut memory) = memory.unwrap_or_default();
         let mut tx = Tx::new(&transaction, &mut self.leases, &mut memory, now);
         let replies = steps.iter().map(|step| step.apply(&mut tx)).collect::<Result<_, _>>()?;
-        let (needs_scrubbing, stirred) = (tx.needs_scrubbing, tx.finish()?);
+        let needs_scrubbing = tx.needs_scrubbing;
+        let stirred = tx.finish()?;
         transaction.commit()?;
         self.memory = Some((version, memory));
         self.flusher.keep_up_with(self.connection.total_changes());

@@ -21,13 +21,21 @@ impl Apply for ReadRecords {
         let from = self.from.unwrap_or(job.counts.archived);
         let count = if from < job.counts.archived { 0 } else { RECORDS_IN_A_FILE };
         let sql = "SELECT line FROM records WHERE job = ? AND number >= ? ORDER BY number LIMIT ?";
-        Ok(Some(Records { job, lines: tx.db.column(sql, params![self.job, from.cast_signed(), count])? }))
+        Ok(Some(Records {
+            job,
+            epoch: EPOCH,
+            lines: tx.db.column(sql, params![self.job, from.cast_signed(), count])?,
+        }))
     }
 }
 
 impl Apply for MarkArchived {
     fn apply(&self, tx: &mut Tx<'_>) -> Result<()> {
-        let is_next = |job: &&Job| job.counts.archived < self.upto && self.upto <= job.counts.settled;
+        let is_next = |job: &&Job| {
+            (job.round, EPOCH) == (self.round, self.epoch)
+                && job.counts.archived < self.upto
+                && self.upto <= job.counts.settled
+        };
         let Some(mut job) = tx.job(&self.job)?.filter(is_next).cloned() else { return Ok(()) };
         tx.db.run(
             "DELETE FROM records WHERE job = ? AND number < ?",
@@ -47,7 +55,8 @@ impl Apply for Retire {
         let Some(job) = cell.value.as_ref().filter(|_| cell.expires.is_none()) else {
             return Ok(Retired::Wholly);
         };
-        if !job.state.has_ended() || job.counts.archived < job.counts.settled {
+        let is_as_seen = (job.round, job.ended, EPOCH) == (self.round, self.ended, self.epoch);
+        if !job.state.has_ended() || !is_as_seen || job.counts.archived < job.counts.settled {
             return Ok(Retired::NotYet);
         }
         for sql in [
@@ -86,12 +95,12 @@ impl Apply for Retire {
 }
 
 impl Apply for Forget {
-    fn apply(&self, tx: &mut Tx<'_>) -> Result<()> {
+    fn apply(&self, tx: &mut Tx<'_>) -> Result<bool> {
         let cell = tx.jobs.cell(self.job.as_str())?;
         if cell.expires.is_some() {
             (*cell.edit(), cell.expires) = (None, Some(tx.now));
         }
-        Ok(())
+        Ok(cell.value.is_none())
     }
 }
 

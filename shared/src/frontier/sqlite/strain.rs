@@ -6,7 +6,7 @@ use rusqlite::Result;
 
 use super::Apply;
 use super::state::Tx;
-use crate::frontier::limits::{MEMORY, RAMP, WINDOW, WINDOW_ERRORS};
+use crate::frontier::limits::{IDLE, MEMORY, RAMP, WINDOW, WINDOW_ERRORS};
 use crate::frontier::steps::{Ease, Hold, Sample, SetEase, Strain, Window};
 use crate::{Domain, Origin};
 
@@ -41,6 +41,7 @@ impl Tx<'_> {
         }
         let window = std::mem::take(window);
         Ok(Some(Strain {
+            at: now,
             window,
             budget: self.budget_for(domain)?.rate,
             ease: self.ease_at(origin)?.cloned(),
@@ -50,6 +51,9 @@ impl Tx<'_> {
 
 impl Apply for SetEase {
     fn apply(&self, tx: &mut Tx<'_>) -> Result<()> {
+        if tx.sites.get(self.origin.as_str())?.cut_at > self.judged || self.judged + IDLE <= tx.now {
+            return Ok(());
+        }
         let site = tx.sites.cell(self.origin.as_str())?.keep(tx.now + MEMORY);
         site.ease = Some((self.ease.clone(), tx.now + MEMORY));
         if self.cut {

@@ -1,10 +1,7 @@
-use std::time::Duration;
-
 use serde::{Deserialize, Serialize};
 
-use super::Hold;
-use crate::budget::{Budget, Budgets, Limits};
-use crate::time::micros;
+use super::{Hold, Orders};
+use crate::budget::{Budget, Budgets};
 use crate::{Domain, Time, Token};
 
 /// Binds the namespace to a store, unless it has one.
@@ -56,47 +53,20 @@ pub struct Fleet {
     pub full: bool,
     /// After a restart or a failover of Redis, no permit is granted until then.
     pub held_until: Option<Time>,
+    /// Nor until a scheduler has restored the orders from the store.
+    pub awaits_orders: bool,
     pub data_lost_at: Option<Time>,
 }
 
-/// An operator's order for a domain.
+/// The reply is `None` if Redis refuses INFO.
 #[derive(Clone, Debug, Serialize)]
-pub struct Command {
-    pub domain: Domain,
-    pub order: DomainOrder,
-}
+pub struct ReadDurability {}
 
-#[derive(Clone, Debug, Serialize)]
-pub enum DomainOrder {
-    Set(Limits),
-    Reset,
-    Pause(#[serde(with = "micros")] Duration),
-    Resume,
-    Block(String),
-    Unblock,
-}
-
-impl DomainOrder {
-    /// For a block whose giver names none.
-    pub const NO_REASON: &str = "no reason given";
-
-    /// A block, or what its reason must be.
-    pub fn block(reason: String) -> Result<Self, String> {
-        const LONGEST: usize = 500;
-        if reason.len() > LONGEST || reason.contains(char::is_control) {
-            return Err(format!("must be one line of at most {LONGEST} bytes"));
-        }
-        Ok(Self::Block(reason))
-    }
-}
-
-/// The orders in force for a domain.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Orders {
-    pub limits: Limits,
-    pub paused_until: Option<Time>,
-    pub blocked: Option<String>,
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+pub struct Durability {
+    pub eviction_policy: String,
+    pub has_append_only_file: bool,
+    pub replicas: u32,
 }
 
 #[derive(Clone, Debug, Serialize)]

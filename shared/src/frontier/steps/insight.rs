@@ -72,6 +72,8 @@ pub struct Journal {
 #[derive(Clone, Debug, Serialize)]
 pub struct TrimJournal {
     pub upto: u64,
+    /// The time of the last of them. If Redis has lost writes, another entry may have its number.
+    pub last: Time,
 }
 
 #[derive(Clone, Debug, Serialize)]

@@ -3,20 +3,22 @@
 //! - `jobs`: a job's intake, control and status, and moving its records to the store.
 //! - `tickets`: dispatch, claim and settle.
 //! - `permits`: the budget, a site's health and its robots.txt.
-//! - `fleet`: live processes, and the operator's orders for domains.
+//! - `fleet`: live processes, and the state of domains.
+//! - `orders`: what an operator has ordered for domains and keys.
 //! - `insight`: the journal of requests, the load, and where a URL is.
 //! - `tenants`: the API's keys, quotas and webhooks. Only Redis has these.
 
 mod fleet;
 mod insight;
 mod jobs;
+mod orders;
 mod permits;
 mod tenants;
 mod tickets;
 
 use serde::Serialize;
 
-pub use self::{fleet::*, insight::*, jobs::*, permits::*, tenants::*, tickets::*};
+pub use self::{fleet::*, insight::*, jobs::*, orders::*, permits::*, tenants::*, tickets::*};
 use crate::job::Job;
 use crate::{JobId, Time};
 
@@ -86,7 +88,7 @@ steps! {
     ReadRecords -> Option<Records>,
     MarkArchived -> (),
     Retire -> Retired,
-    Forget -> (),
+    Forget -> bool,
     Condemn -> Time,
     Dispatch -> Dispatched,
     Claim -> Option<Claimed>,
@@ -107,7 +109,11 @@ steps! {
     Join -> Joined,
     Beat -> bool,
     ReadFleet -> Fleet,
+    ReadDurability -> Option<Durability>,
     Command -> DomainReport,
+    ReadOrderState -> OrderState,
+    ApplyOrders -> bool,
+    EndRestore -> (),
     ReadDomain -> DomainReport,
     ListDomains -> Vec<DomainReport>,
     ReadJournal -> Journal,
@@ -117,7 +123,9 @@ steps! {
     HasSeen -> bool,
     Search -> Searched,
     SetTiers -> (),
-    ChangeKey -> KeyChanged,
+    HasTier -> bool,
+    Unflag -> bool,
+    ReadKeys -> Vec<ApiKey>,
     ListKeys -> Vec<KeyReport>,
     ListOwnJobs -> Vec<JobId>,
     Decide -> Decision,
@@ -137,6 +145,7 @@ impl Request {
             | Self::AddLinks(AddLinks { links: admission, .. })
             | Self::Settle(Settle { links: admission, .. }) => 8 + admission.weight(),
             Self::Sift(sift) => 8 + sift.candidates.iter().map(Candidate::weight).sum::<usize>(),
+            Self::ApplyOrders(ApplyOrders { entry, .. }) => 4 + 2 * (entry.domains.len() + entry.keys.len()),
             Self::Renew(renew) => renew.tickets.len(),
             Self::Dispatch(_)
             | Self::Reopen(_)

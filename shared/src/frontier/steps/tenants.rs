@@ -14,39 +14,22 @@ pub struct SetTiers {
     pub tiers: BTreeMap<String, Tier>,
 }
 
+/// Whether the scheduler that started last has it.
 #[derive(Clone, Debug, Serialize)]
-pub struct ChangeKey {
-    pub name: String,
-    pub change: KeyChange,
+pub struct HasTier {
+    pub tier: String,
 }
 
+/// Clears a key's flag for review. The reply is whether there is such a key.
 #[derive(Clone, Debug, Serialize)]
-pub enum KeyChange {
-    Create {
-        digest: String,
-        tier: String,
-        /// The caller's settings have the tier, though no scheduler may have started yet.
-        is_own_tier: bool,
-        operator: bool,
-    },
-    Revoke,
-    Unflag,
-    SetWebhook(Option<Webhook>),
+pub struct Unflag {
+    pub name: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Webhook {
     pub url: Secret,
     pub secret: Secret,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
-pub enum KeyChanged {
-    Done,
-    /// A key that has not been revoked has the name.
-    Taken,
-    NoSuchKey,
-    NoSuchTier,
 }
 
 /// By name, a chunk at a time.
@@ -173,7 +156,7 @@ pub enum Ruling {
     /// The `Idempotency-Key` came with another request before.
     OtherRequest,
     Full,
-    /// No scheduler has put its tiers in force yet.
+    /// No scheduler has put its tiers in force yet, or restored the keys.
     NotReady,
 }
 

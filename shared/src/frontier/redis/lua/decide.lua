@@ -115,6 +115,9 @@ end
 
 function decide.Decide(step)
   local caller = step.caller
+  if caller and not server.has_orders() then
+    return { ruling = 'NotReady' }
+  end
   local record = caller and (caller.proof.Tier and { tier = caller.proof.Tier } or tenants.key(caller.name))
   if not record or record.digest ~= caller.proof.Digest then
     return turn_away(step.guard)

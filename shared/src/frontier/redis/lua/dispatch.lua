@@ -172,7 +172,7 @@ function dispatch.Dispatch(step)
   local held_until = server.held_until(step.timeout)
   local out = call('ZCOUNT', key('deadlines'), now + LIMIT.LAPSE - LIMIT.SILENCE, '+inf')
   local free = (meta.number('capacity') or 0) - out
-  if held_until > now or free <= 0 or not meta.get('budget') then
+  if held_until > now or free <= 0 or not meta.get('budget') or not server.has_orders() then
     return { tickets = {}, rest = LIMIT.RECHECK }
   end
   local rejoining = call('HRANDFIELD', key('rejoining'), 1, 'WITHVALUES')

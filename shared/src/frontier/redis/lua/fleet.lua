@@ -38,7 +38,7 @@ function fleet.Join(step)
   local data_lost = step.returning and not meta.get('store')
   if data_lost then
     meta.set('data_lost', now)
-    meta.set('restarted', now)
+    server.start_epoch()
   end
   if not meta.get('store') then
     meta.set('store', step.store)
@@ -68,6 +68,7 @@ function fleet.ReadFleet()
     now = now, workers = leases.count('workers'), schedulers = leases.count('schedulers'),
     capacity = meta.number('capacity') or 0, tickets = call('HLEN', key('tickets')),
     store = meta.get('store'), full = meta.get('full') ~= nil,
+    awaits_orders = meta.get('restarted') ~= nil and not meta.get('restored'),
     held_until = held_until > now and held_until or nil, data_lost_at = meta.number('data_lost'),
   }
 end

@@ -25,6 +25,10 @@ function health.start_probe(name, permit, lease_ends)
   return state.trouble
 end
 
+local function note_pause(state, domain, subject)
+  journal.add(domain, { Paused = { subject = subject, cause = state.trouble.cause, ends = state.paused_until } })
+end
+
 -- Returns whether the verdict began a pause.
 function health.judge(name, permit, verdict, domain, subject)
   local state, failed = cells.get(name), type(verdict) == 'table' and verdict.Failed
@@ -44,11 +48,34 @@ function health.judge(name, permit, verdict, domain, subject)
     if was_probe or state.strikes >= LIMIT.STRIKES then
       state.trouble, state.paused_until = failed.trouble, now + failed.pause
       holds.note(domain, subject, failed.trouble.cause, state.paused_until)
-      journal.add(domain, { Paused = { subject = subject, cause = failed.trouble.cause, ends = state.paused_until } })
+      note_pause(state, domain, subject)
     end
   end
   cells.keep(name, state.paused_until and state.paused_until + LIMIT.MEMORY or now)
   return state.paused_until ~= nil
+end
+
+-- For a 429 that `judge` has not seen, or has passed over. It begins a pause, or makes the one in force last
+-- for its Retry-After. Returns whether that is news, which the 429s of one moment are not.
+function health.obey_refusal(domain, permit, failed, retry_after)
+  local name = 'gate:' .. domain
+  local state = cells.get(name)
+  local paused_until = state.trouble and not state.probe and state.paused_until or 0
+  local ends = now + (paused_until > now and retry_after or failed.pause)
+  if ends <= paused_until then
+    return false
+  end
+  if not state.trouble or state.probe == permit then
+    state.trouble = failed.trouble
+  end
+  state.probe, state.paused_until = nil, ends
+  cells.keep(name, ends + LIMIT.MEMORY)
+  holds.note(domain, domain, state.trouble.cause, ends)
+  local is_news = paused_until <= now or ends > paused_until + SECOND
+  if is_news then
+    note_pause(state, domain, domain)
+  end
+  return is_news
 end
 
 return health

@@ -57,7 +57,7 @@ end
 
 function intake.AddSeeds(step)
   local job = jobs.find(step.job)
-  if not job or job.sealed then
+  if not job or job.sealed or job.opener ~= step.opener then
     return 'Closed'
   elseif step.batch > job.counts.batches + 1 then
     return 'Gap'
@@ -72,7 +72,9 @@ end
 
 function intake.Seal(step)
   local job = jobs.find(step.job)
-  if job and not job.sealed then
+  if not job or job.opener ~= step.opener then
+    return nil
+  elseif not job.sealed then
     lifecycle.seal(job, step.stopped_by)
   end
   return job

@@ -34,7 +34,8 @@ end
 function journal.TrimJournal(step)
   write()
   local count = step.upto - (meta.number('journal') or 0)
-  if count > 0 and count <= call('LLEN', list) then
+  local last = count > 0 and call('LINDEX', list, count - 1)
+  if last and cmsgpack.unpack(last).at == step.last then
     call('LTRIM', list, count, -1)
     meta.set('journal', step.upto)
   end

@@ -5,7 +5,7 @@ local context = require('context')
 local meta = require('meta')
 local tenants = require('tenants')
 
-local call, now, key = redis.call, context.now, context.key
+local call, key = redis.call, context.key
 local keys = {}
 
 function keys.SetTiers(step)
@@ -13,26 +13,25 @@ function keys.SetTiers(step)
   meta.set('has_api', 1)
 end
 
-function keys.ChangeKey(step)
-  local record, change = tenants.key(step.name), step.change
-  if change.Create then
-    if record and record.digest then return 'Taken' end
-    if not change.Create.is_own_tier and not tenants.tier(change.Create.tier) then return 'NoSuchTier' end
-    record = record or { name = step.name, waiting = 0, dropped = 0 }
-    record.created, record.revoked, record.flagged = now, nil, nil
-    record.digest, record.tier, record.operator = change.Create.digest, change.Create.tier, change.Create.operator
-    call('ZADD', key('key_names'), 0, step.name)
-  elseif not record then
-    return 'NoSuchKey'
-  elseif change == 'Revoke' then
-    record.digest, record.revoked = nil, record.revoked or now
-  elseif change == 'Unflag' then
+function keys.HasTier(step)
+  return tenants.tier(step.tier) ~= nil
+end
+
+function keys.Unflag(step)
+  local record = tenants.key(step.name)
+  if record then
     record.flagged, record.dropped = nil, 0
-  else
-    record.webhook = change.SetWebhook
+    tenants.save_key(record)
   end
-  tenants.save_key(record)
-  return 'Done'
+  return record ~= nil
+end
+
+function keys.ReadKeys(step)
+  local records = {}
+  for i, name in ipairs(call('ZRANGEBYLEX', key('key_names'), '[' .. step.from, '+', 'LIMIT', 0, step.count)) do
+    records[i] = tenants.key(name)
+  end
+  return records
 end
 
 function keys.ListKeys(step)

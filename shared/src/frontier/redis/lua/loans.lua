@@ -32,7 +32,8 @@ function loans.Lend(step)
   if acquired.Granted then
     local name = 'loan:' .. acquire.permit
     cells.put(name, { tenant = tenant, charge = acquire.charge, grant = acquired.Granted })
-    cells.keep(name, now + acquire.timeout)
+    -- Long after its slot is free, since the borrower may yet report a 429.
+    cells.keep(name, now + acquire.timeout + LIMIT.MEMORY)
     leases.grant(held, acquire.permit, now + acquire.timeout)
     flagged = select(2, accounts.pay_for_request(tenant, tier, step.guard.address, 1))
   end

@@ -1,11 +1,14 @@
--- An operator's orders: `orders` has each domain's, and `ordered` those domains by name.
+-- Applies the store's log of orders. `meta.applied` is the number of the last entry that it has.
+-- `orders` has each domain's, and `ordered` those domains by name.
 
 local budgets = require('budgets')
 local context = require('context')
 local delays = require('delays')
-local domains = require('domains')
 local holds = require('holds')
 local journal = require('journal')
+local meta = require('meta')
+local server = require('server')
+local tenants = require('tenants')
 
 local call, now, key = redis.call, context.now, context.key
 local orders = {}
@@ -21,43 +24,70 @@ function orders.save(domain)
   end
 end
 
-local function apply(own, order)
-  if order == 'Reset' then
-    own.limits = {}
-  elseif order == 'Resume' then
-    own.paused_until = nil
-  elseif order == 'Unblock' then
-    own.blocked = nil
-  elseif order.Set then
-    for name, value in pairs(order.Set) do
-      own.limits[name] = value
-    end
-  elseif order.Pause then
-    own.paused_until = math.min(NEVER, now + order.Pause)
-  else
-    own.blocked = order.Block
-  end
-end
-
-function orders.Command(step)
-  local domain = step.domain
+local function apply_to_domain(domain, new)
   local own = budgets.orders(domain)
-  local paused_until = own.paused_until
-  apply(own, step.order)
-  if own.paused_until ~= paused_until then
-    journal.add(domain, { Paused = { subject = domain, cause = 'operator', ends = own.paused_until or now } })
+  local paused_until = new.paused_until and new.paused_until > now and new.paused_until or nil
+  if paused_until ~= own.paused_until then
+    journal.add(domain, { Paused = { subject = domain, cause = 'operator', ends = paused_until or now } })
   end
+  own.limits, own.paused_until, own.blocked = new.limits, paused_until, new.blocked
   call('ZREM', key('holds'), domain .. ' ' .. domain .. ' operator')
-  if own.paused_until then
-    holds.note(domain, domain, 'operator', own.paused_until)
+  if paused_until then
+    holds.note(domain, domain, 'operator', paused_until)
   end
   orders.save(domain)
-  if step.order.Block then
+  call('ZADD', key('ready'), 'XX', 'LT', now, domain)
+end
+
+-- A key's flag and its count of events are only in Redis.
+local function apply_to_key(new)
+  local old = tenants.key(new.name) or { waiting = 0, dropped = 0 }
+  new.waiting, new.dropped = old.waiting, old.dropped
+  new.flagged = old.created == new.created and old.flagged or nil
+  tenants.save_key(new)
+  call('ZADD', key('key_names'), 0, new.name)
+end
+
+local function epoch_if_bound()
+  return meta.get('store') and server.epoch()
+end
+
+function orders.ReadOrderState()
+  local predates_log = meta.number('format') == 1
+  return {
+    now = now, epoch = epoch_if_bound(), applied = meta.number('applied') or 0,
+    is_restored = server.has_orders(), predates_log = predates_log,
+  }
+end
+
+function orders.ApplyOrders(step)
+  local applied = meta.number('applied') or 0
+  if step.epoch ~= epoch_if_bound() or applied < step.after then
+    return false
+  elseif applied > step.after then
+    return true
+  end
+  local blocks = false
+  for _, change in ipairs(step.entry.domains) do
+    apply_to_domain(change[1], change[2])
+    blocks = blocks or change[2].blocked
+  end
+  for _, new in ipairs(step.entry.keys) do
+    apply_to_key(new)
+  end
+  if blocks then
     delays.start_recall()
   end
-  call('ZADD', key('ready'), 'XX', 'LT', now, domain)
+  meta.set('applied', step.upto)
   context.wakes_scheduler = true
-  return domains.ReadDomain(step)
+  return true
+end
+
+function orders.EndRestore(step)
+  if step.epoch == epoch_if_bound() then
+    meta.set('restored', 1)
+    context.wakes_scheduler = true
+  end
 end
 
 return orders

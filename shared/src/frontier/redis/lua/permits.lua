@@ -23,7 +23,9 @@ end
 function permits.grant(step, job, tenant)
   local charge = step.charge
   local orders = budgets.orders(charge.domain)
-  if orders.blocked then
+  if not server.has_orders() then
+    return { Later = max(server.held_until(step.timeout) - now, LIMIT.RECHECK) }
+  elseif orders.blocked then
     return { Blocked = orders.blocked }
   end
   local domain_cell, site_cell = 'gate:' .. charge.domain, 'site:' .. charge.origin

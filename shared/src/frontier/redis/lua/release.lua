@@ -49,6 +49,9 @@ function release.Release(step)
     end
     wake.domain(charge.domain, charge.job, charge.origin, true)
   end
+  if report.retry_after and report.domain.Failed then
+    paused = health.obey_refusal(charge.domain, step.permit, report.domain.Failed, report.retry_after) or paused
+  end
   local troubled = cells.get(domain_cell).trouble ~= nil or cells.get(site_cell).trouble ~= nil
   return { troubled = troubled, paused = paused, strain = window }
 end

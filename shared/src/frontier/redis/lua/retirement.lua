@@ -5,23 +5,31 @@ local cells = require('cells')
 local context = require('context')
 local jobs = require('jobs')
 local queues = require('queues')
+local server = require('server')
 
 local call, now, key, job_key = redis.call, context.now, context.key, context.job_key
 local retirement = {}
 
 function retirement.ReadRecords(step)
   local job = jobs.find(step.job)
-  local first = job and step.from and step.from - job.counts.archived or 0
-  if not job or first < 0 then
-    return job and { job = job, lines = {} }
+  if not job then
+    return nil
   end
-  return { job = job, lines = call('LRANGE', job_key(job.id, 'records'), first, first + LIMIT.RECORDS_IN_A_FILE - 1) }
+  local first = step.from and step.from - job.counts.archived or 0
+  local last = first + LIMIT.RECORDS_IN_A_FILE - 1
+  local lines = first >= 0 and call('LRANGE', job_key(job.id, 'records'), first, last) or {}
+  return { job = job, epoch = server.epoch(), lines = lines }
+end
+
+-- Whether the job is still the one that the caller read.
+local function is_current(job, step)
+  return job.round == step.round and server.epoch() == step.epoch
 end
 
 function retirement.MarkArchived(step)
   local job = jobs.find(step.job)
   local counts = job and job.counts
-  if job and counts.archived < step.upto and step.upto <= counts.settled then
+  if job and is_current(job, step) and counts.archived < step.upto and step.upto <= counts.settled then
     call('LTRIM', job_key(job.id, 'records'), step.upto - counts.archived, -1)
     counts.archived = step.upto
     jobs.save(job)
@@ -72,10 +80,11 @@ end
 
 function retirement.Retire(step)
   local job = jobs.find(step.job)
-  if job and (not jobs.has_ended(job) or job.counts.archived < job.counts.settled) then
-    return 'NotYet'
-  elseif not job or job.expires then
+  if not job or job.expires then
     return 'Wholly'
+  elseif not jobs.has_ended(job) or job.ended ~= step.ended or not is_current(job, step)
+      or job.counts.archived < job.counts.settled then
+    return 'NotYet'
   end
   for _, part in ipairs({ 'seen', 'known', 'taken', 'redirects', 'anchors', 'answered', 'spec' }) do
     call('UNLINK', job_key(job.id, part))
@@ -108,6 +117,7 @@ function retirement.Forget(step)
   if job and job.expires then
     cells.remove('job:' .. job.id)
   end
+  return not jobs.find(step.job)
 end
 
 return retirement

@@ -37,7 +37,10 @@ end
 
 function robots.SaveRobots(step)
   local site, progress = sites.get(step.origin), step.progress
-  if progress.Done then
+  local outdated_at = step.claimed + LIMIT.ROBOTS_LIFE
+  if outdated_at <= now or outdated_at < (site.robots or 0) then
+    return
+  elseif progress.Done then
     save(step, site, progress.Done)
   elseif progress.Redirected then
     site.robots_next, site.rests_until = progress.Redirected.next, now + progress.Redirected.rest

@@ -11,6 +11,12 @@ local function info(section)
   return type(text) == 'string' and text or ''
 end
 
+-- Redis may have lost writes, and among them orders.
+function server.start_epoch()
+  meta.set('restarted', now)
+  meta.set('restored', nil)
+end
+
 local has_checked = false
 
 -- Asked inside the script, because a proxy may follow a failover without telling anyone.
@@ -22,7 +28,7 @@ function server.notice_restart()
   local run_id = info('server'):match('run_id:(%x+)')
   if run_id and run_id ~= meta.get('run_id') then
     if meta.get('run_id') then
-      meta.set('restarted', now)
+      server.start_epoch()
     end
     meta.set('run_id', run_id)
   end
@@ -32,6 +38,14 @@ end
 function server.epoch()
   server.notice_restart()
   return meta.number('restarted') or 0
+end
+
+-- Whether it has caught up with the store's log of orders in this epoch.
+function server.has_orders()
+  if meta.get('restored') then
+    server.notice_restart()
+  end
+  return meta.get('restored') ~= nil
 end
 
 -- Slots granted just before a restart may have been lost, so none is granted until they are over.
@@ -54,6 +68,15 @@ end
 
 function server.memory_is_short()
   return server.memory_share() >= 0.8
+end
+
+function server.ReadDurability()
+  local policy = info('memory'):match('maxmemory_policy:(%S+)')
+  return policy and {
+    eviction_policy = policy,
+    has_append_only_file = info('persistence'):match('aof_enabled:1') ~= nil,
+    replicas = tonumber(info('replication'):match('connected_slaves:(%d+)')) or 0,
+  }
 end
 
 return server

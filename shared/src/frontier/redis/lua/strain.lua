@@ -23,12 +23,15 @@ function strain.add_sample(domain, origin, sample)
   sites.keep(origin, now)
   if window.errors >= LIMIT.WINDOW_ERRORS or (window.answers >= LIMIT.WINDOW and window.span >= SECOND) then
     site.window = nil
-    return { window = window, budget = budgets.of(domain).rate, ease = sites.throttle(site) }
+    return { at = now, window = window, budget = budgets.of(domain).rate, ease = sites.throttle(site) }
   end
 end
 
 function strain.SetEase(step)
   local site = sites.get(step.origin)
+  if (site.cut_at or 0) > step.judged or step.judged + LIMIT.IDLE <= now then
+    return
+  end
   site.ease, site.ease_ends = step.ease, now + LIMIT.MEMORY
   if step.cut then
     site.cut_at, site.window, site.sampled = now, nil, nil

@@ -47,7 +47,10 @@ end
 
 function sweep.Sweep(step)
   fleet.drop_lapsed()
-  end_holds()
+  -- The orders stay as they are while they may be on their way to the store.
+  if server.has_orders() then
+    end_holds()
+  end
   local in_grace = is_in_grace(step.grace)
   for _, id in ipairs(in_grace and {} or context.due(key('intakes'), 1)) do
     lifecycle.seal(jobs.find(id), 'intake_interrupted')

@@ -6,6 +6,7 @@
 local context = require('context')
 local leases = require('leases')
 local meta = require('meta')
+local server = require('server')
 local tenants = require('tenants')
 
 local call, now, key = redis.call, context.now, context.key
@@ -32,7 +33,7 @@ end
 
 function webhooks.TakeWebhooks(step)
   local taken = {}
-  for _, id in ipairs(context.due(key('webhook_due'), LIMIT.CHUNK)) do
+  for _, id in ipairs(server.has_orders() and context.due(key('webhook_due'), LIMIT.CHUNK) or {}) do
     if #taken == step.count then
       break
     end
