@@ -26,7 +26,7 @@ pub(crate) struct Export {
     /// Extract a value: NAME=css:SELECTOR, NAME=css:SELECTOR@ATTRIBUTE or NAME=jsonld:Type.path; may be repeated
     #[arg(long = "field", value_name = "NAME=HOW")]
     pub(super) fields: Vec<Field>,
-    /// Give only what is new, changed or removed since that job: by the fields, or else by the text
+    /// Give only what is new, changed or removed since that job, in what this export shows of a page
     #[arg(long, value_name = "JOB")]
     pub(super) changed_since: Option<JobId>,
     /// Go on with records as they settle, until the job ends

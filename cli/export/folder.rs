@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 use url::Url;
 
 use super::Row;
+use super::replace::{Replacement, regular_file};
 use crate::terminal::say;
 use crate::words;
 
@@ -46,6 +47,7 @@ impl Folder {
         let fields = Some(fields).filter(|fields| !fields.is_empty());
         let front = [
             ("title", json!(record.title)),
+            ("partial", json!(record.partial)),
             ("change", json!(change)),
             ("fields", json!(fields)),
             ("meta", json!(record.meta)),
@@ -57,7 +59,10 @@ impl Folder {
         }
         writeln!(text, "---\n\n{markdown}")?;
         self.written += 1;
-        fs::write(path, text)
+        let Some(target) = regular_file(&path)? else { return fs::write(path, text) };
+        let replacement = Replacement::begin(target)?;
+        replacement.file().write_all(&text)?;
+        replacement.commit()
     }
 
     pub(super) fn sum_up(&self) {

@@ -2,16 +2,19 @@
 //!
 //! - `document`, `content`, `markdown`, `fields`: a stored body, its main content, and the values in it.
 //! - `changes`: what differs from an earlier job.
-//! - `output`, `sheet`, `folder`: the formats.
+//! - `extent`: whether the export has all of its job.
+//! - `output`, `sheet`, `folder`: the formats. `replace` keeps an old file until the new one is whole.
 
 mod args;
 mod changes;
 mod content;
 mod document;
+mod extent;
 mod fields;
 mod folder;
 mod markdown;
 mod output;
+mod replace;
 mod sheet;
 
 use std::collections::BTreeSet;
@@ -20,15 +23,17 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use mosey_scheduler::results::{RecordReader, find_spec};
-use mosey_shared::record::Record;
+use mosey_shared::record::{Partial, Record};
 use mosey_shared::task::Meta;
 use mosey_shared::{JobId, Outage, Services, warc};
 use serde::Serialize;
+use tokio::signal::unix::{SignalKind, signal};
 
 pub(crate) use self::args::Export;
 use self::args::{Body, Format};
-use self::changes::{Change, Earlier};
+use self::changes::{Change, Comparison};
 use self::document::Document;
+use self::extent::Extent;
 use self::output::Output;
 use crate::control::named_or_newest;
 use crate::exit::{Exit, usage};
@@ -59,40 +64,62 @@ struct Exporter<'a> {
     services: &'a Services,
     args: &'a Export,
     output: Output,
-    earlier: Option<Earlier>,
+    comparison: Option<Comparison<'a>>,
+    records: u64,
     /// The fields that some page had.
     found: BTreeSet<String>,
     pages: u64,
     unstored: u64,
 }
 
-pub(crate) async fn export(services: &Services, mut args: Export) -> Result<Exit> {
+pub(crate) async fn export(services: &Services, args: Export) -> Result<Exit> {
+    if !Output::has_temporary_files(&args) {
+        return run(services, args).await;
+    }
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let mut terminate = signal(SignalKind::terminate())?;
+    // Dropping the export removes its temporary file.
+    tokio::select! {
+        exit = run(services, args) => return exit,
+        _ = interrupt.recv() => {}
+        _ = terminate.recv() => {}
+    }
+    bail!("the export was interrupted")
+}
+
+async fn run(services: &Services, mut args: Export) -> Result<Exit> {
     let job = named_or_newest(services, args.job.take()).await?;
-    // Asked first: the reader does not see what settles after it is opened.
-    let was_whole = args.changed_since.is_some() && changes::is_whole(services, &job).await?;
     let mut reader = RecordReader::open(services, job.clone()).await?;
     check(services, &job, &args).await?;
     if args.format() == Format::Markdown {
         args.body = Some(Body::Markdown);
     }
-    let earlier = match &args.changed_since {
-        Some(earlier) => Some(Earlier::read(services, earlier).await?),
+    let comparison = match &args.changed_since {
+        Some(earlier) => Some(Comparison::open(services, &args, earlier, &job).await?),
         None => None,
     };
     let output = Output::open(services, &job, &args).await?;
-    let mut exporter =
-        Exporter { services, args: &args, output, earlier, found: BTreeSet::new(), pages: 0, unstored: 0 };
-    let (outage, mut goes_on) = (Outage::of("Redis"), args.follow);
+    let mut exporter = Exporter {
+        services,
+        args: &args,
+        output,
+        comparison,
+        records: 0,
+        found: BTreeSet::new(),
+        pages: 0,
+        unstored: 0,
+    };
+    let outage = Outage::of("Redis");
+    let mut goes_on = args.follow;
     loop {
         while let lines @ [_, ..] = &reader.next().await?[..] {
             for line in lines {
-                exporter.take(reader.parse(line)?).await?;
+                exporter.take(reader.parse(line)?, line).await?;
             }
         }
         exporter.output.flush()?;
         if !goes_on {
-            let is_whole = was_whole || (args.follow && changes::is_whole(services, &job).await?);
-            return exporter.finish(&job, is_whole).await.map(|()| Exit::Done);
+            return exporter.finish(&job).await;
         }
         tokio::time::sleep(FOLLOW_EVERY).await;
         let has_crawler = services.settings.is_fleet() || embedded::is_crawling(services)?;
@@ -119,17 +146,15 @@ async fn check(services: &Services, job: &JobId, args: &Export) -> Result<()> {
 }
 
 impl Exporter<'_> {
-    async fn take(&mut self, record: Record) -> Result<()> {
-        let before = self.earlier.as_ref().map(|earlier| earlier.meet(&record)).transpose()?;
-        match before {
-            _ if !self.args.filter.passes(&record) => Ok(()),
-            None => self.write(record, None, None).await,
-            Some(before) => {
-                match changes::judge(self.services, before.as_ref(), &record, &self.args.fields).await? {
-                    Some(change) => self.write(record, Some(change), before).await,
-                    None => Ok(()),
-                }
-            }
+    async fn take(&mut self, record: Record, line: &str) -> Result<()> {
+        self.records += 1;
+        match &mut self.comparison {
+            Some(comparison) => match comparison.judge(&record, line).await? {
+                Some((change, before)) => self.write(record, Some(change), before).await,
+                None => Ok(()),
+            },
+            None if self.args.filter.passes(&record) => self.write(record, None, None).await,
+            None => Ok(()),
         }
     }
 
@@ -155,17 +180,14 @@ impl Exporter<'_> {
             .await
     }
 
-    async fn finish(mut self, job: &JobId, is_whole: bool) -> Result<()> {
-        if let Some(mut earlier) = self.earlier.take() {
-            while let Some(record) = earlier.next_unmet(is_whole)? {
-                if self.args.filter.passes(&record) {
-                    self.write(record.clone(), Some(Change::Removed), Some(record)).await?;
-                }
+    async fn finish(mut self, job: &JobId) -> Result<Exit> {
+        let extent = Extent::of(self.services, job, self.records).await?;
+        if let Some(mut comparison) = self.comparison.take() {
+            comparison.weigh_absence(extent)?;
+            while let Some(record) = comparison.next_removed()? {
+                self.write(record.clone(), Some(Change::Removed), Some(record)).await?;
             }
-            if let unknown @ 1.. = earlier.unknown() {
-                let pages = words::count(unknown, "earlier page");
-                say(format!("{pages} could not be compared: job {job} has no final answer for them."));
-            }
+            comparison.sum_up();
         }
         for field in
             self.args.fields.iter().filter(|field| self.pages > 0 && !self.found.contains(&field.name))
@@ -181,7 +203,9 @@ impl Exporter<'_> {
                 words::count(self.unstored, "page")
             ));
         }
-        self.output.finish()
+        self.output.finish()?;
+        extent.words(job).iter().for_each(say);
+        Ok(extent.exit())
     }
 }
 
@@ -194,6 +218,9 @@ pub(crate) async fn cat(services: &Services, job: JobId, url: &str) -> Result<Ex
         let why = record.detail.unwrap_or_else(|| "the job was started with --no-bodies".into());
         bail!("no body was stored for {url}: {why}");
     };
+    if record.partial == Some(Partial::Body) {
+        say(format!("This is only a part of the page: {}", record.detail.as_deref().unwrap_or_default()));
+    }
     if let Some(target) = &record.location {
         tracing::info!("{url} redirects to {target}, which has a record of its own");
     }

@@ -2,14 +2,16 @@
 
 use std::fs::File;
 use std::io::{self, BufWriter, Read, Write};
+use std::path::Path;
 
 use anyhow::{Context, Result};
-use flate2::read::GzDecoder;
+use flate2::read::MultiGzDecoder;
 use mosey_shared::{JobId, Services, warc};
 
 use super::args::Format;
 use super::changes::Change;
 use super::folder::Folder;
+use super::replace::{Replacement, regular_file};
 use super::sheet::Sheet;
 use super::{Export, Row};
 use crate::exit::usage;
@@ -19,6 +21,8 @@ pub(super) type Stream = BufWriter<Box<dyn Write>>;
 pub(super) struct Output {
     name: String,
     sink: Sink,
+    /// What the sink writes to, until the export has succeeded.
+    replacement: Option<Replacement>,
 }
 
 enum Sink {
@@ -29,17 +33,38 @@ enum Sink {
 }
 
 fn copy_member(mut member: impl Read, to: &mut Stream, unpacked: bool) -> io::Result<()> {
-    if unpacked { io::copy(&mut GzDecoder::new(member), to) } else { io::copy(&mut member, to) }.map(drop)
+    if unpacked { io::copy(&mut MultiGzDecoder::new(member), to) } else { io::copy(&mut member, to) }
+        .map(drop)
+}
+
+fn open_file(path: &Path, follows: bool) -> io::Result<(File, Option<Replacement>)> {
+    let Some(target) = regular_file(path)? else {
+        // `/dev/stdout` may be a file that the shell has opened with `>>`.
+        return Ok((File::options().append(true).open(path)?, None));
+    };
+    // With nothing to lose, a file that is followed grows in plain sight.
+    if follows && !target.metadata().is_ok_and(|old| old.len() > 0) {
+        return Ok((File::create(target)?, None));
+    }
+    let replacement = Replacement::begin(target)?;
+    Ok((replacement.file().try_clone()?, Some(replacement)))
 }
 
 impl Output {
+    /// Whether it may have a temporary file to remove when the export is interrupted.
+    pub(super) fn has_temporary_files(args: &Export) -> bool {
+        let is_regular = |path| regular_file(path).is_ok_and(|file| file.is_some());
+        args.format() == Format::Markdown || args.file().is_some_and(|path| is_regular(path))
+    }
+
     pub(super) async fn open(services: &Services, job: &JobId, args: &Export) -> Result<Self> {
         let name = args.file().map_or("stdout".into(), |path| path.display().to_string());
-        let stream = || -> io::Result<Stream> {
-            Ok(BufWriter::new(match args.file() {
-                Some(path) => Box::new(File::create(path)?),
-                None => Box::new(io::stdout()),
-            }))
+        let mut replacement = None;
+        let mut stream = || -> io::Result<Stream> {
+            let Some(path) = args.file() else { return Ok(BufWriter::new(Box::new(io::stdout()))) };
+            let file;
+            (file, replacement) = open_file(path, args.follow)?;
+            Ok(BufWriter::new(Box::new(file)))
         };
         let sink = match args.format() {
             Format::Jsonl => stream().map(Sink::Lines),
@@ -61,7 +86,7 @@ impl Output {
                 Ok(Sink::Warc { stream, unpacked })
             }),
         };
-        Ok(Self { sink: sink.with_context(|| format!("cannot write to {name}"))?, name })
+        Ok(Self { sink: sink.with_context(|| format!("cannot write to {name}"))?, name, replacement })
     }
 
     fn checked(&self, written: io::Result<()>) -> Result<()> {
@@ -94,11 +119,16 @@ impl Output {
     }
 
     pub(super) fn finish(mut self) -> Result<()> {
+        self.flush()?;
+        if let Some(replacement) = self.replacement.take() {
+            // Some file systems tell of a full disk only now.
+            self.checked(replacement.file().sync_all().and_then(|()| replacement.commit()))?;
+        }
         match &self.sink {
             Sink::Sheet(sheet) => sheet.sum_up(),
             Sink::Folder(folder) => folder.sum_up(),
             _ => {}
         }
-        self.flush()
+        Ok(())
     }
 }

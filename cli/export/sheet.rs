@@ -15,7 +15,7 @@ use crate::terminal::say;
 use crate::words;
 
 const OF_RECORDS: &str = "title outcome status reason detail location content_type size digest fetched_at duration_ms \
-                          attempts domain depth role referrer redacted trace_id";
+                          attempts domain depth role referrer redacted trace_id partial";
 /// Excel spills a cell of over 32,767 UTF-16 units into the rows below.
 const LONGEST_CELL: usize = 32_000;
 const MOST_META_COLUMNS: usize = 200;

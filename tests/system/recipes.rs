@@ -32,7 +32,8 @@ fn a_daily_price_check() {
         let price = match (hit.number()?, hit.nth) {
             (1, 2..) => "8.90",
             (2, 2..) => return Some(Reply::status(404)),
-            (3, 2..) => return Some(Reply::status(500)),
+            (3, 2) => return Some(Reply::status(500)),
+            (3, 3..) => "9.90",
             _ => "9.50",
         };
         let product = json!({ "@type": "Product", "offers": { "price": price } });
@@ -65,6 +66,8 @@ fn a_daily_price_check() {
             "removed,,Thé 2,,9.50,S-2"
         ]
     );
+    start_block(&lab, 2, &[]).wait(PATIENCE).exits(0);
+    assert_eq!(sheet("changes.csv", 6)[1..], ["changed,Thé 3,Thé 3,9.90,9.50,S-3"]);
 }
 
 #[test]

@@ -1,0 +1,158 @@
+//! The older jobs that know the last good state of what the earlier job missed: the same owner's runs of
+//! the same crawl. A job has no name, so those are told by their options and their seeds.
+
+use std::collections::{BTreeSet, HashSet};
+
+use anyhow::Result;
+use futures_util::future::try_join_all;
+use mosey_scheduler::results::{RecordReader, all_jobs, find_job_if_any, find_spec};
+use mosey_shared::job::JobSpec;
+use mosey_shared::{JobId, Services};
+use rusqlite::Connection;
+
+use super::baseline::is_given_seed;
+use super::evidence::{Gaps, Observation};
+use super::ground;
+use crate::export::extent::Extent;
+
+/// A URL that never answers would otherwise have every comparison read the whole store.
+const MOST_LOOKED_AT: usize = 2000;
+const MOST_JOBS: usize = 30;
+const MOST_RECORDS: u64 = 2_000_000;
+/// On S3 each job's options are a request.
+const LOOKED_AT_ONCE: usize = 16;
+
+/// Oldest first, from the last job that missed nothing.
+pub(super) async fn ending_with(services: &Services, earlier: &JobId, later: &JobId) -> Result<Vec<JobId>> {
+    let mut history = vec![earlier.clone()];
+    let Some(spec) = find_spec(services, earlier).await? else { return Ok(history) };
+    if missed_nothing(services, earlier, &spec).await? {
+        return Ok(history);
+    }
+    let seeds = Seeds::of(services, earlier).await?;
+    let mut older = OlderJobs::list(services, earlier, spec.tenant.clone()).await?;
+    let mut records = 0;
+    while history.len() <= MOST_JOBS
+        && records < MOST_RECORDS
+        && let Some((job, other)) = older.next().await?
+    {
+        if job == *later || ground(&other) != ground(&spec) || (other.no_bodies && !spec.no_bodies) {
+            continue;
+        }
+        let Some(counts) = find_job_if_any(services, &job).await?.map(|report| report.job.counts) else {
+            continue;
+        };
+        // A look at a few of a list's URLs is no run of it, and may have seen a change that was never reported.
+        if 2 * counts.accepted < seeds.count || !seeds.are_shared_by(services, &job).await? {
+            continue;
+        }
+        records += counts.settled;
+        history.push(job.clone());
+        if missed_nothing(services, &job, &other).await? {
+            break;
+        }
+    }
+    history.reverse();
+    Ok(history)
+}
+
+async fn missed_nothing(services: &Services, job: &JobId, spec: &JobSpec) -> Result<bool> {
+    if spec.incremental.is_some() {
+        return Ok(false);
+    }
+    let mut reader = RecordReader::open(services, job.clone()).await?;
+    let mut records = 0;
+    let mut gaps = Gaps::default();
+    while let lines @ [_, ..] = &reader.next().await?[..] {
+        records += lines.len() as u64;
+        for line in lines {
+            gaps.note(&Observation::new(reader.parse(line)?, line, Some(spec)), None, spec);
+        }
+        if gaps != Gaps::default() {
+            return Ok(false);
+        }
+    }
+    Ok(Extent::of(services, job, records).await? == Extent::Whole)
+}
+
+/// One owner's jobs with their options, newest first.
+struct OlderJobs<'a> {
+    services: &'a Services,
+    tenant: Option<String>,
+    unread: BTreeSet<JobId>,
+    /// Oldest first.
+    read: Vec<(JobId, JobSpec)>,
+    looked_at: usize,
+    other_tenants: HashSet<String>,
+}
+
+impl<'a> OlderJobs<'a> {
+    async fn list(services: &'a Services, than: &JobId, tenant: Option<String>) -> Result<Self> {
+        let jobs = match &tenant {
+            Some(tenant) => services.store.jobs_of(tenant).await?,
+            None => all_jobs(services).await?,
+        };
+        let unread = jobs.into_iter().filter(|job| job < than).collect();
+        Ok(Self { services, tenant, unread, read: Vec::new(), looked_at: 0, other_tenants: HashSet::new() })
+    }
+
+    async fn next(&mut self) -> Result<Option<(JobId, JobSpec)>> {
+        while self.read.is_empty() && !self.unread.is_empty() && self.looked_at < MOST_LOOKED_AT {
+            let jobs: Vec<_> = std::iter::from_fn(|| self.unread.pop_last()).take(LOOKED_AT_ONCE).collect();
+            self.looked_at += jobs.len();
+            let specs = try_join_all(jobs.iter().map(|job| find_spec(self.services, job))).await?;
+            for (job, spec) in jobs.into_iter().zip(specs).rev() {
+                match spec {
+                    Some(spec) if spec.tenant == self.tenant => self.read.push((job, spec)),
+                    Some(JobSpec { tenant: Some(other), .. }) => self.pass_over(other).await?,
+                    _ => {}
+                }
+            }
+        }
+        Ok(self.read.pop())
+    }
+
+    /// A busy tenant's jobs would otherwise use up the search.
+    async fn pass_over(&mut self, tenant: String) -> Result<()> {
+        if self.other_tenants.insert(tenant.clone()) {
+            for job in self.services.store.jobs_of(&tenant).await? {
+                self.unread.remove(&job);
+            }
+        }
+        Ok(())
+    }
+}
+
+/// A job's seeds, in a temporary database.
+struct Seeds {
+    database: Connection,
+    count: u64,
+}
+
+impl Seeds {
+    async fn of(services: &Services, job: &JobId) -> Result<Self> {
+        let database = Connection::open("")?;
+        database.execute_batch("CREATE TABLE seeds (url TEXT PRIMARY KEY) WITHOUT ROWID; BEGIN")?;
+        let mut reader = RecordReader::open(services, job.clone()).await?;
+        let mut count = 0;
+        while let records @ [_, ..] = &reader.next_records().await?[..] {
+            let mut insert = database.prepare_cached("INSERT OR IGNORE INTO seeds VALUES (?)")?;
+            for seed in records.iter().filter(|record| is_given_seed(record)) {
+                count += insert.execute([&seed.url])? as u64;
+            }
+        }
+        Ok(Self { database, count })
+    }
+
+    /// Seeds are fetched first, so a job's first file of records is enough to tell.
+    async fn are_shared_by(&self, services: &Services, job: &JobId) -> Result<bool> {
+        let records = RecordReader::open(services, job.clone()).await?.next_records().await?;
+        let mut find = self.database.prepare_cached("SELECT 1 FROM seeds WHERE url = ?")?;
+        for seed in records.iter().filter(|record| is_given_seed(record)) {
+            if find.exists([&seed.url])? {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+}
