@@ -31,7 +31,7 @@ pub fn decode<'a>(codings: &str, body: impl BufRead + 'a, most: u64) -> io::Resu
         let Some(&first) = body.fill_buf()?.first() else { break };
         let decoded: Box<dyn Read> = match coding.trim().to_ascii_lowercase().as_str() {
             _ if layer == MOST_LAYERS => return Err(io::Error::other("too many content encodings")),
-            "gzip" | "x-gzip" => Box::new(GzDecoder::new(body)),
+            "gzip" | "x-gzip" => Box::new(GzipMembers(Some(GzDecoder::new(body)))),
             // The standard says zlib, whose first byte ends in 8, but some servers send it bare.
             "deflate" if first & 0x0f == 8 => Box::new(ZlibDecoder::new(body)),
             "deflate" => Box::new(DeflateDecoder::new(body)),
@@ -42,6 +42,25 @@ pub fn decode<'a>(codings: &str, body: impl BufRead + 'a, most: u64) -> io::Resu
         body = Box::new(BufReader::new(decoded.take(most)));
     }
     Ok(body)
+}
+
+/// A body may be several members in a row. `MultiGzDecoder` would fail on the stray bytes that some
+/// servers send after the last.
+struct GzipMembers<R>(Option<GzDecoder<R>>);
+
+impl<R: BufRead> Read for GzipMembers<R> {
+    fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
+        while let Some(member) = &mut self.0 {
+            let read = member.read(into)?;
+            if read > 0 || into.is_empty() {
+                return Ok(read);
+            }
+            // The buffer may end between the two bytes that start a member.
+            let has_next = matches!(member.get_mut().fill_buf()?, [0x1f] | [0x1f, 0x8b, ..]);
+            self.0 = self.0.take().filter(|_| has_next).map(|member| GzDecoder::new(member.into_inner()));
+        }
+        Ok(0)
+    }
 }
 
 /// A server that compresses as it goes may send several frames, and the decoder reads one.
@@ -100,6 +119,32 @@ mod tests {
             assert_eq!(all(decode(codings, &body[..], 100).unwrap()), plain, "{codings}");
         }
         assert_eq!(all(decode("gzip", &b""[..], 100).unwrap()), b"");
+    }
+
+    #[test]
+    fn every_gzip_member_is_read_and_stray_bytes_after_the_last_are_not() {
+        let body = [gzip(b"he").unwrap(), gzip(b"").unwrap(), gzip(b"llo").unwrap(), b"\n".into()].concat();
+        for buffer in [1, 1000] {
+            let body = BufReader::with_capacity(buffer, &body[..]);
+            assert_eq!(all(decode("gzip", body, 100).unwrap()), b"hello");
+        }
+    }
+
+    #[test]
+    fn a_body_that_is_cut_short_is_an_error_in_every_coding() {
+        let plain = &b"hello"[..];
+        for (coding, body) in [
+            ("gzip", gzip(plain).unwrap()),
+            ("deflate", all(ZlibEncoder::new(plain, Compression::default()))),
+            ("deflate", all(DeflateEncoder::new(plain, Compression::default()))),
+            ("br", b"\x0b\x02\x80hello\x03".to_vec()),
+            ("zstd", b"\x28\xb5\x2f\xfd\x20\x05\x29\x00\x00hello".to_vec()),
+        ] {
+            for cut in 1..body.len() {
+                let read = decode(coding, &body[..cut], 100).and_then(io::read_to_string);
+                assert!(read.is_err(), "{coding}, cut at {cut}: {read:?}");
+            }
+        }
     }
 
     #[test]

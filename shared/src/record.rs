@@ -104,7 +104,7 @@ pub enum Partial {
     Links,
 }
 
-/// Where in the store a reply lies: one gzip member of a WARC file.
+/// Where in a WARC file a reply lies: one gzip member, or two for a reply and what a browser made of it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct WarcLocation {
     pub file: String,

@@ -130,6 +130,10 @@ fn redact_takes_personal_data_out_before_anything_is_stored() {
     for records in [lab.export(&job), lab.crawl(&[origin.url(A, "/")], &[])] {
         let home = record_of(&records, &origin.url(A, "/"));
         assert_eq!((home.title.as_deref(), home.size), (Some("Café [redacted]"), Some(body.len())));
+        let kinds = [home, record_of(&records, "/away"), record_of(&records, "/plain")].map(|record| {
+            archive::field(&archive::stored(&lab.store(), record), "WARC-Type").unwrap().to_owned()
+        });
+        assert_eq!(kinds, ["conversion", "conversion", "response"]);
         assert_eq!((records.len(), home.redacted, record_of(&records, "/plain").redacted), (4, true, false));
     }
 }

@@ -89,3 +89,18 @@ fn a_domains_credential_follows_no_redirect_to_another_of_its_hosts() {
         [true, false, false]
     );
 }
+
+#[test]
+fn a_page_that_got_the_domains_credential_is_not_served_to_a_job_that_sends_its_own() {
+    let origin = Origin::start(&[A, B], |hit| match hit.path.as_str() {
+        "/" => Some(Reply::links([hit.url_on(B, "/me")])),
+        "/me" => Some(Reply::html(format!("<title>{}</title>", hit.headers["authorization"]))),
+        _ => None,
+    });
+    let lab = Lab::quick(json!({ "domains": { B: { "headers": { "Authorization": "domain" } } } }));
+    let titles = [origin.url(A, "/"), origin.url(B, "/me")].map(|seed| {
+        let records = lab.crawl(&[seed], &["-H", "Authorization: job", "--scope", "any"]);
+        record_of(&records, "/me").title.clone().unwrap()
+    });
+    assert_eq!(titles, ["domain", "job"]);
+}

@@ -43,6 +43,54 @@ fn whatever_a_server_does_the_url_ends_with_a_reason() {
 }
 
 #[test]
+fn a_part_of_a_page_is_never_taken_for_the_whole() {
+    let origin = Origin::start(&[A], |hit| {
+        Some(match (hit.path.as_str(), hit.nth) {
+            ("/always", _) | ("/once", 1) => Reply::part("text/html", "<title>A p", Reply::PAGE.len()),
+            ("/whole", _) => Reply::part("text/html", Reply::PAGE, Reply::PAGE.len()),
+            ("/items", _) => Reply::status(206).header("content-range", "items 0-9/100"),
+            ("/members", _) => {
+                Reply::html("<title>A p").gzipped().followed_by(Reply::html("age</title>").packed())
+            }
+            _ => return None,
+        })
+    });
+    let lab = Lab::quick(json!({ "retry": { "transient": { "base": "50ms", "attempts": 2 } } }));
+    let row = |path| lab.rows(&[&lab.job(&[origin.url(A, path)], &[])]).remove(0);
+    for path in ["/once", "/whole", "/members"] {
+        let row = row(path);
+        assert_eq!((&row["title"], row.get("partial")), (&json!("A page"), None), "{path}");
+    }
+    assert_eq!(row("/items")["partial"], "body");
+    let failed = row("/always");
+    assert_eq!(
+        [&failed["reason"], &failed["status"], &failed["warc"]],
+        [&json!("bad_reply"), &json!(206), &json!(null)]
+    );
+}
+
+#[test]
+fn a_record_says_if_not_all_of_its_links_were_offered() {
+    let origin = Origin::start(&[A], |hit| {
+        let sitemap = |end| {
+            Reply::of("text/xml", format!("<urlset><url><loc>{}</loc></url>{end}", hit.url_on(A, "/p/0")))
+        };
+        Some(match hit.path.as_str() {
+            "/cut.xml" => sitemap("<url><loc>ht"),
+            "/nofollow.xml" => sitemap("</urlset>").header("x-robots-tag", "nofollow"),
+            "/nofollow" => Reply::links(["/p/0"]).header("x-robots-tag", "nofollow"),
+            "/long" => Reply::html(" ".repeat(32 << 20) + "<a href=/p/0>"),
+            _ => return None,
+        })
+    });
+    let lab = Lab::quick(json!({ "fetch": { "max_body": "64MiB" } }));
+    for (path, depth) in [("/cut.xml", "0"), ("/nofollow.xml", "0"), ("/nofollow", "1"), ("/long", "1")] {
+        let job = lab.job(&[origin.url(A, path)], &["--depth", depth, "--no-bodies"]);
+        assert_eq!(lab.rows(&[&job])[0]["partial"], "links", "{path}");
+    }
+}
+
+#[test]
 fn a_large_download_is_not_held_in_memory() {
     const SIZE: usize = 120 << 20;
     let origin = Origin::start(&[A], |hit| {

@@ -1,17 +1,26 @@
 //! The fleet's cache of replies. An entry only points into the store, and says how to revalidate.
+//!
+//! Every key names its owner, a tenant or the operator, so no entry passes from one to another. Nothing in
+//! a reply proves that the site would give it to anybody, and even its date tells what its owner crawls.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
 
 use mosey_shared::frontier::steps::CacheChange;
+use mosey_shared::headers::Header;
+use mosey_shared::job::{JobSpec, Mode};
+use mosey_shared::personal::Policy;
 use mosey_shared::record::WarcLocation;
 use mosey_shared::settings::Settings;
 use mosey_shared::store::PIECE;
-use mosey_shared::{Domain, Time};
+use mosey_shared::task::mark_of;
+use mosey_shared::{Domain, JobId, Time};
 use reqwest::header::{self, HeaderMap, HeaderName};
 use serde::{Deserialize, Serialize};
 use tokio::sync::{Semaphore, SemaphorePermit};
+use url::Url;
 
+use crate::render::Session;
 use crate::reply::Reply;
 
 const LONGEST_VALIDATOR: usize = 200;
@@ -45,6 +54,45 @@ pub(crate) struct Entry {
     /// Of a picture's page.
     #[serde(rename = "h", default, skip_serializing_if = "Option::is_none")]
     pub title: Option<String>,
+    /// Its render left cookies or storage, which the pages that it links to may need.
+    #[serde(rename = "s", default, skip_serializing_if = "std::ops::Not::not")]
+    pub starts_session: bool,
+}
+
+/// A page that was stored for one owner, in one mode, under one policy or with some headers is no answer
+/// for another. `of_domain` are the headers that the job may use.
+pub(crate) fn page_key(url: &str, job: &JobSpec, policy: Policy, of_domain: &[Header]) -> String {
+    let mode = match job.mode {
+        Mode::Html => "0",
+        // Entries under the numbers 1 to 3 may have been rendered with another page's cookies.
+        Mode::Javascript => "javascript",
+        Mode::Screenshot => "screenshot",
+        Mode::Pdf => "pdf",
+    };
+    let wait_for = job.wait_for.as_deref().unwrap_or_default();
+    let headers: BTreeMap<_, _> =
+        of_domain.iter().chain(&job.headers).map(|header| (&header.name, header.value.as_deref())).collect();
+    let lines: String =
+        headers.into_iter().map(|(name, value)| format!("\n{name}: {}", value.unwrap_or_default())).collect();
+    mark_of(&format!("{url} {mode} {wait_for:?} {} {:?}{lines}", policy as u8, owner(job)))
+}
+
+/// For a request of a rendered page, with all of the `headers` that it is sent with.
+pub(crate) fn resource_key(url: &Url, headers: &HeaderMap, id: &JobId, job: &JobSpec) -> String {
+    // A site's pages share its scripts, though their cookies change, as they do in a browser. But what
+    // answers a cookie is for the job whose cookie it is.
+    let session = if headers.contains_key(header::COOKIE) { id.as_str() } else { "" };
+    let sent: BTreeMap<_, _> = headers
+        .iter()
+        .filter(|(name, _)| **name != header::REFERER && **name != header::COOKIE)
+        .map(|(name, value)| (name.as_str(), value.as_bytes()))
+        .collect();
+    mark_of(&format!("resource {url} {:?} {session} {sent:?}", owner(job)))
+}
+
+/// The operator's is empty, which no tenant's name is.
+fn owner(job: &JobSpec) -> &str {
+    job.tenant.as_deref().unwrap_or_default()
 }
 
 fn is_zero(count: &usize) -> bool {
@@ -89,8 +137,9 @@ impl Entry {
             redacted: false,
             credentials,
             title: None,
+            starts_session: reply.rendering.session == Session::Started,
         };
-        is_lasting.then(|| blank.renewed_by(reply)).flatten()
+        (is_lasting && reply.rendering.is_repeatable()).then(|| blank.renewed_by(reply)).flatten()
     }
 
     /// `None` if the site now forbids storing it.
@@ -141,5 +190,47 @@ impl Entry {
             .into_iter()
             .filter_map(|(name, value)| Some((name, value.as_ref()?.parse().ok()?)))
             .collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::HashSet;
+
+    use super::*;
+
+    const URL: &str = "http://a.test/";
+
+    fn job(tenant: Option<&str>, mode: Mode) -> JobSpec {
+        JobSpec { tenant: tenant.map(String::from), mode, ..JobSpec::default() }
+    }
+
+    #[test]
+    fn no_two_owners_have_a_key_in_common() {
+        let id = JobId::generate();
+        let mut keys = HashSet::new();
+        for tenant in [None, Some("ann"), Some("bob")] {
+            for mode in Mode::ALL {
+                assert!(keys.insert(page_key(URL, &job(tenant, mode), Policy::Keep, &[])));
+            }
+            let job = job(tenant, Mode::Javascript);
+            assert!(keys.insert(resource_key(&URL.parse().unwrap(), &HeaderMap::new(), &id, &job)));
+        }
+    }
+
+    #[test]
+    fn entries_of_version_1_serve_unless_they_were_rendered_or_may_be_another_owners() {
+        let key = |job: &JobSpec| page_key(URL, job, Policy::Keep, &[]);
+        let anybodys = mark_of(r#"http://a.test/ 0 "" 0 """#);
+        assert_eq!(key(&job(None, Mode::Html)), anybodys);
+        assert_ne!(key(&job(Some("ann"), Mode::Html)), anybodys);
+
+        let headers = vec![Header::parse("Cookie: a").unwrap()];
+        let anns = mark_of("http://a.test/ 0 \"\" 0 \"ann\"\ncookie: a");
+        assert_eq!(key(&JobSpec { headers, ..job(Some("ann"), Mode::Html) }), anns);
+
+        for mode in [Mode::Javascript, Mode::Screenshot, Mode::Pdf] {
+            assert_ne!(key(&job(None, mode)), mark_of(&format!(r#"http://a.test/ {} "" 0 """#, mode as u8)));
+        }
     }
 }

@@ -3,23 +3,51 @@
 use std::collections::HashMap;
 
 use mosey_shared::headers::{Header, credentials_anchor};
-use mosey_shared::settings::Settings;
+use mosey_shared::job::JobSpec;
+use mosey_shared::settings::{DomainSettings, Settings};
 use mosey_shared::task::Role;
 use mosey_shared::{Domain, Fault, coding};
 use reqwest::header::{ACCEPT_ENCODING, HeaderMap, HeaderName, HeaderValue};
 
 use crate::visit::Visit;
 
-pub(crate) struct DomainHeaders(HashMap<Domain, Vec<Header>>);
+pub(crate) struct DomainHeaders(HashMap<Domain, OfDomain>);
+
+struct OfDomain {
+    for_operator: Vec<Header>,
+    for_tenants: Vec<Header>,
+}
 
 impl DomainHeaders {
     pub(crate) fn new(settings: &Settings) -> Self {
-        Self(settings.by_domain().filter_map(|(domain, own)| Some((domain, own.headers().ok()?))).collect())
+        let of_domain = |(domain, own): (Domain, &DomainSettings)| {
+            let for_operator = own.headers().ok()?;
+            let mut for_tenants = for_operator.clone();
+            for_tenants.retain(|header| own.lend_credentials || !header.is_credential());
+            Some((domain, OfDomain { for_operator, for_tenants }))
+        };
+        Self(settings.by_domain().filter_map(of_domain).collect())
     }
 
-    pub(crate) fn of(&self, domain: &Domain) -> &[Header] {
-        self.0.get(domain).map_or(&[], Vec::as_slice)
+    /// Those that this job may use.
+    pub(crate) fn of(&self, domain: &Domain, job: &JobSpec) -> &[Header] {
+        match self.0.get(domain) {
+            Some(headers) if job.tenant.is_some() => &headers.for_tenants,
+            Some(headers) => &headers.for_operator,
+            None => &[],
+        }
     }
+
+    /// Whether the domain has credentials that tenants go without.
+    pub(crate) fn withholds(&self, domain: &Domain) -> bool {
+        self.0.get(domain).is_some_and(|headers| headers.for_tenants.len() < headers.for_operator.len())
+    }
+}
+
+pub(crate) struct Added {
+    pub headers: HeaderMap,
+    /// The job and the domain both have credentials, and those of only one are among the headers.
+    pub is_one_sided: bool,
 }
 
 /// Of two with one name, the later counts.
@@ -37,22 +65,19 @@ pub(crate) fn to_map<'a>(headers: impl IntoIterator<Item = &'a Header>) -> Heade
 
 impl Visit<'_> {
     /// The job's credentials go only to its seeds' own origins.
-    pub(crate) async fn added_headers(&self) -> Result<HeaderMap, Fault> {
+    pub(crate) async fn added_headers(&self) -> Result<Added, Fault> {
         let is_given =
             self.task.role() == Role::Seed && self.task.hops == 0 && self.task.referrer().is_none();
         let is_entitled = self.job.spec.has_credentials()
             && (is_given || self.has_anchor(credentials_anchor(&self.task.url)).await?);
         let of_job = self.job.spec.headers.iter().filter(|header| is_entitled || !header.is_credential());
-        let of_domain = self
-            .worker
-            .headers
-            .of(&self.charge.domain)
-            .iter()
-            .filter(|header| !self.task.strayed || !header.is_credential());
+        let of_domain = self.worker.headers.of(&self.charge.domain, &self.job.spec);
+        let both_have_some = self.job.spec.has_credentials() && of_domain.iter().any(Header::is_credential);
+        let of_domain = of_domain.iter().filter(|header| !self.task.strayed || !header.is_credential());
         let mut headers = to_map(of_domain.chain(of_job));
         if self.job.spec.assets {
             headers.insert(ACCEPT_ENCODING, HeaderValue::from_static(coding::REPLAYABLE));
         }
-        Ok(headers)
+        Ok(Added { headers, is_one_sided: both_have_some && is_entitled == self.task.strayed })
     }
 }

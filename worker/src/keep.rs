@@ -4,12 +4,13 @@ use mosey_shared::Fault;
 use mosey_shared::frontier::limits::HOPS;
 use mosey_shared::frontier::steps::{Fate, NoteRedirect};
 use mosey_shared::personal::Policy;
-use mosey_shared::record::{Reason, Record};
+use mosey_shared::record::{Partial, Reason, Record};
 use mosey_shared::store::Spool;
 use mosey_shared::task::{Role, seen_mark};
 use mosey_shared::telemetry::{self, SpanKind};
 
 use crate::cache::Entry;
+use crate::extent::Extent;
 use crate::links::Links;
 use crate::page::{self, Page};
 use crate::reply::{Reply, Target};
@@ -25,14 +26,11 @@ impl Visit<'_> {
     ) -> Result<Result<Settled, Failure>, Fault> {
         if self.credentials > 0 {
             // A cookie that answers a credential is as good as one.
-            reply.headers.remove(reqwest::header::SET_COOKIE);
+            reply.drop_cookies();
         }
-        let is_whole = reply.rendering.moved_to.is_none() && !reply.rendering.is_partial;
-        let (entry, bytes, is_picture) = (
-            Entry::of(&reply, self.credentials).filter(|_| is_whole),
-            reply.length,
-            reply.rendering.picture.is_some(),
-        );
+        let entry = Entry::of(&reply, self.credentials);
+        let bytes = reply.length;
+        let is_picture = reply.rendering.picture.is_some();
         let (mut settled, member) = match self.read(reply, record, true).await? {
             Ok(read) => read,
             Err(failure) => return Ok(Err(failure)),
@@ -65,7 +63,7 @@ impl Visit<'_> {
         self.off_the_runtime(move || Reply::of_member(member, url, checked)).await.ok()?.ok()
     }
 
-    /// Also gives a new reply's WARC record, if that is to be stored.
+    /// Also gives a new reply's WARC records, if it is to be stored.
     async fn read(
         &self,
         mut reply: Reply,
@@ -74,7 +72,10 @@ impl Visit<'_> {
     ) -> Result<Result<(Settled, Option<Spool>), Failure>, Fault> {
         let (source, settings, status) =
             (self.source(), self.worker.services.settings.clone(), Some(reply.status.as_u16()));
-        let of_render = std::mem::take(&mut reply.rendering.notes);
+        let mut notes = std::mem::take(&mut reply.rendering.notes);
+        let has_some_items = reply.extent() == Extent::SomeItems;
+        notes.extend(has_some_items.then(|| "the site sent only some of its items".into()));
+        let is_part = reply.rendering.is_partial || has_some_items;
         let is_light = reply.is_light() && self.job.personal_data == Policy::Keep;
         let read = self.in_turn(is_light, move || {
             let (spec, task) = (&source.job.spec, &source.page);
@@ -94,6 +95,7 @@ impl Visit<'_> {
                 assets: spec.assets,
                 listing: matches!(task.role(), Role::Seed | Role::Sitemap),
                 body: is_new && !spec.no_bodies,
+                has_redacted_headers: redacted,
                 max_body: settings.fetch.max_body,
                 personal_data,
                 agent: &settings.agent,
@@ -114,7 +116,9 @@ impl Visit<'_> {
         };
         let unstored = (noarchive && !self.job.spec.no_bodies)
             .then(|| "its body was not stored: it says noarchive".into());
-        let notes: Vec<String> = of_render.into_iter().chain(unstored).chain(links.note.take()).collect();
+        record.partial =
+            if is_part { Some(Partial::Body) } else { links.note.as_ref().map(|_| Partial::Links) };
+        notes.extend(unstored.into_iter().chain(links.note.take()));
         record = match withheld {
             Some(Fate { reason, detail }) => record.ended_by(reason, detail),
             None => {

@@ -14,7 +14,8 @@ use reqwest::header::{self, HeaderMap, HeaderName, HeaderValue};
 use reqwest::{StatusCode, Version};
 use url::{Position, Url};
 
-use crate::render::Rendering;
+use crate::extent::{self, Extent};
+use crate::render::{Original, Rendering};
 
 pub(crate) struct Reply {
     pub url: Url,
@@ -57,7 +58,7 @@ pub(crate) fn undecodable(error: io::Error) -> Failure {
 
 impl Reply {
     pub(crate) fn of_member(member: Spool, url: Url, asked_at: Time) -> io::Result<Self> {
-        let (head, mut stored) = warc::response(member)?;
+        let (head, mut stored) = warc::page(member)?;
         let status =
             head.first_line.split(' ').nth(1).unwrap_or_default().parse().map_err(io::Error::other)?;
         let field = |(name, value): (String, Vec<u8>)| {
@@ -105,14 +106,42 @@ impl Reply {
         if length as u64 > most { Err(Failure::too_large(most)) } else { Ok(body) }
     }
 
-    /// Its WARC record.
-    pub(crate) fn member(&mut self) -> io::Result<Spool> {
-        let (head, date) = (self.head(), self.asked_at.timestamp());
-        warc::Exchange { url: self.url.as_str(), date, address: self.address, response_head: &head }
-            .response_member(&mut self.body)
+    /// Its WARC records. Only what the server sent is stored as a `response`.
+    pub(crate) fn members(&mut self, is_redacted: bool) -> io::Result<Spool> {
+        let original = std::mem::take(&mut self.rendering.original);
+        let head = match &original {
+            Original::Kept { headers, .. } if !is_redacted => head(self.status, headers),
+            _ => head(self.status, &self.headers),
+        };
+        let exchange = warc::Exchange {
+            url: self.url.as_str(),
+            date: self.asked_at.timestamp(),
+            address: self.address,
+            response_head: &head,
+        };
+        match original {
+            Original::Itself if !is_redacted => exchange.response_member(&mut self.body),
+            Original::Kept { mut body, .. } if !is_redacted => {
+                let content_type = self.content_type().unwrap_or_default();
+                let made = warc::Conversion { content_type: &content_type, body: &mut self.body };
+                exchange.converted_members(&mut body, made)
+            }
+            _ => exchange.altered_member(&mut self.body),
+        }
     }
 
-    /// It says that it is for one visitor.
+    pub(crate) fn drop_cookies(&mut self) {
+        self.headers.remove(header::SET_COOKIE);
+        if let Original::Kept { headers, .. } = &mut self.rendering.original {
+            headers.remove(header::SET_COOKIE);
+        }
+    }
+
+    pub(crate) fn extent(&self) -> Extent {
+        extent::of(self.status, &self.headers, Some(self.length))
+    }
+
+    /// It says that it is for one visitor, or for the page that asked.
     pub(crate) fn is_personal(&self) -> bool {
         let lists = |name, word| {
             self.headers
@@ -120,7 +149,9 @@ impl Reply {
                 .iter()
                 .any(|value| String::from_utf8_lossy(value.as_bytes()).to_ascii_lowercase().contains(word))
         };
-        lists(header::CACHE_CONTROL, "private") || lists(header::VARY, "cookie")
+        lists(header::CACHE_CONTROL, "private")
+            || lists(header::VARY, "cookie")
+            || lists(header::VARY, "referer")
     }
 
     pub(crate) fn content(&self) -> Content {
@@ -173,18 +204,17 @@ impl Reply {
             self.headers.get_all(header::CONTENT_ENCODING).iter().filter_map(|value| value.to_str().ok());
         values.collect::<Vec<_>>().join(",")
     }
+}
 
-    /// In HTTP/1.1's syntax whatever the protocol was, since WARC readers know no other.
-    fn head(&self) -> Vec<u8> {
-        const WAS_CHUNKED: HeaderName = HeaderName::from_static("x-original-transfer-encoding");
-        let reason = self.status.canonical_reason().unwrap_or("Unknown");
-        let mut head = format!("HTTP/1.1 {} {reason}\r\n", self.status.as_u16()).into_bytes();
-        let renamed = WAS_CHUNKED;
-        for (name, value) in &self.headers {
-            let name = if name == header::TRANSFER_ENCODING { &renamed } else { name };
-            head.extend([name.as_str().as_bytes(), b": ", value.as_bytes(), b"\r\n"].into_iter().flatten());
-        }
-        head.extend(b"\r\n");
-        head
+/// In HTTP/1.1's syntax whatever the protocol was, since WARC readers know no other.
+fn head(status: StatusCode, headers: &HeaderMap) -> Vec<u8> {
+    let reason = status.canonical_reason().unwrap_or("Unknown");
+    let mut head = format!("HTTP/1.1 {} {reason}\r\n", status.as_u16()).into_bytes();
+    for (name, value) in headers {
+        let name =
+            if name == header::TRANSFER_ENCODING { "x-original-transfer-encoding" } else { name.as_str() };
+        head.extend([name.as_bytes(), b": ", value.as_bytes(), b"\r\n"].into_iter().flatten());
     }
+    head.extend(b"\r\n");
+    head
 }

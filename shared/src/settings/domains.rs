@@ -26,6 +26,8 @@ pub struct DomainSettings {
     hours: Vec<Hours>,
     hosts: BTreeMap<String, Limits>,
     headers: BTreeMap<String, Secret>,
+    /// The credentials among `headers` go with tenants' requests too.
+    pub lend_credentials: bool,
     pub cache: DomainCache,
 }
 

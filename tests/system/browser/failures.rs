@@ -127,3 +127,29 @@ fn a_page_that_is_never_idle_is_stored_as_it_stands_without_what_is_excluded() {
         lab.ok(&["export"]).contains("1 by --exclude; it was still loading") && origin.at("/ad").is_empty()
     );
 }
+
+#[test]
+fn a_page_that_lacks_a_part_says_so_and_is_not_cached() {
+    let origin = Origin::start(&[A], |hit| match hit.path.as_str() {
+        "/robots.txt" => Some(Reply::text("User-agent: *\nDisallow: /forbidden.js")),
+        "/tall" => Some(Reply::html("<div style='height:20000px'></div>")),
+        "/failing.js" => Some(Reply::status(500)),
+        "/half.js" => Some(Reply::part("text/javascript", "document.title = 'ran'", 1000)),
+        path if path.ends_with(".js") => None,
+        path => Some(Reply::html(format!("<script src={path}.js></script>"))),
+    });
+    let lab = Lab::new(settings(json!({})));
+    for (path, mode, partial, later) in [
+        ("/failing", "javascript", json!("body"), "fetched"),
+        ("/half", "javascript", json!("body"), "fetched"),
+        ("/tall", "screenshot", json!("body"), "fetched"),
+        ("/excluded", "javascript", json!(null), "fetched"),
+        ("/forbidden", "javascript", json!(null), "cached"),
+    ] {
+        let options = ["--mode", mode, "--depth", "0", "--exclude", "excluded.js"];
+        let crawl = || lab.rows(&[&lab.job(&[origin.url(A, path)], &options)]).remove(0);
+        let first = crawl();
+        assert_eq!((&first["partial"], &first["title"]), (&partial, &json!(null)), "{path}");
+        assert_eq!(crawl()["outcome"], later, "{path}");
+    }
+}

@@ -160,3 +160,16 @@ fn another_domains_page_or_frame_cannot_spend_a_domains_credentials() {
         |path| Vec::from_iter(origin.at(path).iter().map(|hit| hit.headers.contains_key("authorization")));
     assert_eq!((has_credentials("/own"), has_credentials("/act")), (vec![true], vec![false; 2]));
 }
+
+#[test]
+fn the_cache_gives_a_page_no_script_that_the_guard_would_refuse_it() {
+    let origin = Origin::start(&[A, B], |hit| match hit.path.as_str() {
+        "/inside.js" => Some(Reply::of("text/javascript", "document.title = 'inside'")),
+        _ => hit
+            .is_page()
+            .then(|| Reply::html(format!("<script src={}></script>", hit.url_on(B, "/inside.js")))),
+    });
+    let lab = Lab::new(settings(json!({ "network": { "allow": null } })));
+    let titles = [B, A].map(|host| lab.crawl(&[origin.url(host, "/")], &JAVASCRIPT).remove(0).title);
+    assert_eq!(titles, [Some("inside".into()), None]);
+}

@@ -126,3 +126,17 @@ fn cached_pages_do_not_wait_for_a_slow_budget() {
     lab.crawl(&origin.urls(A, 100), &[]);
     assert_eq!(tally(&lab.crawl(&origin.urls(A, 100), &["--rate", "0.5"])), "100 cached: 200");
 }
+
+#[test]
+fn a_private_page_that_one_job_was_trusted_with_is_not_served_to_the_next() {
+    let origin =
+        Origin::start(&[A, B], |hit| (hit.path == "/").then(|| Reply::links([hit.url_on(B, "/inside")])));
+    let lab = Lab::quick(json!({ "network": { "allow": null } }));
+    let inside = [origin.url(B, "/inside")];
+    lab.crawl(&inside, &[]);
+
+    let led_there = lab.crawl(&[origin.url(A, "/")], &["--scope", "any"]);
+
+    assert_eq!(record_of(&led_there, "/inside").verdict(), "skipped: private_address");
+    assert_eq!(tally(&lab.crawl(&inside, &[])), "1 cached: 200");
+}

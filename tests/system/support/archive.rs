@@ -15,17 +15,34 @@ pub(crate) fn files(store: &Path) -> Vec<PathBuf> {
     paths.filter(|path| path.to_string_lossy().ends_with(".warc.gz")).collect()
 }
 
-/// The WARC record that a result points at, which must be one whole gzip member.
+/// The WARC records that a result points at, each of which must be one whole gzip member.
 #[track_caller]
-pub(crate) fn stored(store: &Path, record: &Record) -> String {
+pub(crate) fn members(store: &Path, record: &Record) -> Vec<String> {
     let place = record.warc.as_ref().unwrap_or_else(|| panic!("no body was stored: {record:?}"));
     let mut compressed = vec![0; place.length];
     fs::File::open(store.join(&place.file)).unwrap().read_exact_at(&mut compressed, place.offset).unwrap();
-    let mut member = GzDecoder::new(compressed.as_slice());
-    let mut bytes = Vec::new();
-    member.read_to_end(&mut bytes).unwrap();
-    assert!(member.into_inner().is_empty(), "{place:?} spans more than one gzip member");
-    String::from_utf8_lossy(&bytes).into_owned()
+    let mut rest = compressed.as_slice();
+    let mut members = Vec::new();
+    while !rest.is_empty() {
+        let mut bytes = Vec::new();
+        GzDecoder::new(&mut rest).read_to_end(&mut bytes).unwrap();
+        members.push(String::from_utf8_lossy(&bytes).into_owned());
+    }
+    members
+}
+
+/// The one WARC record that a result points at.
+#[track_caller]
+pub(crate) fn stored(store: &Path, record: &Record) -> String {
+    let mut members = members(store, record);
+    assert_eq!(members.len(), 1, "gzip members at {:?}", record.warc);
+    members.remove(0)
+}
+
+/// Of a WARC record's own head.
+pub(crate) fn field<'a>(member: &'a str, name: &str) -> Option<&'a str> {
+    let mut head = member.lines().take_while(|line| !line.is_empty());
+    head.find_map(|line| line.strip_prefix(name)?.strip_prefix(": "))
 }
 
 #[track_caller]

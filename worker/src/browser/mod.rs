@@ -46,6 +46,7 @@ struct State {
 struct Idle {
     job: JobId,
     renders: u32,
+    has_state: bool,
     tab: Tab,
     events: Events,
 }
@@ -54,9 +55,17 @@ struct Idle {
 pub(crate) struct Lease<'a> {
     pub tab: Tab,
     pub events: Events,
+    /// One of its pages may have left cookies or storage.
+    pub has_state: bool,
     job: JobId,
     renders: u32,
     place: SemaphorePermit<'a>,
+}
+
+impl Lease<'_> {
+    pub(crate) fn is_unused(&self) -> bool {
+        self.renders == 0
+    }
 }
 
 impl Pool {
@@ -83,22 +92,22 @@ impl Pool {
         let connection = self.start().await.map_err(Lost)?;
         let mut state = self.state.lock().await;
         if let Some(own) = state.idle.iter().position(|idle| idle.job == *job) {
-            let Idle { job, renders, tab, events } = state.idle.remove(own);
-            return Ok(Lease { tab, events, job, renders, place });
+            let Idle { job, renders, has_state, tab, events } = state.idle.remove(own);
+            return Ok(Lease { tab, events, has_state, job, renders, place });
         }
         let surplus = state.idle.len().saturating_sub(self.places.available_permits());
         state.idle.drain(..surplus);
         drop(state);
         // A browser that cannot open a tab is of no more use.
         let (tab, events) = Tab::open(connection.clone()).await.inspect_err(|_| connection.close())?;
-        Ok(Lease { tab, events, job: job.clone(), renders: 0, place })
+        Ok(Lease { tab, events, has_state: false, job: job.clone(), renders: 0, place })
     }
 
-    pub(crate) async fn give_back(&self, Lease { tab, events, job, renders, place }: Lease<'_>) {
+    pub(crate) async fn give_back(&self, Lease { tab, events, has_state, job, renders, place }: Lease<'_>) {
         if renders + 1 < RENDERS_IN_A_TAB
             && let Some(events) = tab.clear(events).await
         {
-            self.state.lock().await.idle.push(Idle { job, renders: renders + 1, tab, events });
+            self.state.lock().await.idle.push(Idle { job, renders: renders + 1, has_state, tab, events });
         }
         drop(place);
     }

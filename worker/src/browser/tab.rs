@@ -15,6 +15,17 @@ const HEIGHT: u32 = 800;
 /// Chromium cannot draw a larger picture at once.
 const LONGEST_SIDE: f64 = 16_384.0;
 const CLEAR_TIMEOUT: Duration = Duration::from_secs(2);
+/// Caches, buckets and files exist only in a secure context.
+const HAS_STORED: &str = "(async () => {
+    const files = await navigator.storage?.getDirectory();
+    const lists = await Promise.all([
+        indexedDB.databases(),
+        window.caches?.keys(),
+        navigator.storageBuckets?.keys(),
+    ]);
+    return [localStorage, sessionStorage, window.name, ...lists].some(list => list?.length > 0)
+        || (files !== undefined && !(await files.keys().next()).done);
+})()";
 
 pub(crate) type Events = mpsc::Receiver<Event>;
 
@@ -149,14 +160,24 @@ impl Tab {
 
     /// `Err` inside is the script's own.
     pub(crate) async fn evaluate(&self, script: &str) -> Result<Result<Value, ()>, Lost> {
-        let mut answer =
-            self.call("Runtime.evaluate", json!({ "expression": script, "returnByValue": true })).await?;
+        let params = json!({ "expression": script, "returnByValue": true, "awaitPromise": true });
+        let mut answer = self.call("Runtime.evaluate", params).await?;
         Ok(if answer["exceptionDetails"].is_null() { Ok(answer["result"]["value"].take()) } else { Err(()) })
     }
 
     pub(crate) async fn document(&self) -> Result<String, Lost> {
         let root = self.call("DOM.getDocument", json!({ "depth": 0 })).await?["root"]["backendNodeId"].take();
         Ok(text(&self.call("DOM.getOuterHTML", json!({ "backendNodeId": root })).await?["outerHTML"]))
+    }
+
+    /// Whether it has no cookies, and the origin of the page that it shows has stored nothing.
+    pub(crate) async fn is_stateless(&self) -> Result<bool, Lost> {
+        let context = json!({ "browserContextId": self.context });
+        let (cookies, has_stored) = tokio::try_join!(
+            self.connection.call(None, "Storage.getCookies", context),
+            self.evaluate(HAS_STORED)
+        )?;
+        Ok(cookies["cookies"] == json!([]) && has_stored == Ok(false.into()))
     }
 
     /// With that of shadow trees, form fields, and frames of the same site.

@@ -4,9 +4,11 @@
 //! - `resource`: one of them, through robots.txt, the cache, the guard and the budget.
 //! - `patience`: how long that may wait.
 //! - `messages`: their form in the browser's protocol.
+//! - `rendering`: what comes of it.
 
 mod messages;
 mod patience;
+mod rendering;
 mod resource;
 mod traffic;
 
@@ -18,12 +20,14 @@ use mosey_shared::job::Mode;
 use mosey_shared::media::Content;
 use mosey_shared::personal::Policy;
 use mosey_shared::record::Reason;
+use mosey_shared::store::spool;
 use mosey_shared::telemetry::{self, SpanKind};
 use reqwest::header::{self, HeaderValue};
 use serde_json::json;
-use url::Url;
 
 use self::messages::Resource;
+use self::rendering::Picture;
+pub(crate) use self::rendering::{Original, Rendering, Session};
 use self::traffic::Traffic;
 use crate::browser::{Lost, Tab};
 use crate::fitness::Need;
@@ -35,25 +39,8 @@ use crate::{html, page};
 /// As in Playwright and Puppeteer.
 const QUIET: Duration = Duration::from_millis(500);
 const LOOK_EVERY: Duration = Duration::from_millis(25);
-
-/// What a render has beside its DOM, which is the reply's body.
-#[derive(Default)]
-pub(crate) struct Rendering {
-    /// It is stored in the DOM's place.
-    pub picture: Option<Picture>,
-    pub notes: Vec<String>,
-    /// Another try may give more, so it is not cached.
-    pub is_partial: bool,
-    /// Where a script tried to take the browser.
-    pub moved_to: Option<Url>,
-}
-
-pub(crate) struct Picture {
-    pub content_type: &'static str,
-    pub bytes: Vec<u8>,
-    /// What it shows, if that has to be screened. `None` if some of it cannot be read.
-    pub text: Option<String>,
-}
+/// A page that is too busy to say what it has stored counts as having stored something.
+const STATE_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub(crate) enum Unrendered {
     Failed(Failure),
@@ -90,7 +77,7 @@ impl Visit<'_> {
 
     /// A reply that is no page, or that is paywalled, comes back as it is.
     pub(crate) async fn render(&self, mut reply: Reply) -> Result<Result<Reply, Unrendered>, Fault> {
-        let is_page = reply.status == 200 && reply.content() == Content::Html;
+        let is_page = matches!(reply.status.as_u16(), 200 | 206) && reply.content() == Content::Html;
         let Some(pool) = self.worker.browser.as_ref().filter(|_| is_page) else {
             return Ok(Ok(reply));
         };
@@ -102,11 +89,11 @@ impl Visit<'_> {
             let (body, mut wishes) =
                 (reply.whole_body(settings.fetch.max_body)?, Wishes::of(&settings.agent));
             html::scan(&body, reply.charset(), &reply.url, [false; 2], &mut wishes);
-            Ok(((!wishes.paywall).then(|| Resource::of(&reply, &body)), reply))
+            Ok(((!wishes.paywall).then(|| Resource::of(&reply, &body)), wishes.noarchive, reply))
         });
-        let (page, mut reply) = match read.await.and_then(|read| read) {
-            Ok((Some(page), reply)) => (page, reply),
-            Ok((None, reply)) => return Ok(Ok(reply)),
+        let (page, says_noarchive, mut reply) = match read.await.and_then(|read| read) {
+            Ok((Some(page), says_noarchive, reply)) => (page, says_noarchive, reply),
+            Ok((None, _, reply)) => return Ok(Ok(reply)),
             Err(failure) => return Ok(Err(Unrendered::Failed(failure))),
         };
         let mut lease = match self.shift.run_until_cancelled(pool.lease(&self.job.id)).await {
@@ -115,13 +102,28 @@ impl Visit<'_> {
             None => return Ok(Err(Unrendered::Withdrawn)),
         };
         let traffic = Traffic::new(self, &lease.tab, page);
-        let (dom, rendering) =
-            match traffic.serve_during(&mut lease.events, self.capture(&lease.tab, &traffic)).await? {
-                Ok(captured) => captured,
-                Err(unrendered) => return Ok(Err(unrendered)),
-            };
+        let work = async {
+            let (dom, rendering) = self.capture(&lease.tab, &traffic).await?;
+            Ok((dom, rendering, lease.has_state || self.has_state(&lease.tab, &traffic).await))
+        };
+        let (dom, mut rendering, has_state) = match traffic.serve_during(&mut lease.events, work).await? {
+            Ok(captured) => captured,
+            Err(unrendered) => return Ok(Err(unrendered)),
+        };
         drop(traffic);
+        if has_state {
+            rendering.session = if lease.is_unused() { Session::Started } else { Session::Inherited };
+            lease.has_state = true;
+            self.job.sessions.insert(self.charge.domain.clone(), ());
+        }
         pool.give_back(lease).await;
+        // Only the DOM is searched for personal data, and the reply may have some that the DOM lacks.
+        rendering.original = if says_noarchive || self.job.personal_data != Policy::Keep {
+            Original::Withheld
+        } else {
+            let body = std::mem::replace(&mut reply.body, spool());
+            Original::Kept { headers: Box::new(reply.headers.clone()), body }
+        };
         // Validators vouch for the page as it was sent, and not for what its scripts load.
         for name in [header::TRANSFER_ENCODING, header::ETAG, header::LAST_MODIFIED] {
             reply.headers.remove(name);
@@ -131,6 +133,13 @@ impl Visit<'_> {
         Ok(page::set_body(&mut reply, dom.as_bytes())
             .map(|()| reply)
             .map_err(|error| Unrendered::Failed(Failure::local(error))))
+    }
+
+    /// Whether the page may leave cookies or storage in its tab, or have found some there.
+    async fn has_state(&self, tab: &Tab, traffic: &Traffic<'_>) -> bool {
+        // Only the page's own origin can be asked what it has stored.
+        traffic.has_framed_another_origin()
+            || !matches!(tokio::time::timeout(STATE_TIMEOUT, tab.is_stateless()).await, Ok(Ok(true)))
     }
 
     async fn capture(&self, tab: &Tab, traffic: &Traffic<'_>) -> Result<(String, Rendering), Unrendered> {
@@ -151,6 +160,7 @@ impl Visit<'_> {
         if spec.mode != Mode::Javascript {
             let take = async {
                 let (bytes, is_whole) = tab.picture(spec.mode).await?;
+                rendering.is_partial |= !is_whole;
                 rendering
                     .notes
                     .extend((!is_whole).then(|| "the picture was cut at 4096 by 16384 pixels".into()));

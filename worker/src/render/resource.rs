@@ -21,7 +21,7 @@ use tokio_util::sync::CancellationToken;
 use super::Unrendered;
 use super::messages::{Resource, Wanted};
 use super::patience::{Patience, patience};
-use crate::cache::Entry;
+use crate::cache::{self, Entry};
 use crate::fetch::{Ask, BodyLimit};
 use crate::html;
 use crate::reply::Reply;
@@ -32,6 +32,7 @@ use crate::wishes::Wishes;
 
 /// Of one page, which bounds the bodies in memory.
 const AT_ONCE: usize = 16;
+pub(super) const EXCLUDED: &str = "by --exclude";
 
 pub(super) enum Unloaded {
     /// The page goes on without it. The word says why.
@@ -112,7 +113,7 @@ impl<'a> Loader<'a> {
     async fn admit(&self, visit: &Visit<'_>) -> Result<Place<'_>, Stop> {
         let (job, url) = (&visit.job, &visit.task.url);
         if job.filter.excludes(url) {
-            Err(left_out("by --exclude"))
+            Err(left_out(EXCLUDED))
         } else if job.personal_data.forbids(url) {
             Err(left_out(Reason::PersonalData))
         } else if self.robots(visit).await?.objection_to(url).is_some() {
@@ -126,22 +127,14 @@ impl<'a> Loader<'a> {
         let is_trusted = wanted.stays_within(&self.page.charge.domain);
         let (worker, job, Wanted { url, method, mut headers, body, is_common, is_file, .. }) =
             (visit.worker, &visit.job, wanted);
-        for (name, value) in
-            visit.added_headers().await?.iter().filter(|(_, value)| is_trusted || !value.is_sensitive())
-        {
+        let added = visit.added_headers().await?.headers;
+        for (name, value) in added.iter().filter(|(_, value)| is_trusted || !value.is_sensitive()) {
             headers.insert(name, value.clone());
         }
-        let credentials = headers.values().filter(|value| value.is_sensitive()).count();
+        let has_cookie = headers.contains_key(header::COOKIE);
         // Unredacted, it may be stored only under the policy that keeps everything.
-        let key = (is_common && job.personal_data == Policy::Keep).then(|| {
-            let varies = [header::ORIGIN, header::ACCEPT].map(|name| headers.get(name));
-            // What answers a cookie is for the job whose cookie it is.
-            let owner = headers.contains_key(header::COOKIE).then_some(&job.id);
-            job.resource_key(
-                &format!("{url} {varies:?} {credentials} {owner:?}"),
-                worker.headers.of(&visit.charge.domain),
-            )
-        });
+        let key = (is_common && job.personal_data == Policy::Keep)
+            .then(|| cache::resource_key(&url, &headers, &job.id, &job.spec));
         let stored = self.stored(visit, key.as_deref()).await?;
         let ttl = job.spec.max_age.unwrap_or_else(|| worker.cache.ttl(&visit.charge.domain));
         let is_first =
@@ -149,7 +142,9 @@ impl<'a> Loader<'a> {
         let is_polled = !is_file && !key.as_ref().is_some_and(is_first);
         let stored = match stored {
             Some((entry, reply))
-                if !is_polled && entry.is_fresh(visit.claimed_at, ttl, Default::default()) =>
+                if !is_polled
+                    && entry.is_fresh(visit.claimed_at, ttl, Default::default())
+                    && !visit.is_guarded().await? =>
             {
                 return Ok(self.read(visit, reply).await?.0);
             }
@@ -160,23 +155,27 @@ impl<'a> Loader<'a> {
         let reply = self
             .fetch(visit, &Ask { method, body, abandon: Some(&self.over), ..Ask::get(&url, headers, limit) })
             .await?;
+        let was_stored = stored.is_some();
         let (resource, entry) = match stored.filter(|_| reply.status == StatusCode::NOT_MODIFIED) {
             Some((entry, old)) => (self.read(visit, old).await?.0, entry.renewed_by(&reply)),
             None => {
                 let (resource, reply) = self.read(visit, reply).await?;
-                // Each tab needs a session of its own.
-                let reply = reply.filter(|reply| is_file || !reply.headers.contains_key(header::SET_COOKIE));
+                // A tab that has no session yet needs one of its own.
+                let reply = reply.filter(|reply| {
+                    (is_file && has_cookie) || !reply.headers.contains_key(header::SET_COOKIE)
+                });
                 match reply.filter(|_| key.is_some() && !job.spec.no_bodies) {
                     Some(reply) => (resource, self.store(visit, reply).await?),
                     None => (resource, None),
                 }
             }
         };
-        if let Some((key, entry)) = key.zip(entry) {
+        // With no new entry, an old one is removed: the site has said something else since.
+        if let Some(key) = key.filter(|_| entry.is_some() || was_stored) {
             worker
                 .services
                 .frontier
-                .insist(worker.cache.change(&key, &visit.charge.domain, Some(&entry)))
+                .insist(worker.cache.change(&key, &visit.charge.domain, entry.as_ref()))
                 .await?;
         }
         Ok(resource)
@@ -296,8 +295,8 @@ impl<'a> Loader<'a> {
     /// `None` if it is not to be stored. No record points to it, so `gc` may take it.
     async fn store(&self, visit: &Visit<'_>, mut reply: Reply) -> Result<Option<Entry>, Fault> {
         let Some(entry) = Entry::of(&reply, 0) else { return Ok(None) };
-        reply.headers.remove(header::SET_COOKIE);
-        let member = visit.off_the_runtime(move || reply.member().map_err(Failure::local)).await;
+        reply.drop_cookies();
+        let member = visit.off_the_runtime(move || reply.members(false).map_err(Failure::local)).await;
         let Ok(member) = member.and_then(|member| member) else { return Ok(None) };
         Ok(Some(entry.stored_at(visit.worker.bodies.commit(member).await?, false)))
     }

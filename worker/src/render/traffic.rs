@@ -15,7 +15,7 @@ use tokio_util::sync::CancellationToken;
 use url::Url;
 
 use super::messages::{Resource, Wanted};
-use super::resource::{Loader, Place, Unloaded};
+use super::resource::{EXCLUDED, Loader, Place, Unloaded};
 use super::{Rendering, Unrendered};
 use crate::browser::{Event, Events, Lost, Tab};
 use crate::visit::Visit;
@@ -45,7 +45,9 @@ struct State {
     /// Requests that were not answered, by why.
     left_out: BTreeMap<String, u32>,
     moved_to: Option<Url>,
+    /// Of another site, so in another process.
     has_foreign_frames: bool,
+    has_framed_another_origin: bool,
 }
 
 type Halt = Result<Unrendered, Fault>;
@@ -69,6 +71,7 @@ impl<'a> Traffic<'a> {
             left_out: BTreeMap::new(),
             moved_to: None,
             has_foreign_frames: false,
+            has_framed_another_origin: false,
         };
         Self { visit, tab, loader: Loader::new(visit, over.clone()), over, state: Mutex::new(state) }
     }
@@ -100,17 +103,22 @@ impl<'a> Traffic<'a> {
         self.state().has_foreign_frames
     }
 
+    pub(super) fn has_framed_another_origin(&self) -> bool {
+        self.state().has_framed_another_origin
+    }
+
     pub(super) fn summary(&self) -> Rendering {
         let state = self.state();
         let counts: Vec<_> = state.left_out.iter().map(|(why, count)| format!("{count} {why}")).collect();
         let note = (!counts.is_empty())
             .then(|| format!("it was rendered without some of its requests: {}", counts.join(", ")));
-        let is_partial = state.left_out.keys().any(|why| *why != Reason::Robots.to_string());
+        let is_ruled_out = |why: &String| why == EXCLUDED || *why == Reason::Robots.to_string();
         Rendering {
-            picture: None,
-            is_partial,
+            is_partial: !state.left_out.keys().all(is_ruled_out),
+            has_exclusions: state.left_out.contains_key(EXCLUDED),
             notes: note.into_iter().collect(),
             moved_to: state.moved_to.clone(),
+            ..Rendering::default()
         }
     }
 
@@ -184,6 +192,8 @@ impl<'a> Traffic<'a> {
             }
             return state.page.take().map_or(Choice::Refuse, Choice::GivePage);
         }
+        state.has_framed_another_origin |=
+            kind == "Document" && wanted.url.origin() != self.visit.task.url.origin();
         let is_icon = kind == "Other"
             && paused["request"]["headers"]["Accept"]
                 .as_str()

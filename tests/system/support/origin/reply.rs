@@ -65,6 +65,12 @@ impl Reply {
         Self::links([2 * number + 1, 2 * number + 2, 0].iter().filter(|&&n| n < size).map(usize::to_string))
     }
 
+    /// A 206 with the start of a body of `total` bytes.
+    pub(crate) fn part(content_type: &str, start: &str, total: usize) -> Self {
+        let range = format!("bytes 0-{}/{total}", start.len() - 1);
+        Self { status: 206, ..Self::of(content_type, start) }.header("content-range", &range)
+    }
+
     pub(crate) fn redirect(status: u16, location: &str) -> Self {
         Self::status(status).header("location", location)
     }
@@ -94,6 +100,11 @@ impl Reply {
 
     pub(crate) fn endless(self, pause: f64) -> Self {
         Self { framing: Framing::Endless(Duration::from_secs_f64(pause)), ..self }
+    }
+
+    pub(crate) fn followed_by(mut self, other: Self) -> Self {
+        self.body.extend(other.body);
+        self
     }
 
     pub(crate) fn gzipped(self) -> Self {
