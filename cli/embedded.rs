@@ -8,6 +8,7 @@ use mosey_scheduler::archive::archive;
 use mosey_scheduler::{Scheduler, journal};
 use mosey_shared::frontier::steps::{Control, JobOrder};
 use mosey_shared::job::{JobSpec, JobState, Mode};
+use mosey_shared::permissions::{Access, CRAWL_LOCK};
 use mosey_shared::settings::{Settings, StoreAddress};
 use mosey_shared::{JobId, Services};
 
@@ -25,12 +26,12 @@ fn lock_file(services: &Services) -> Result<File> {
     let StoreAddress::Folder(folder) = services.store.address() else {
         bail!("embedded mode needs a folder")
     };
-    let path = folder.join("crawl.lock");
-    File::options()
-        .create(true)
-        .append(true)
-        .open(&path)
-        .with_context(|| format!("cannot open {}", path.display()))
+    let path = folder.join(CRAWL_LOCK);
+    let open = || {
+        Access::of(folder)?.ensure_file(&path)?;
+        File::options().append(true).open(&path)
+    };
+    open().with_context(|| format!("cannot open {}", path.display()))
 }
 
 pub(crate) fn is_crawling(services: &Services) -> Result<bool> {

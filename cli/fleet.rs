@@ -1,5 +1,8 @@
 //! `scheduler` and `worker`.
 
+use std::io::IsTerminal;
+use std::time::Duration;
+
 use anyhow::Result;
 use mosey_scheduler::Scheduler;
 use mosey_shared::settings::Settings;
@@ -7,14 +10,30 @@ use mosey_shared::{Services, telemetry};
 
 use crate::exit::{Exit, usage};
 use crate::signals::stop_on_signal;
+use crate::terminal::print;
+
+/// Of a link that is not printed on a terminal. Such output is often kept, and read by others.
+const LINK_LIFE: Duration = Duration::from_mins(15);
 
 pub(crate) async fn scheduler(settings: Settings) -> Result<Exit> {
     let (stop, services) = (stop_on_signal()?, open(settings, "mosey-scheduler").await?);
     mosey_scheduler::listen(&services).await?;
+    if services.settings.api.operator_key.is_none() {
+        print_login_link(&services);
+    }
     if let Some(scheduler) = stop.run_until_cancelled(Scheduler::join(&services)).await {
         scheduler?.run(&stop).await?;
     }
     Ok(Exit::Done)
+}
+
+/// On stdout, apart from the log.
+fn print_login_link(services: &Services) {
+    let life = (!std::io::stdout().is_terminal()).then_some(LINK_LIFE);
+    let Some(link) = services.login.make_link(life) else { return };
+    let within = life.map(|life| format!(" within {} minutes", life.as_secs() / 60)).unwrap_or_default();
+    // A scheduler whose stdout is closed still has its work to do.
+    let _ = print(format!("To log in to the dashboard, open this link{within}: {link}"));
 }
 
 pub(crate) async fn worker(settings: Settings) -> Result<Exit> {

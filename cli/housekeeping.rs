@@ -9,7 +9,7 @@ use jiff::tz::TimeZone;
 use mosey_scheduler::housekeeping;
 use mosey_scheduler::results::{RecordReader, all_jobs, find_job_if_any};
 use mosey_scheduler::status::JobStatus;
-use mosey_shared::{JobId, Services};
+use mosey_shared::{JobId, Services, redact};
 
 use crate::embedded::{self, CrawlLock};
 use crate::exit::Exit;
@@ -46,7 +46,7 @@ pub(crate) async fn jobs(services: &Services, json: bool) -> Result<Exit> {
             out,
             "{id}  {:9}  {started}  {urls:>10}  {failed:>8}  {:.80}",
             job.state.to_string(),
-            first.unwrap_or_default()
+            redact::urls(&first.unwrap_or_default())
         )?;
     }
     write!(out, "{}", if json { "]\n" } else { "" })?;
@@ -84,6 +84,12 @@ pub(crate) async fn gc(services: &Services, older_than: Option<Duration>, dry_ru
         if dry_run { "Would remove" } else { "Removed" },
         HumanBytes(garbage.bytes)
     ));
+    if let Some(example) = garbage.foreign_files.first() {
+        say(format!(
+            "Kept {} that this store is not known to have written, such as {example}.",
+            words::count(garbage.foreign_files.len() as u64, "unused WARC file")
+        ));
+    }
     if garbage.jobs_in_use > 0 {
         say(format!(
             "Kept {} that a later --incremental run builds on.",

@@ -1,4 +1,5 @@
-//! Stdout and stderr. Messages and logs go above the progress bar, if one is showing.
+//! Stdout and stderr. Messages and logs go above the progress bar, if one is showing, and the
+//! URLs in them lose their secrets on the way.
 
 use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};
@@ -6,6 +7,7 @@ use std::sync::LazyLock;
 use std::time::Duration;
 
 use indicatif::{MultiProgress, ProgressBar, ProgressFinish, ProgressStyle};
+use mosey_shared::redact;
 use tracing_subscriber::filter::{LevelFilter, Targets};
 use tracing_subscriber::prelude::*;
 
@@ -29,11 +31,13 @@ pub(crate) fn progress(template: &str) -> ProgressBar {
     bar
 }
 
+/// Each write is a whole message, so no URL is split between two.
 struct AboveBars;
 
 impl Write for AboveBars {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        BARS.suspend(|| io::stderr().write_all(bytes)).map(|()| bytes.len())
+        let message = redact::urls(&String::from_utf8_lossy(bytes));
+        BARS.suspend(|| io::stderr().write_all(message.as_bytes())).map(|()| bytes.len())
     }
 
     fn flush(&mut self) -> io::Result<()> {

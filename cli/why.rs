@@ -9,9 +9,8 @@ use mosey_shared::frontier::steps::{DomainReport, Hold, JobReport, OriginReport,
 use mosey_shared::job::JobState;
 use mosey_shared::record::{Outcome, Record};
 use mosey_shared::task::Task;
-use mosey_shared::{Domain, JobId, Origin, Services, Time};
+use mosey_shared::{Domain, JobId, Origin, Services, Time, redact};
 use serde::Serialize;
-use url::Url;
 
 use crate::exit::Exit;
 use crate::terminal::print;
@@ -19,7 +18,7 @@ use crate::{list, status, words};
 
 #[derive(Serialize)]
 struct Explanation {
-    url: Url,
+    url: String,
     job: JobId,
     /// `settled`, `waiting`, `retrying`, `queued` or `fetching`.
     state: &'static str,
@@ -35,17 +34,19 @@ struct Explanation {
 pub(crate) async fn run(services: &Services, url: &str, only_in: Option<JobId>, json: bool) -> Result<Exit> {
     let url = list::url_to_look_for(url)?;
     let Some((job, found)) = whereabouts::find(services, &url, only_in.clone()).await? else {
+        let skips_tenants = only_in.is_none() && services.settings.is_fleet();
+        let hint = if skips_tenants { ". An API tenant's job is searched only with --job" } else { "" };
         let who = only_in.map_or("no job has".into(), |job| format!("job {job} has not"));
         bail!(
             "{who} accepted {url}: no page fetched so far links to it, or it is outside the job's scope, depth, \
-             patterns or --max-pages, or an incremental job left it alone, or the job was cancelled before its turn"
+             patterns or --max-pages, or an incremental job left it alone, or the job was cancelled before its turn{hint}"
         );
     };
-    let explanation = match found {
+    let mut explanation = match found {
         Whereabouts::Settled(record) => {
             let (attempts, because) = (record.attempts, of_record(&record));
             Explanation {
-                url,
+                url: url.into(),
                 job,
                 state: "settled",
                 attempts,
@@ -57,6 +58,9 @@ pub(crate) async fn run(services: &Services, url: &str, only_in: Option<JobId>, 
         }
         Whereabouts::Unsettled { report, task, place } => of_wait(services, &report, *task, place).await?,
     };
+    for text in explanation.because.iter_mut().chain([&mut explanation.url]) {
+        *text = redact::urls(text);
+    }
     if json {
         print(serde_json::to_string(&explanation)?)?;
     } else {
@@ -151,7 +155,7 @@ async fn of_wait(services: &Services, report: &JobReport, task: Task, place: Pla
     );
     let (job, not_before) = (report.job.id.clone(), (!is_held).then(|| starts.timestamp()));
     Ok(Explanation {
-        url: task.url,
+        url: task.url.into(),
         job,
         state,
         attempts: task.attempts,

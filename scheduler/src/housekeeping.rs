@@ -1,4 +1,4 @@
-//! Removes jobs, and the WARC files that no record points into.
+//! Removes jobs, and the store's own WARC files that no record points into.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::time::Duration;
@@ -28,9 +28,33 @@ pub async fn delete(services: &Services, id: &JobId) -> Result<(), Fault> {
     if !services.frontier.run(Forget { job: id.clone() }).await? {
         return Err(Fault::Fatal(format!("job {id} has just been retried: `mosey cancel {id}` ends it")));
     }
+    services.store.note_deleted_job(id, warc_files_of(services, id).await?).await?;
     let now = services.frontier.run(ReadFleet {}).await?.now;
     services.store.mark_deleted(id, now).await?;
     erase_if_deleted(services, id).await
+}
+
+/// Passes over what is unreadable, so that a damaged job can be deleted.
+async fn warc_files_of(Services { store, .. }: &Services, job: &JobId) -> Result<BTreeSet<String>, Fault> {
+    let mut warc_files = BTreeSet::new();
+    for file in store.record_files(job).await? {
+        match store.read_record_file(&file).await {
+            Ok(lines) => warc_files.extend(lines.lines().filter_map(|line| warc_file_in(line).ok()?)),
+            Err(Fault::Fatal(_)) => {}
+            Err(outage) => return Err(outage),
+        }
+    }
+    Ok(warc_files)
+}
+
+fn warc_file_in(record: &str) -> serde_json::Result<Option<String>> {
+    #[derive(Deserialize)]
+    struct Pointer {
+        warc: Option<WarcLocation>,
+    }
+
+    let Pointer { warc } = serde_json::from_str(record)?;
+    Ok(warc.map(|place| place.file))
 }
 
 async fn remove_all(services: &Services, files: impl IntoIterator<Item = &String>) -> Result<(), Fault> {
@@ -46,6 +70,8 @@ pub struct Garbage {
     /// Old, but a later run of their incremental name builds on them.
     pub jobs_in_use: u64,
     pub warc_files: BTreeSet<String>,
+    /// WARC files that no record points into, and that stay because they may be somebody else's.
+    pub foreign_files: BTreeSet<String>,
     pub bytes: u64,
     /// The journal's old hours, old marks of deleted jobs, and the records of rounds that `retry` has replaced.
     other_files: Vec<String>,
@@ -80,6 +106,7 @@ pub async fn collect(
     garbage.warc_files = store.closed_warc_files().await?.into_iter().collect();
     let mut read = garbage.other_files.iter().cloned().collect();
     garbage.spare_what_is_used(services, &mut read).await?;
+    garbage.spare_what_is_foreign(services).await?;
     if !dry_run {
         for files in Vec::from_iter(garbage.warc_files.iter().cloned()).chunks(CHUNK as usize) {
             frontier.run(Condemn { files: files.into() }).await?;
@@ -97,6 +124,7 @@ pub async fn collect(
             delete(services, job).await?;
         }
         remove_all(services, garbage.other_files.iter().chain(&garbage.warc_files)).await?;
+        store.remove_spent_lists().await?;
     }
     Ok(garbage)
 }
@@ -159,19 +187,24 @@ impl Garbage {
     }
 
     fn spare<'a>(&mut self, lines: impl Iterator<Item = &'a str>) -> Result<(), Fault> {
-        #[derive(Deserialize)]
-        struct Pointer {
-            warc: Option<WarcLocation>,
-        }
-
         for line in lines {
-            let Pointer { warc } = serde_json::from_str(line).map_err(|error| {
+            let file = warc_file_in(line).map_err(|error| {
                 Fault::Fatal(format!("a record is unreadable, so nothing was removed: {error}"))
             })?;
-            if let Some(place) = warc {
-                self.warc_files.remove(&place.file);
+            if let Some(file) = file {
+                self.warc_files.remove(&file);
             }
         }
+        Ok(())
+    }
+
+    async fn spare_what_is_foreign(&mut self, services: &Services) -> Result<(), Fault> {
+        let mut of_doomed_jobs = BTreeSet::new();
+        for job in &self.jobs {
+            of_doomed_jobs.extend(warc_files_of(services, job).await?);
+        }
+        self.foreign_files = services.store.foreign_warc_files(&self.warc_files, &of_doomed_jobs).await?;
+        self.warc_files.retain(|file| !self.foreign_files.contains(file));
         Ok(())
     }
 

@@ -1,20 +1,84 @@
 //! Finds a job and its records, in the frontier or in the store.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 
 use mosey_shared::frontier::limits::RECORDS_IN_A_FILE;
-use mosey_shared::frontier::steps::{JobReport, ListJobs, ReadFleet, ReadJob, ReadRecords, Records};
+use mosey_shared::frontier::steps::{JobReport, ReadFleet, ReadJob, ReadRecords, Records};
 use mosey_shared::job::{Job, JobSpec};
 use mosey_shared::record::Record;
 use mosey_shared::{Fault, JobId, Services};
 use url::Url;
 
-pub async fn newest_job(Services { frontier, store, .. }: &Services) -> Result<JobId, Fault> {
-    let active = frontier.run(ListJobs { before: None }).await?.into_iter().next().map(|job| job.id);
-    let none = || {
-        Fault::Fatal(format!("there is no job yet in {}: start one with `mosey crawl URL`", store.address()))
-    };
-    active.max(store.jobs().await?.pop()).ok_or_else(none)
+/// The newest job that no API tenant made.
+pub async fn newest_job(services: &Services) -> Result<JobId, Fault> {
+    match OwnJobs::list(services).await?.next().await? {
+        Some((job, Maker::User)) => Ok(job),
+        // An older job in its place would pass for the newest.
+        Some((job, Maker::Unknown)) => Err(Fault::Fatal(format!(
+            "Redis has lost job {job}, which may be yours or an API tenant's: give the id of the job that you mean"
+        ))),
+        None => {
+            let others = if services.settings.is_fleet() { ", other than any of API tenants" } else { "" };
+            let store = services.store.address();
+            Err(Fault::Fatal(format!(
+                "there is no job yet in {store}{others}: start one with `mosey crawl URL`"
+            )))
+        }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Maker {
+    User,
+    /// Redis lost the job before it ended, and its records do not say whose they are.
+    Unknown,
+}
+
+/// Goes through the jobs, newest first, and passes over those of API tenants.
+pub(crate) struct OwnJobs<'a> {
+    services: &'a Services,
+    remaining: BTreeSet<JobId>,
+    tenants_met: HashSet<String>,
+}
+
+impl<'a> OwnJobs<'a> {
+    pub(crate) async fn list(services: &'a Services) -> Result<Self, Fault> {
+        // The frontier first: whatever leaves it meanwhile is in the store by then.
+        let in_frontier = services.frontier.jobs().await?;
+        let mut remaining: BTreeSet<_> = services.store.jobs().await?.into_iter().collect();
+        for job in in_frontier {
+            match job.rules.tenant {
+                Some(_) => remaining.remove(&job.id),
+                None => remaining.insert(job.id),
+            };
+        }
+        Ok(Self { services, remaining, tenants_met: HashSet::new() })
+    }
+
+    pub(crate) async fn next(&mut self) -> Result<Option<(JobId, Maker)>, Fault> {
+        while let Some(id) = self.remaining.pop_last() {
+            match find_job_if_any(self.services, &id).await?.map(|report| report.job.rules.tenant) {
+                Some(None) => return Ok(Some((id, Maker::User))),
+                Some(Some(tenant)) => self.pass_over(tenant).await?,
+                None if self.services.store.records(&id, 0, 0).await?.is_some() => {
+                    let is_fleet = self.services.settings.is_fleet();
+                    return Ok(Some((id, if is_fleet { Maker::Unknown } else { Maker::User })));
+                }
+                None => {}
+            }
+        }
+        Ok(None)
+    }
+
+    /// One listing for a tenant, in place of a read for each of its jobs.
+    async fn pass_over(&mut self, tenant: String) -> Result<(), Fault> {
+        if self.tenants_met.insert(tenant.clone()) {
+            for job in self.services.store.jobs_of(&tenant).await? {
+                self.remaining.remove(&job);
+            }
+        }
+        Ok(())
+    }
 }
 
 /// Newest first.

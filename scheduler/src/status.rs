@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use mosey_shared::frontier::steps::JobReport;
 use mosey_shared::job::{JobState, Offer, Problem, StoppedBy};
-use mosey_shared::{JobId, Time};
+use mosey_shared::{JobId, Time, redact};
 use serde::Serialize;
 use utoipa::ToSchema;
 
@@ -59,10 +59,10 @@ impl JobStatus {
             bytes: job.counts.bytes,
             saved_bytes: job.counts.saved_bytes,
             left_alone: job.counts.left_alone,
-            offers: job.offers.clone(),
+            offers: job.offers.iter().map(redacted_offer).collect(),
             seconds_left: words::time_left(report).map(|left| left.as_secs_f64().ceil() as u64),
             stopped_by: job.stopped_by,
-            problems: job.problems.clone(),
+            problems: job.problems.iter().map(redacted_problem).collect(),
             waiting_for: None,
         }
     }
@@ -70,4 +70,13 @@ impl JobStatus {
     pub fn waiting_for(self, sentences: Vec<String>) -> Self {
         Self { waiting_for: Some(sentences), ..self }
     }
+}
+
+fn redacted_offer(offer: &Offer) -> Offer {
+    Offer { url: redact::urls(&offer.url), ..offer.clone() }
+}
+
+/// A stored summary may be older than the rules for what is a secret.
+fn redacted_problem(problem: &Problem) -> Problem {
+    Problem { example: redact::urls(&problem.example), ..problem.clone() }
 }

@@ -6,7 +6,7 @@ use mosey_shared::task::{PackedTask, Task, seen_mark};
 use mosey_shared::{Fault, JobId, Origin, Services, Time};
 use url::Url;
 
-use crate::results::{RecordReader, all_jobs};
+use crate::results::{Maker, OwnJobs, RecordReader};
 
 /// A URL can move from a place not yet searched to one that has been.
 const ROUNDS: usize = 5;
@@ -28,18 +28,20 @@ pub enum Place {
     WithWorker,
 }
 
-/// In the newest job that has the URL, or else only in `job`.
+/// In the newest job that has the URL and that no API tenant made, or else only in `job`.
 pub async fn find(
     services: &Services,
     url: &Url,
     job: Option<JobId>,
 ) -> Result<Option<(JobId, Whereabouts)>, Fault> {
-    let jobs = match job {
-        Some(job) => vec![job],
-        None => all_jobs(services).await?,
-    };
-    for job in jobs {
-        if let Some(found) = find_in_job(services, url, &job).await? {
+    if let Some(job) = job {
+        return Ok(find_in_job(services, url, &job).await?.map(|found| (job, found)));
+    }
+    let mut jobs = OwnJobs::list(services).await?;
+    while let Some((job, maker)) = jobs.next().await? {
+        if maker == Maker::User
+            && let Some(found) = find_in_job(services, url, &job).await?
+        {
             return Ok(Some((job, found)));
         }
     }

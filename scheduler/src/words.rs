@@ -9,7 +9,7 @@ use mosey_shared::frontier::steps::{Fleet, Hold, JobReport};
 use mosey_shared::job::{Counts, Job, JobState, Offer, OfferKind, Problem, StoppedBy};
 use mosey_shared::record::Outcome;
 use mosey_shared::settings::Settings;
-use mosey_shared::{JobId, Services, Time};
+use mosey_shared::{JobId, Services, Time, redact};
 
 pub const NO_BROWSER: &str =
     "no worker has a browser: install Chromium beside one, or see its `browser.path` and its log";
@@ -83,7 +83,7 @@ fn offer(Offer { kind, domain, url }: &Offer) -> String {
         OfferKind::Api => "an API",
         OfferKind::Feed => "a feed",
     };
-    format!("{domain} offers {kind}, which may spare it the crawl: {url}")
+    format!("{domain} offers {kind}, which may spare it the crawl: {}", redact::urls(url))
 }
 
 pub fn progress(report: &JobReport) -> String {
@@ -92,13 +92,13 @@ pub fn progress(report: &JobReport) -> String {
 }
 
 pub fn first_problem(Problem { outcome, example, .. }: &Problem) -> String {
-    format!("{outcome} {example}")
+    format!("{outcome} {}", redact::urls(example))
 }
 
 pub fn problems(job: &Job) -> impl Iterator<Item = String> {
     job.problems.iter().map(|Problem { outcome, reason, count, example }| {
         let such_as = if *count > 1 { ", such as" } else { ":" };
-        format!("  {} {outcome} ({reason}){such_as} {example}", HumanCount(*count))
+        format!("  {} {outcome} ({reason}){such_as} {}", HumanCount(*count), redact::urls(example))
     })
 }
 

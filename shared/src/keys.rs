@@ -15,6 +15,16 @@ pub fn generate(name: &str) -> String {
     format!("mosey_{name}_{}", HEXLOWER.encode(&random()))
 }
 
+/// For the dashboard of a process that has no `api.operator_key`.
+pub(crate) fn generate_login() -> String {
+    HEXLOWER.encode(&random())
+}
+
+/// Comparing digests takes a time that says nothing of either key.
+pub(crate) fn are_equal(one: &str, other: &str) -> bool {
+    digest(one) == digest(other)
+}
+
 /// In the form that Standard Webhooks has for it.
 pub fn generate_webhook_secret() -> String {
     format!("whsec_{}", BASE64.encode(&random()))

@@ -1,11 +1,14 @@
 //! The three back ends that the settings choose.
 
+use std::path::Path;
 use std::sync::Arc;
 
 use crate::budget::Budgets;
 use crate::frontier::Frontier;
 use crate::frontier::steps::{Join, ReadFleet};
 use crate::health::Health;
+use crate::listener::Login;
+use crate::permissions::{Access, DATABASE};
 use crate::queue::{self, WorkQueue};
 use crate::settings::{Settings, StoreAddress};
 use crate::store::Store;
@@ -18,12 +21,19 @@ pub struct Services {
     pub queue: Arc<dyn WorkQueue>,
     pub store: Store,
     pub health: Arc<Health>,
+    pub login: Arc<Login>,
 }
 
 impl Services {
     /// Reaches no server yet. In embedded mode it creates the store.
     pub async fn open(settings: Settings) -> Result<Self, Fault> {
         let store = Store::at(&settings.store)?;
+        if let StoreAddress::Folder(folder) = &settings.store
+            && matches!(store.id().await, Ok(Some(_)))
+            && let Ok(access) = Access::of(folder)
+        {
+            access.close_to_others(folder);
+        }
         let (frontier, queue) = match (&settings.redis, &settings.amqp, &settings.store) {
             (Some(redis), Some(amqp), _) => (
                 Frontier::redis(redis, &settings.namespace, Clock::Real),
@@ -31,13 +41,20 @@ impl Services {
             ),
             (.., StoreAddress::Folder(folder)) => {
                 store.create().await?;
-                (Frontier::sqlite(&folder.join("frontier.sqlite"), Clock::Real)?, queue::in_process())
+                (open_database(&store, folder)?, queue::in_process())
             }
             (.., StoreAddress::S3 { .. }) => {
                 return Err(Fault::Fatal("embedded mode needs a folder as its store".into()));
             }
         };
-        Ok(Self { settings: Arc::new(settings), frontier, queue, store, health: Arc::default() })
+        Ok(Self {
+            settings: Arc::new(settings),
+            frontier,
+            queue,
+            store,
+            health: Arc::default(),
+            login: Arc::default(),
+        })
     }
 
     /// Fails if the fleet is bound to a store other than the one in the settings.
@@ -77,4 +94,14 @@ impl Services {
             self.settings.namespace,
         ))
     }
+}
+
+fn open_database(store: &Store, folder: &Path) -> Result<Frontier, Fault> {
+    let path = folder.join(DATABASE);
+    let access = Access::of(folder).map_err(|error| store.fault(error))?;
+    // SQLite would make it readable by all, and it holds the credentials of unfinished jobs.
+    access.ensure_file(&path).map_err(|error| store.fault(error))?;
+    let frontier = Frontier::sqlite(&path, Clock::Real)?;
+    access.share_database(folder);
+    Ok(frontier)
 }

@@ -30,7 +30,7 @@ use url::Url;
 
 use crate::record::{Outcome, Record};
 use crate::task::Task;
-use crate::{Domain, Fault, JobId, Outage};
+use crate::{Domain, Fault, JobId, Outage, redact};
 
 /// A dead collector holds up an exit for no longer than this.
 const FLUSH_TIMEOUT: Duration = Duration::from_secs(2);
@@ -211,7 +211,7 @@ impl Span {
         builder
             .attributes
             .get_or_insert_default()
-            .push(KeyValue::new("url.full", without_secrets(&task.url)));
+            .push(KeyValue::new("url.full", redact::urls(task.url.as_str())));
         let parent = match carried.filter(|context| context.span().span_context().is_valid()) {
             Some(context) => context,
             None if again => Context::new().with_remote_span_context(root),
@@ -259,7 +259,7 @@ impl Span {
     /// `kind` is one word, such as a status.
     pub fn fail(&self, kind: impl std::fmt::Display, detail: &str) {
         self.set(|| [KeyValue::new("error.type", kind.to_string())]);
-        self.recording().inspect(|live| live.context.span().set_status(Status::error(detail.to_owned())));
+        self.recording().inspect(|live| live.context.span().set_status(Status::error(redact::urls(detail))));
     }
 
     pub fn end_at(self, time: SystemTime) {
@@ -299,31 +299,4 @@ pub fn span(
     attributes: impl IntoIterator<Item = KeyValue>,
 ) -> SpanBuilder {
     SpanBuilder::from_name(name).with_kind(kind).with_attributes(attributes)
-}
-
-/// For a trace or a log: without the values of query parameters whose names suggest a credential.
-pub fn without_secrets(url: &Url) -> String {
-    const TELLING: [&str; 8] = ["auth", "credential", "key", "pass", "secret", "session", "sig", "token"];
-    let Some(query) = url.query() else { return url.to_string() };
-    let pairs = query.split('&').map(|pair| match pair.split_once('=') {
-        Some((name, _)) if TELLING.iter().any(|word| name.to_ascii_lowercase().contains(word)) => {
-            format!("{name}=REDACTED")
-        }
-        _ => pair.to_owned(),
-    });
-    format!("{}?{}", &url[..url::Position::AfterPath], pairs.collect::<Vec<_>>().join("&"))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn credentials_in_a_query_are_redacted_and_the_rest_is_kept() {
-        let url = "http://a.test/key?page=2&X-Amz-Signature=s3&api_key=s3&flag&q=a%20b".parse().unwrap();
-        assert_eq!(
-            without_secrets(&url),
-            "http://a.test/key?page=2&X-Amz-Signature=REDACTED&api_key=REDACTED&flag&q=a%20b"
-        );
-    }
 }

@@ -3,6 +3,9 @@
 use std::io::Write;
 use std::process::Stdio;
 
+use mosey_shared::JobId;
+
+use crate::api::serving;
 use crate::support::lab::MOSEY;
 use crate::support::prelude::*;
 use crate::support::process::Process;
@@ -86,6 +89,62 @@ fn wait_and_export_mean_the_newest_job_when_none_is_named() {
     fleet.ok(&["wait"]);
 
     assert_all_fetched(&records::parse(&fleet.ok(&["export"])), &urls);
+}
+
+#[test]
+fn a_tenants_job_is_never_meant_when_none_is_named() {
+    let origin = Origin::plain(&[A, B]);
+    let (fleet, client) = serving(json!({}), json!({}), 1);
+    let shared = origin.url(A, "/shared");
+    let only_theirs = origin.url(A, "/theirs");
+    let tenants_job = || {
+        let job = client.start(json!({ "urls": [&shared, &only_theirs] }));
+        wait_until("its summary", PATIENCE, || fleet.store().join(format!("jobs/{job}/job.json")).exists());
+        job
+    };
+    tenants_job();
+    fleet.run(&["export"]).exits(1).says("there is no job yet");
+    let own = fleet.job(std::slice::from_ref(&shared), &[]);
+    let ended = tenants_job();
+    fleet.ok(&["domain", "pause", B]);
+    client.start(json!({ "urls": [origin.url(B, "/")] }));
+
+    fleet.run(&["wait"]).exits(0).says(&own);
+    assert_eq!(fleet.ok(&["export"]), fleet.ok(&["export", &own]));
+    assert_eq!(fleet.json(&["why", &shared])["job"], own);
+    fleet.run(&["why", &only_theirs]).exits(1).says("--job");
+    assert_eq!(fleet.json(&["why", &only_theirs, "--job", &ended])["state"], "settled");
+}
+
+#[test]
+fn the_newest_job_is_found_without_reading_each_job_of_a_tenant() {
+    let origin = Origin::plain(&[A]);
+    let (fleet, client) = serving(json!({}), json!({}), 1);
+    let own = fleet.job(&origin.urls(A, 1), &[]);
+    let older = JobId::generate();
+    let newer = client.start(json!({ "urls": origin.urls(A, 1) }));
+    wait_until("its summary", PATIENCE, || fleet.store().join(format!("jobs/{newer}/job.json")).exists());
+    let marks = fleet.store().join("tenants").read_dir().unwrap().next().unwrap().unwrap().path();
+    std::fs::write(marks.join(older.as_str()), older.as_str()).unwrap();
+    std::fs::create_dir(fleet.store().join(format!("jobs/{older}"))).unwrap();
+    fleet.write(&format!("mosey-data/jobs/{older}/job.json"), "whatever reads this fails");
+
+    fleet.run(&["wait"]).exits(0).says(&own);
+}
+
+#[test]
+fn a_job_that_redis_has_lost_is_not_taken_for_the_users_own() {
+    let origin = Origin::plain(&[A]);
+    let fleet = Fleet::idle(json!({})).with(1, 1);
+    let own = fleet.job(&origin.urls(A, 1), &[]);
+    let lost = JobId::generate();
+    let records = |job: &str| fleet.store().join(format!("jobs/{job}/records-000000000000.jsonl.gz"));
+    wait_until("its records", PATIENCE, || records(&own).exists());
+    std::fs::create_dir(fleet.store().join(format!("jobs/{lost}"))).unwrap();
+    std::fs::copy(records(&own), records(lost.as_str())).unwrap();
+
+    fleet.run(&["export"]).exits(1).says(lost.as_str()).says("give the id");
+    assert_eq!(fleet.export(lost.as_str()).len(), 1);
 }
 
 #[test]

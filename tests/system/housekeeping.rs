@@ -1,13 +1,24 @@
 //! `jobs`, `retry`, `delete`, `gc` and `completions`.
 
-use crate::support::archive;
+mod foreign_files;
+mod permissions;
+
 use crate::support::prelude::*;
+use crate::support::{archive, process};
 
 in_both_modes!(
     retry_fetches_only_the_failed_urls_in_the_same_job_with_its_options,
     retry_asks_for_a_credential_again,
     a_job_is_listed_until_it_is_deleted_and_a_running_one_is_not_deleted,
 );
+
+/// Returns its one job.
+fn copy_released_store(lab: &Lab) -> String {
+    let golden = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/system/formats/golden/store-1");
+    process::run(lab.command("cp", &["-r", golden, "mosey-data"])).exits(0);
+    process::run(lab.command("chmod", &["-R", "go=rX", "mosey-data"])).exits(0);
+    process::run(lab.command("ls", &["mosey-data/jobs"])).exits(0).text()
+}
 
 fn retry_fetches_only_the_failed_urls_in_the_same_job_with_its_options(lab: &Lab) {
     let origin = Origin::start(&[A], |hit| match (hit.path.as_str(), hit.nth) {
@@ -105,7 +116,7 @@ fn bash_completes_a_command() {
     lab.write("mosey.bash", lab.ok(&["completions", "bash"]));
     let script =
         "source mosey.bash; COMP_WORDS=(mosey ex) COMP_CWORD=1; _mosey mosey ex mosey; echo $COMPREPLY";
-    assert_eq!(crate::support::process::run(lab.command("bash", &["-c", script])).text(), "export");
+    assert_eq!(process::run(lab.command("bash", &["-c", script])).text(), "export");
 }
 
 #[test]

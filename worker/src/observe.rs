@@ -1,13 +1,14 @@
 //! The spans, counters and log lines of a visit, kept apart so that the visit reads as its steps.
+//! Log lines are redacted where they are written out.
 
 use std::time::{Duration, Instant, SystemTime};
 
-use mosey_shared::JobId;
 use mosey_shared::frontier::steps::{Charge, Report, Verdict};
 use mosey_shared::queue::{Message, WorkQueue};
 use mosey_shared::record::{Outcome, Record};
 use mosey_shared::task::Task;
-use mosey_shared::telemetry::{self, KeyValue, Span, SpanKind, Subject, without_secrets};
+use mosey_shared::telemetry::{self, KeyValue, Span, SpanKind, Subject};
+use mosey_shared::{JobId, redact};
 use reqwest::Version;
 
 use crate::fetch::Ask;
@@ -67,7 +68,7 @@ pub(crate) fn exchange(
     let span = visit.child(|| {
         let mut attributes = vec![
             KeyValue::new("http.request.method", method.to_string()),
-            KeyValue::new("url.full", without_secrets(url)),
+            KeyValue::new("url.full", redact::urls(url.as_str())),
             KeyValue::new(
                 "server.address",
                 url.host_str().unwrap_or_default().trim_matches(['[', ']']).to_owned(),
@@ -120,7 +121,7 @@ pub(crate) fn retry(
         ];
         telemetry::span("retry", SpanKind::Internal, attributes)
     });
-    let url = without_secrets(&task.url);
+    let url = task.url.as_str();
     tracing::info!(%job, %domain, url, class, delay_ms, trace_id = visit.trace_id(), "will retry: {}", failure.detail);
 }
 
@@ -143,7 +144,7 @@ pub(crate) fn settled(visit: &Span, job: &JobId, record: &Record) {
     METRICS.urls.get_or_create(&[("outcome", record.outcome.name())]).inc();
     visit.settled(record);
     if let (Outcome::Failed, Some(reason), Some(detail)) = (record.outcome, record.reason, &record.detail) {
-        let url = record.url.parse().ok().as_ref().map(without_secrets);
+        let url = record.url.as_str();
         tracing::warn!(%job, domain = %record.domain, url, %reason, trace_id = record.trace_id, "failed: {detail}");
     }
 }

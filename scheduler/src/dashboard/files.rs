@@ -1,4 +1,4 @@
-//! The page's files, compiled into the binary.
+//! The page's files, compiled into the binary. The listener serves them without a key, so none may hold data.
 
 use axum::Router;
 use axum::http::header::CONTENT_TYPE;
@@ -10,7 +10,7 @@ const SCRIPT: &str = "text/javascript; charset=utf-8";
 
 macro_rules! page_file {
     ($name:literal, $kind:expr) => {
-        (concat!("/dashboard/", $name), $kind, include_str!(concat!("page/", $name)))
+        (concat!("/dashboard/page/", $name), $kind, include_str!(concat!("page/", $name)))
     };
 }
 
@@ -30,6 +30,7 @@ const FILES: &[(&str, &str, &str)] = &[
     page_file!("jobs.js", SCRIPT),
     page_file!("keys.js", SCRIPT),
     page_file!("live.js", SCRIPT),
+    page_file!("login.js", SCRIPT),
     page_file!("main.js", SCRIPT),
     page_file!("plot.js", SCRIPT),
 ];

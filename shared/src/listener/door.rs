@@ -1,10 +1,10 @@
 //! Who is calling, and whether that is an operator.
 
 use std::net::{IpAddr, Ipv6Addr};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use axum::extract::{Request, State};
-use axum::http::{HeaderMap, StatusCode, header};
+use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use ipnet::IpNet;
@@ -15,6 +15,8 @@ use crate::settings::Api;
 use crate::{Services, keys};
 
 const REDIS_TIMEOUT: Duration = Duration::from_secs(2);
+/// Tells the dashboard's page to keep this key, in place of the one that it came with.
+const KEY_TO_KEEP: &str = "x-mosey-key";
 
 #[derive(Clone)]
 pub(super) struct Door {
@@ -22,25 +24,68 @@ pub(super) struct Door {
     pub on_loopback: bool,
 }
 
-/// A page whose own name has been pointed at loopback still sends that name as the Host, and a proxy in
-/// front says that it is one.
-fn is_local(headers: &HeaderMap) -> bool {
+/// What the routes for operators ask of a caller.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Route {
+    /// The dashboard's empty page and its scripts, which are the same everywhere and ask for the key.
+    PageFile,
+    Metrics,
+    Other,
+}
+
+impl Route {
+    fn of(path: &str) -> Self {
+        match path {
+            "/metrics" => Self::Metrics,
+            _ if path == "/" || path.starts_with("/dashboard/page/") => Self::PageFile,
+            _ => Self::Other,
+        }
+    }
+
+    /// Basic makes a browser open its own dialog, which would cover the dashboard's form.
+    fn challenge(self) -> &'static str {
+        match self {
+            Self::Metrics => "Basic realm=\"mosey: an operator key is the password\"",
+            Self::PageFile | Self::Other => "Bearer",
+        }
+    }
+}
+
+/// A page whose own name has been pointed at loopback still sends that name as the Host, and some proxies
+/// say what they are. Others do not, so this is never enough where a key is set.
+fn seems_local(headers: &HeaderMap) -> bool {
     let is_forwarded =
         ["x-forwarded-for", "forwarded", "x-real-ip"].iter().any(|name| headers.contains_key(*name));
     text(headers, "host").is_some_and(names_loopback) && !is_forwarded
 }
 
+impl Door {
+    fn is_open(&self, route: Route, headers: &HeaderMap) -> bool {
+        let has_key = self.services.settings.api.operator_key.is_some();
+        match route {
+            Route::PageFile => true,
+            Route::Metrics => self.on_loopback && !has_key && seems_local(headers),
+            Route::Other => false,
+        }
+    }
+}
+
 pub(super) async fn admit_operators(State(door): State<Door>, request: Request, next: Next) -> Response {
-    let (api, given) = (
-        &door.services.settings.api,
-        presented_key(request.headers()).or_else(|| basic_password(request.headers())),
-    );
-    // Comparing digests takes a time that says nothing of the key.
-    let is_ours = |given: &String| {
-        api.operator_key.as_ref().is_some_and(|key| keys::digest(key.reveal()) == keys::digest(given))
-    };
-    if (door.on_loopback && is_local(request.headers())) || given.as_ref().is_some_and(is_ours) {
+    let route = Route::of(request.uri().path());
+    let api = &door.services.settings.api;
+    let given = presented_key(request.headers()).or_else(|| basic_password(request.headers()));
+    let is_set_key = api
+        .operator_key
+        .as_ref()
+        .zip(given.as_ref())
+        .is_some_and(|(key, given)| keys::are_equal(key.reveal(), given));
+    if is_set_key || door.is_open(route, request.headers()) {
         return next.run(request).await;
+    }
+    if let Some(key) = given.as_ref().and_then(|given| door.services.login.accept(given, Instant::now())) {
+        let mut response = next.run(request).await;
+        response.headers_mut().insert(KEY_TO_KEEP, HeaderValue::from_str(key).expect("a key is hex"));
+        return response;
     }
     let caller = given.as_deref().and_then(keys::caller);
     let is_key = caller.is_some();
@@ -55,13 +100,13 @@ pub(super) async fn admit_operators(State(door): State<Door>, request: Request, 
             );
             return ([(header::RETRY_AFTER, wait.as_secs() + 1)], refusal).into_response();
         }
-        Ok(Err(_)) | Err(_) if is_key => {
+        Ok(Ok(Decision { ruling: Ruling::NotReady, .. }) | Err(_)) | Err(_) if is_key => {
             return problem(StatusCode::SERVICE_UNAVAILABLE, "unavailable", "keys cannot be checked for now");
         }
         _ if given.is_some() => "invalid_api_key",
         _ => "missing_api_key",
     };
-    let challenge = [(header::WWW_AUTHENTICATE, "Basic realm=\"mosey: an operator key is the password\"")];
+    let challenge = [(header::WWW_AUTHENTICATE, route.challenge())];
     let advice =
         "send an operator key, or `api.operator_key`, as X-API-Key, a Bearer token or the Basic password";
     (challenge, problem(StatusCode::UNAUTHORIZED, code, advice)).into_response()
@@ -133,10 +178,10 @@ mod tests {
     }
 
     #[test]
-    fn only_a_request_that_names_loopback_and_came_through_no_proxy_is_local() {
+    fn only_a_request_that_names_loopback_and_came_through_no_proxy_seems_local() {
         let hosts = ["localhost:7474", "[::1]", "127.0.0.1.example.com", "example.com"];
-        assert_eq!(hosts.map(|host| is_local(&headers(&[("host", host)]))), [true, true, false, false]);
-        assert!(!is_local(&headers(&[("host", "127.0.0.1"), ("x-forwarded-for", "192.0.2.1")])));
+        assert_eq!(hosts.map(|host| seems_local(&headers(&[("host", host)]))), [true, true, false, false]);
+        assert!(!seems_local(&headers(&[("host", "127.0.0.1"), ("x-forwarded-for", "192.0.2.1")])));
     }
 
     #[test]

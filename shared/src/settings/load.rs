@@ -60,6 +60,11 @@ fn parse(
                 known.insert(name, value);
             }
             Err(error) if is_a_key => return Err(SettingsError(format!("{name}: {error}"))),
+            _ if is_misspelt(&name, &value) => {
+                return Err(SettingsError(format!(
+                    "{name} is not a setting: docs/settings.md lists them all, and `__` follows a table's name"
+                )));
+            }
             _ => warnings.push(format!("{name} is not a setting, and is ignored")),
         }
     }
@@ -72,6 +77,17 @@ fn parse(
     check_values(&settings).and_then(|()| settings.api.check()).map_err(SettingsError)?;
     warnings.sort();
     Ok(Loaded { settings, warnings })
+}
+
+/// Whether an unknown variable was meant as a setting, unlike the `MOSEY_PORT` that Kubernetes injects.
+/// Ignoring it could crawl without the proxies, or above the rate, that were asked for.
+fn is_misspelt(name: &str, value: &str) -> bool {
+    let is_setting = |name: String| {
+        with_variables(Map::new(), [(name, value.into())].into()).is_ok_and(|(_, unknown)| unknown.is_empty())
+    };
+    let mut with_one_doubled =
+        name.match_indices('_').skip(1).map(|(at, _)| [&name[..at], &name[at..]].join("_"));
+    name.contains("__") || with_one_doubled.any(is_setting)
 }
 
 /// The settings, and the keys that are none.
@@ -218,6 +234,21 @@ mod tests {
         assert_eq!(settings.network.allow.len(), 2);
         assert!(settings.network.hosts.contains_key("www.a.test"));
         assert_eq!(warnings, ["MOSEY_PORT is not a setting, and is ignored"]);
+    }
+
+    #[test]
+    fn a_misspelt_variable_is_refused_and_those_of_kubernetes_are_not() {
+        for (name, value) in [
+            ("MOSEY_BUDGET__RAT", "1"),
+            ("MOSEY_BUDGET_RATE", "1"),
+            ("MOSEY_NETWORK_PROXIES", "http://me:hunter2@127.0.0.1:3128"),
+            ("MOSEY_API_OPERATOR_KEY", "hunter2-hunter2-hunter2"),
+        ] {
+            let message = parsed("", &[(name, value)]).err().unwrap().0;
+            assert!(message.contains(name) && !message.contains("hunter2"), "{message}");
+        }
+        let injected = ["MOSEY_REDIS_PORT", "MOSEY_API_SERVICE_HOST", "MOSEY_WORKER_PORT_7475_TCP"];
+        assert_eq!(parsed("", &injected.map(|name| (name, "1"))).unwrap().warnings.len(), 3);
     }
 
     #[test]

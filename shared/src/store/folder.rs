@@ -9,7 +9,9 @@ use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
 
-use super::{Objects, Spool, WarcWriter, new_warc_name};
+use super::housekeeping::{Provenance, Signature, signed_warc_name};
+use super::{Objects, Spool, WarcWriter};
+use crate::permissions::{self, Access};
 
 /// The size that the WARC standard suggests.
 const WARC_FILE_SIZE: u64 = 1_000_000_000;
@@ -46,14 +48,19 @@ fn sync_folders(root: &Path, name: &str) -> io::Result<()> {
     Path::new(name).ancestors().skip(1).try_for_each(|folder| File::open(root.join(folder))?.sync_all())
 }
 
-/// Only `store.json` creates the root: a root that has gone is an unmounted disk, not a new store.
-fn create_folders(root: &Path, name: &str) -> io::Result<PathBuf> {
-    let path = root.join(name);
-    if name != "store.json" {
+/// Makes the folders on the way to a file. Only `store.json` creates the root: a root that has gone is an
+/// unmounted disk, not a new store.
+fn create_folders(root: &Path, name: &str) -> io::Result<Access> {
+    if name == "store.json" {
+        permissions::create_root(root)?;
+    } else {
         fs::metadata(root.join("store.json"))?;
     }
-    fs::create_dir_all(path.parent().unwrap_or(root))?;
-    Ok(path)
+    let access = Access::of(root)?;
+    for (end, _) in name.match_indices('/') {
+        access.ensure_folder(&root.join(&name[..end]))?;
+    }
+    Ok(access)
 }
 
 #[async_trait]
@@ -61,9 +68,9 @@ impl Objects for Folder {
     async fn put(&self, name: &str, bytes: Vec<u8>, replace: bool) -> io::Result<bool> {
         let (root, name) = (self.root.clone(), name.to_owned());
         blocking(move || {
-            let path = create_folders(&root, &name)?;
-            // Not `NamedTempFile::new_in`, whose files only their owner may read.
-            let mut draft = tempfile::Builder::new().make_in(&root, |path| File::create_new(path))?;
+            let access = create_folders(&root, &name)?;
+            let path = root.join(&name);
+            let mut draft = tempfile::Builder::new().make_in(&root, |path| access.create_file(path))?;
             draft.write_all(&bytes)?;
             draft.as_file().sync_all()?;
             match if replace { draft.persist(path) } else { draft.persist_noclobber(path) } {
@@ -134,14 +141,17 @@ struct WarcFile {
 
 impl WarcFile {
     fn create(root: &Path) -> io::Result<Self> {
-        let name = new_warc_name();
-        let path = create_folders(root, &name)?;
-        let note = create_folders(root, &name.replacen("warc", OPEN_FILES, 1).replace(".warc.gz", ""))?;
+        let name = signed_warc_name(&fs::read(root.join("store.json"))?)?;
+        let path = root.join(&name);
+        let note = name.replacen("warc", OPEN_FILES, 1).replace(".warc.gz", "");
+        let access = create_folders(root, &name)?;
+        create_folders(root, &note)?;
+        let note = root.join(note);
         // Locked before it has its name, so that nobody takes it for a dead writer's.
-        let draft = tempfile::Builder::new().make_in(root, |path| File::create_new(path))?;
+        let draft = tempfile::Builder::new().make_in(root, |path| access.create_file(path))?;
         draft.as_file().lock()?;
         let lock = draft.persist(&note)?;
-        let file = File::create_new(&path).inspect_err(|_| drop(fs::remove_file(&note)))?;
+        let file = access.create_file(&path).inspect_err(|_| drop(fs::remove_file(&note)))?;
         let warc = Self { name, path, file, committed: 0, created: Instant::now(), note, _lock: lock };
         sync_folders(root, &warc.name)?;
         Ok(warc)
@@ -182,6 +192,9 @@ fn cut_to(file: &File, path: &Path, length: u64) -> io::Result<()> {
 pub(super) fn mend_abandoned_files(root: &Path) -> io::Result<()> {
     for note in unless_missing(fs::read_dir(root.join(OPEN_FILES)))?.into_iter().flatten() {
         let note = note?;
+        if !is_our_note(root, &note)? {
+            continue;
+        }
         let Some(lock) = unless_missing(File::options().write(true).open(note.path()))? else { continue };
         if lock.try_lock().is_ok() {
             let path = root.join("warc").join(note.file_name()).with_extension("warc.gz");
@@ -194,6 +207,14 @@ pub(super) fn mend_abandoned_files(root: &Path) -> io::Result<()> {
         }
     }
     Ok(())
+}
+
+/// The folder may have held other files before it became a store.
+fn is_our_note(root: &Path, note: &fs::DirEntry) -> io::Result<bool> {
+    let signature = Signature::of(&fs::read(root.join("store.json"))?)?;
+    let provenance = signature.provenance(&note.file_name().to_string_lossy());
+    let is_empty = unless_missing(note.metadata())?.is_some_and(|file| file.is_file() && file.len() == 0);
+    Ok(is_empty && provenance != Provenance::Foreign)
 }
 
 #[async_trait]

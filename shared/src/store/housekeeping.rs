@@ -1,13 +1,79 @@
 //! Lists the store's files by what they are, and removes them. Names are relative to the store.
+//!
+//! The folder may hold other people's files too, so a file is listed only if its whole name is one that
+//! mosey gives.
 
-use super::jobs::tenant_mark;
-use super::{Store, hour_of};
+use std::collections::{BTreeSet, HashSet};
+use std::io;
+
+use uuid::Uuid;
+
+use super::jobs::{records_name, summary_name, tenant_mark};
+use super::{Identity, Store, hour_of, new_warc_name};
 use crate::{Fault, JobId, Time};
+
+/// Holds a list for each deleted job that had unsigned WARC files.
+const DELETED: &str = "deleted";
+
+/// The start of the store's id. It ends the name of each WARC file that the store writes.
+pub(super) struct Signature(String);
+
+/// Who wrote a WARC file, as far as its name tells.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Provenance {
+    ThisStore,
+    /// Version 0.1.0 signed no names, so it may be from any store of that age.
+    Unsigned,
+    Foreign,
+}
+
+impl Signature {
+    pub(super) fn of(store_json: &[u8]) -> io::Result<Self> {
+        let identity: Identity = serde_json::from_slice(store_json)?;
+        Ok(Self(identity.id.chars().take(8).collect()))
+    }
+
+    /// `stem` is a WARC file's name without its folder and its ending.
+    pub(super) fn provenance(&self, stem: &str) -> Provenance {
+        let is_uuid = |text: &str| {
+            Uuid::try_parse(text).is_ok_and(|id| id.get_version_num() == 7 && id.to_string() == text)
+        };
+        match stem.rsplit_once('-') {
+            Some((id, signature)) if signature == self.0 && is_uuid(id) => Provenance::ThisStore,
+            _ if is_uuid(stem) => Provenance::Unsigned,
+            _ => Provenance::Foreign,
+        }
+    }
+
+    fn provenance_of_file(&self, file: &str) -> Provenance {
+        warc_stem(file).map_or(Provenance::Foreign, |stem| self.provenance(stem))
+    }
+}
+
+pub(super) fn signed_warc_name(store_json: &[u8]) -> io::Result<String> {
+    let Signature(signature) = Signature::of(store_json)?;
+    Ok(new_warc_name().replace(".warc.gz", &format!("-{signature}.warc.gz")))
+}
+
+fn warc_stem(file: &str) -> Option<&str> {
+    file.strip_prefix("warc/")?.strip_suffix(".warc.gz")
+}
 
 /// One of a job's files of records.
 pub struct RecordFile {
     pub name: String,
     pub round: u32,
+}
+
+impl RecordFile {
+    fn named(job: &JobId, name: String) -> Option<Self> {
+        let (before, first) = name.rsplit('/').next()?.strip_suffix(".jsonl.gz")?.split_once("records-")?;
+        let round = match before.strip_prefix("retry-") {
+            Some(round) => round.trim_end_matches('-').parse().ok()?,
+            None => 0,
+        };
+        (name == records_name(job, round, first.parse().ok()?)).then_some(Self { name, round })
+    }
 }
 
 impl Store {
@@ -25,20 +91,77 @@ impl Store {
 
     /// Those that nobody appends to any more. A writer's note is there before its file is.
     pub async fn closed_warc_files(&self) -> Result<Vec<String>, Fault> {
-        let (mut files, open) = (self.files_in("warc").await?, self.list("open").await?);
-        files.retain(|file| file.ends_with(".warc.gz") && !open.iter().any(|note| file.contains(note)));
+        let mut files = self.files_in("warc").await?;
+        let open: HashSet<_> = self.list("open").await?.into_iter().collect();
+        files.retain(|file| warc_stem(file).is_some_and(|stem| !open.contains(stem)));
         Ok(files)
     }
 
-    pub async fn record_files(&self, job: &JobId) -> Result<Vec<RecordFile>, Fault> {
-        let file = |name: String| {
-            let (before, _) = name.rsplit('/').next()?.split_once("records-")?;
-            let round = before
-                .strip_prefix("retry-")
-                .map_or(Some(0), |round| round.trim_end_matches('-').parse().ok())?;
-            Some(RecordFile { name, round })
+    async fn signature(&self) -> Result<Signature, Fault> {
+        let identity = self.get("store.json").await?.ok_or_else(|| io::ErrorKind::NotFound.into());
+        identity.and_then(|json| Signature::of(&json)).map_err(|error| self.fault(error))
+    }
+
+    /// Those of these WARC files that this store is not known to have written. An unsigned one is known by
+    /// the record of a job that has been deleted, or that is about to be: `of_doomed_jobs` has their files.
+    pub async fn foreign_warc_files(
+        &self,
+        files: &BTreeSet<String>,
+        of_doomed_jobs: &BTreeSet<String>,
+    ) -> Result<BTreeSet<String>, Fault> {
+        if files.is_empty() {
+            return Ok(BTreeSet::new());
+        }
+        let signature = self.signature().await?;
+        let mut of_deleted_jobs = HashSet::new();
+        for list in self.lists_of_deleted_jobs().await? {
+            of_deleted_jobs
+                .extend(self.get_lines(&list).await?.unwrap_or_default().lines().map(String::from));
+        }
+        let is_foreign = |file: &&String| match signature.provenance_of_file(file) {
+            Provenance::ThisStore => false,
+            Provenance::Unsigned => !of_deleted_jobs.contains(*file) && !of_doomed_jobs.contains(*file),
+            Provenance::Foreign => true,
         };
-        Ok(self.files_in(&format!("jobs/{job}")).await?.into_iter().filter_map(file).collect())
+        Ok(files.iter().filter(is_foreign).cloned().collect())
+    }
+
+    /// Notes the unsigned ones among a job's WARC files, before the records go that show them to be ours.
+    pub async fn note_deleted_job(&self, job: &JobId, mut warc_files: BTreeSet<String>) -> Result<(), Fault> {
+        let signature = self.signature().await?;
+        warc_files.retain(|file| signature.provenance_of_file(file) == Provenance::Unsigned);
+        let list = format!("{DELETED}/{job}.txt.gz");
+        // A deletion that is repeated has fewer records to go by.
+        if warc_files.is_empty() || self.size(&list).await? > 0 {
+            return Ok(());
+        }
+        self.put_lines(&list, warc_files.into_iter()).await
+    }
+
+    /// Removes the lists whose WARC files have all gone.
+    pub async fn remove_spent_lists(&self) -> Result<(), Fault> {
+        let lists = self.lists_of_deleted_jobs().await?;
+        if lists.is_empty() {
+            return Ok(());
+        }
+        let present: HashSet<_> = self.files_in("warc").await?.into_iter().collect();
+        for list in lists {
+            if !self.get_lines(&list).await?.unwrap_or_default().lines().any(|file| present.contains(file)) {
+                self.remove(&list).await?;
+            }
+        }
+        Ok(())
+    }
+
+    async fn lists_of_deleted_jobs(&self) -> Result<Vec<String>, Fault> {
+        let names = self.list(DELETED).await?;
+        let jobs = names.iter().filter_map(|name| name.strip_suffix(".txt.gz")?.parse::<JobId>().ok());
+        Ok(jobs.map(|job| format!("{DELETED}/{job}.txt.gz")).collect())
+    }
+
+    pub async fn record_files(&self, job: &JobId) -> Result<Vec<RecordFile>, Fault> {
+        let files = self.files_in(&format!("jobs/{job}")).await?;
+        Ok(files.into_iter().filter_map(|name| RecordFile::named(job, name)).collect())
     }
 
     /// As JSON Lines, and none if it has gone.
@@ -46,11 +169,15 @@ impl Store {
         Ok(self.get_lines(&file.name).await?.unwrap_or_default())
     }
 
-    /// All that is a job's own. Its summary is the last, so that a removal that was cut short can be repeated.
+    /// All that is a job's own. Its summaries are the last, so that a removal that was cut short can be repeated.
     pub async fn job_files(&self, job: &JobId) -> Result<Vec<String>, Fault> {
-        let spec = self.summary(job).await?.map(|summary| summary.spec).unwrap_or_default();
-        let mut files = self.files_in(&format!("jobs/{job}")).await?;
-        files.sort_by_key(|name| name.ends_with("job.json"));
+        let summary = self.summary(job).await?;
+        let mut files: Vec<_> = self.record_files(job).await?.into_iter().map(|file| file.name).collect();
+        // Summaries are found by counting up, so the last round's goes first.
+        let rounds = summary.iter().flat_map(|summary| (0..=summary.job.round).rev());
+        let present = self.files_in(&format!("jobs/{job}")).await?;
+        files.extend(rounds.map(|round| summary_name(job, round)).filter(|name| present.contains(name)));
+        let spec = summary.map(|summary| summary.spec).unwrap_or_default();
         let in_series = spec.incremental.map(|series| format!("incremental/{}/{job}", series.name));
         Ok(in_series
             .into_iter()
@@ -61,16 +188,58 @@ impl Store {
 
     /// Those of the hours that had ended by then.
     pub async fn journal_files_before(&self, time: Time) -> Result<Vec<String>, Fault> {
-        let mut files = Vec::new();
-        for hour in self.list("journal").await?.iter().filter(|hour| **hour < hour_of(time)) {
-            files.extend(self.files_in(&format!("journal/{hour}")).await?);
-        }
-        Ok(files)
+        self.journal_files_of(|hour| hour < hour_of(time).as_str()).await
     }
 
     /// The frontiers that have used it: each fleet's namespace, and `None` for embedded mode's.
     pub async fn users(&self) -> Result<Vec<Option<String>>, Fault> {
         let embedded = (self.size("frontier.sqlite").await? > 0).then_some(None);
-        Ok(self.list("fleets").await?.into_iter().map(Some).chain(embedded).collect())
+        let mut users = Vec::new();
+        for name in self.list("fleets").await? {
+            // A fleet's mark holds its own name.
+            if self.size(&format!("fleets/{name}")).await? == name.len() as u64 {
+                users.push(Some(name));
+            }
+        }
+        users.extend(embedded);
+        Ok(users)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const OURS: &[u8] = br#"{"version": 1, "id": "0123abcd-0000-4000-8000-000000000000"}"#;
+    const THEIRS: &[u8] = br#"{"version": 1, "id": "4567cdef-0000-4000-8000-000000000000"}"#;
+
+    #[test]
+    fn a_warc_files_name_tells_which_store_wrote_it() {
+        let provenance = |file: &str| Signature::of(OURS).unwrap().provenance_of_file(file);
+
+        assert_eq!(provenance(&signed_warc_name(OURS).unwrap()), Provenance::ThisStore);
+        assert_eq!(provenance(&new_warc_name()), Provenance::Unsigned);
+        for file in [
+            &signed_warc_name(THEIRS).unwrap(),
+            &format!("warc/{}.warc.gz", Uuid::new_v4()),
+            "warc/wget-0123abcd.warc.gz",
+            "warc/notes.txt",
+        ] {
+            assert_eq!(provenance(file), Provenance::Foreign, "{file}");
+        }
+    }
+
+    #[test]
+    fn a_file_of_records_is_known_by_its_whole_name() {
+        let job = JobId::generate();
+        let round = |name: String| RecordFile::named(&job, name).map(|file| file.round);
+
+        assert_eq!(round(records_name(&job, 0, 1000)), Some(0));
+        assert_eq!(round(records_name(&job, 12, 0)), Some(12));
+        for name in
+            ["my-records-000000000000.jsonl.gz", "records-2019.jsonl.gz", "records-000000000000.jsonl"]
+        {
+            assert_eq!(round(format!("jobs/{job}/{name}")), None, "{name}");
+        }
     }
 }

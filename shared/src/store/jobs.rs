@@ -43,11 +43,11 @@ fn round_prefix(job: &JobId, round: u32) -> String {
     if round == 0 { format!("jobs/{job}/") } else { format!("jobs/{job}/retry-{round}-") }
 }
 
-fn summary_name(job: &JobId, round: u32) -> String {
+pub(super) fn summary_name(job: &JobId, round: u32) -> String {
     format!("{}job.json", round_prefix(job, round))
 }
 
-fn records_name(job: &JobId, round: u32, first: u64) -> String {
+pub(super) fn records_name(job: &JobId, round: u32, first: u64) -> String {
     format!("{}records-{first:012}.jsonl.gz", round_prefix(job, round))
 }
 

@@ -9,6 +9,15 @@ pub fn hour_of(time: Time) -> String {
     time.timestamp().strftime("%Y-%m-%dT%H").to_string()
 }
 
+fn is_hour(name: &str) -> bool {
+    name.replace(|c: char| c.is_ascii_digit(), "0") == "0000-00-00T00"
+}
+
+fn is_journal_file(name: &str) -> bool {
+    let parts = name.strip_suffix(".jsonl.gz").and_then(|stem| stem.split_once('-'));
+    parts.is_some_and(|(time, count)| time.parse::<u64>().is_ok() && count.parse::<u64>().is_ok())
+}
+
 impl Store {
     /// The entries are of one hour. Two schedulers may store the same ones, so readers pass over repeats.
     pub async fn put_journal(&self, entries: Vec<Entry>) -> Result<(), Fault> {
@@ -23,14 +32,21 @@ impl Store {
 
     /// The files that may have entries from `since` on, oldest first.
     pub async fn journal_files(&self, since: Time) -> Result<Vec<String>, Fault> {
+        self.journal_files_of(|hour| hour >= hour_of(since).as_str()).await
+    }
+
+    /// Passes over whatever else is in the folder.
+    pub(super) async fn journal_files_of(
+        &self,
+        is_wanted: impl Fn(&str) -> bool,
+    ) -> Result<Vec<String>, Fault> {
         let mut files = Vec::new();
-        for hour in self.list("journal").await?.into_iter().filter(|hour| *hour >= hour_of(since)) {
-            files.extend(
-                self.list(&format!("journal/{hour}"))
-                    .await?
-                    .iter()
-                    .map(|file| format!("journal/{hour}/{file}")),
-            );
+        for hour in self.list("journal").await? {
+            if is_hour(&hour) && is_wanted(&hour) {
+                let names = self.list(&format!("journal/{hour}")).await?;
+                let ours = names.iter().filter(|name| is_journal_file(name));
+                files.extend(ours.map(|name| format!("journal/{hour}/{name}")));
+            }
         }
         Ok(files)
     }

@@ -12,7 +12,8 @@ use object_store::prefix::PrefixStore;
 use object_store::{ClientConfigKey, Error, GetOptions, ObjectStore, ObjectStoreExt, PutMode, RetryConfig};
 use url::Url;
 
-use super::{Objects, PIECE, Spool, WarcWriter, new_warc_name};
+use super::housekeeping::signed_warc_name;
+use super::{Objects, PIECE, Spool, WarcWriter};
 
 /// A black-holed connection is given up after this, plus the time that its bytes may take.
 const TIMEOUT: Duration = Duration::from_secs(10);
@@ -126,12 +127,14 @@ impl Objects for S3 {
     }
 
     fn warc_writer(self: Arc<Self>) -> Box<dyn WarcWriter> {
-        Box::new(Uploader { s3: self, unconfirmed: None })
+        Box::new(Uploader { s3: self, identity: None, unconfirmed: None })
     }
 }
 
 struct Uploader {
     s3: Arc<S3>,
+    /// `store.json`, once it has been read.
+    identity: Option<Vec<u8>>,
     /// The name and the first record of a commit that failed. It may have arrived all the same, so the next try
     /// writes the same object.
     unconfirmed: Option<(String, Vec<u8>)>,
@@ -143,7 +146,12 @@ impl WarcWriter for Uploader {
         let (name, start) = match self.unconfirmed.take() {
             Some(unconfirmed) => unconfirmed,
             None => {
-                let name = new_warc_name();
+                if self.identity.is_none() {
+                    self.identity = self.s3.get("store.json", None).await?;
+                }
+                let identity =
+                    self.identity.as_ref().ok_or_else(|| io::Error::other("store.json is missing"))?;
+                let name = signed_warc_name(identity)?;
                 let start = crate::warc::info_member(&name)?;
                 (name, start)
             }

@@ -104,6 +104,13 @@ impl Browser {
         wait_until(script, PATIENCE, || self.eval(script) == true);
     }
 
+    /// The text of the view, as the page gets it.
+    pub(super) fn view(&mut self) -> String {
+        let view =
+            self.eval("import('./dashboard/page/api.js').then(api => api.readView({})).then(JSON.stringify)");
+        view.as_str().unwrap().into()
+    }
+
     /// What a person can read in the first element that matches.
     pub(super) fn text(&mut self, selector: &str) -> String {
         let script = format!("(e => e.checkVisibility() ? e.innerText : '')({})", element(selector));

@@ -2,12 +2,15 @@
 
 mod browser;
 mod controls;
+mod login;
 mod safety;
 mod watching;
 
 use self::browser::Browser;
 use crate::support::prelude::*;
 use crate::support::{ports, settings};
+
+const KEY: &str = "a-key-for-the-tests";
 
 /// No process yet. Its scheduler will serve the dashboard.
 fn listening(settings: Value) -> Fleet {
@@ -19,8 +22,18 @@ fn address(fleet: &Fleet) -> String {
     format!("http://{}/", fleet.settings["api"]["listen"].as_str().unwrap())
 }
 
+/// The last one that its scheduler has printed.
+fn printed_link(fleet: &Fleet) -> String {
+    wait_until("a link that logs in", PATIENCE, || fleet.schedulers[0].stdout().ends_with('\n'));
+    fleet.schedulers[0].stdout().split_whitespace().last().unwrap().into()
+}
+
 fn dashboard(fleet: &Fleet) -> Browser {
-    let mut page = Browser::at(&address(fleet));
+    let link = match fleet.settings["api"]["operator_key"].as_str() {
+        Some(key) => format!("{}#key={key}", address(fleet)),
+        None => printed_link(fleet),
+    };
+    let mut page = Browser::at(&link);
     page.await_text("#link", "live");
     page
 }

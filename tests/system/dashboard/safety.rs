@@ -1,10 +1,8 @@
 //! Others' text stays text, and others' pages give no orders.
 
 use super::browser::Browser;
-use super::{address, dashboard, listening};
+use super::{KEY, address, dashboard, listening};
 use crate::support::prelude::*;
-
-const KEY: &str = "a-key-for-the-tests";
 
 #[test]
 fn markup_in_a_url_or_a_reason_stays_text_and_a_secret_stays_out() {
@@ -15,8 +13,7 @@ fn markup_in_a_url_or_a_reason_stays_text_and_a_secret_stays_out() {
 
     fleet.crawl(&[origin.url(A, "/&lt;b&gt;?token=hunter2&q=<img/src=x>")], &[]);
     page.await_text("#failures", "/&lt;b&gt;?token=REDACTED&q=%3Cimg/src=x%3E");
-    let sent = page.eval("fetch('dashboard/view').then(reply => reply.text())");
-    assert!(!sent.as_str().unwrap().contains("hunter2"));
+    assert!(!page.view().contains("hunter2"));
 
     fleet.ok(&["domain", "block", "example.org", "--reason", markup]);
     page.click("#list-ordered");
@@ -33,7 +30,13 @@ fn markup_in_a_url_or_a_reason_stays_text_and_a_secret_stays_out() {
 }
 
 /// Has a page of another origin send an order in each way that a browser offers.
-fn assert_only_the_dashboard_gives_orders(fleet: &Fleet, page: &mut Browser, dashboard: &str, host: &str) {
+fn assert_only_the_dashboard_gives_orders(
+    fleet: &Fleet,
+    page: &mut Browser,
+    dashboard: &str,
+    host: &str,
+    refusal: &str,
+) {
     let other = Origin::plain(&["127.0.0.1"]);
     let is_paused = || fleet.json(&["domain", "show", "example.org"])["paused"] == true;
     page.open(&other.url(host, "/"));
@@ -54,8 +57,7 @@ fn assert_only_the_dashboard_gives_orders(fleet: &Fleet, page: &mut Browser, das
         }})('{dashboard}dashboard/domain')"#
     ));
 
-    // This answer, and not a 401, shows that the browser was let in as an operator.
-    page.await_text("body", "cross_site_request");
+    page.await_text("body", refusal);
     assert!(!is_paused());
 
     page.open(dashboard);
@@ -68,16 +70,31 @@ fn assert_only_the_dashboard_gives_orders(fleet: &Fleet, page: &mut Browser, das
 fn another_origins_page_gives_no_order_on_loopback() {
     let fleet = listening(json!({})).with(1, 0);
 
-    assert_only_the_dashboard_gives_orders(&fleet, &mut dashboard(&fleet), &address(&fleet), "127.0.0.1");
+    assert_only_the_dashboard_gives_orders(
+        &fleet,
+        &mut dashboard(&fleet),
+        &address(&fleet),
+        "127.0.0.1",
+        "missing_api_key",
+    );
 }
 
 #[test]
 fn another_origins_page_gives_no_order_with_the_key_that_the_browser_remembers() {
     let fleet = listening(json!({ "api": { "operator_key": KEY } })).with(1, 0);
-    // Under a name that is not loopback's, the listener asks for the key.
     let named = address(&fleet).replace("127.0.0.1", "mosey.test");
-    let mut page = Browser::at(&named.replace("//", &format!("//operator:{KEY}@")));
+    let mut page = Browser::at(&named);
+    // `/metrics` asks for a Basic login, which the browser then sends by itself, with other pages' forms too.
+    let log_in = format!(
+        "(request => {{
+            request.open('GET', 'metrics', false, 'operator', '{KEY}');
+            request.send();
+            return request.status;
+        }})(new XMLHttpRequest())"
+    );
+    assert_eq!(page.eval(&log_in), 200);
+    page.open(&named);
     page.await_text("#link", "live");
 
-    assert_only_the_dashboard_gives_orders(&fleet, &mut page, &named, "other.test");
+    assert_only_the_dashboard_gives_orders(&fleet, &mut page, &named, "other.test", "cross_site_request");
 }

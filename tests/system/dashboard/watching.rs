@@ -2,7 +2,7 @@
 
 use std::net::TcpListener;
 
-use super::{dashboard, listening};
+use super::{KEY, dashboard, listening};
 use crate::support::lab::MOSEY;
 use crate::support::prelude::*;
 use crate::support::process::Process;
@@ -67,7 +67,7 @@ fn a_failure_links_to_its_trace_and_its_job_stays_in_view() {
 #[test]
 fn an_idle_fleet_says_what_to_do_and_an_outage_says_what_is_down() {
     let mut redis = Redis::start();
-    let mut fleet = listening(json!({ "redis": redis.url() })).with(1, 0);
+    let mut fleet = listening(json!({ "redis": redis.url(), "api": { "operator_key": KEY } })).with(1, 0);
     let mut page = dashboard(&fleet);
     assert!(page.text("#obstacles").contains("start one with mosey worker"));
     assert!(page.text("#jobs").contains("mosey crawl URL"));
@@ -95,8 +95,7 @@ fn of_100_000_domains_one_page_is_sent_and_any_can_be_looked_up() {
 
     assert_eq!(page.text("#backlog"), "100,000");
     assert_eq!(page.count("#domains .rows > li"), 12);
-    let size = page.eval("fetch('dashboard/view').then(reply => reply.blob()).then(body => body.size)");
-    assert_between("the reply's bytes", size.as_f64().unwrap(), 1000.0..=50_000.0);
+    assert_between("the reply's bytes", page.view().len() as f64, 1000.0..=50_000.0);
 
     let first = page.text("#domains .name");
     page.click("#domains .pager :last-child");

@@ -109,11 +109,22 @@ fn a_process_is_alive_throughout_and_ready_only_with_its_servers() {
 }
 
 #[test]
-fn metrics_need_the_key_unless_they_are_asked_for_as_loopback() {
+fn with_no_key_set_metrics_are_open_only_when_they_are_asked_for_as_loopback() {
+    let (fleet, ports) = listening(json!({}));
+    let _fleet = fleet.with(1, 1);
+    for port in ports {
+        let asked_as =
+            ["Host: localhost", "Host: mosey.example.com", "Host: localhost\r\nX-Real-IP: 192.0.2.1"];
+        assert_eq!(asked_as.map(|headers| get(port, "/metrics", headers).0), [200, 401, 401]);
+    }
+}
+
+#[test]
+fn metrics_need_the_key_that_is_set_on_loopback_too() {
     let (fleet, ports) = listening(json!({ "api": { "operator_key": KEY } }));
     let fleet = fleet.with(1, 1);
     for port in ports {
-        let status = |path, key: &str| get(port, path, &format!("Host: mosey.example.com{key}")).0;
+        let status = |path, key: &str| get(port, path, &format!("Host: 127.0.0.1{key}")).0;
         let (right, wrong) = (format!("\r\nAuthorization: Bearer {KEY}"), "\r\nX-API-Key: wrong");
         assert_eq!(
             [

@@ -4,5 +4,6 @@ mod audit;
 mod collector;
 mod logs;
 mod metrics;
+mod secrets;
 mod traces;
 mod why;

@@ -245,7 +245,7 @@ impl<'a> Loader<'a> {
         // A page's parts that fail add no strikes, or a few forbidden images would pause their domain.
         let report = match &answer {
             Ok(_) => retry::answered(),
-            Err(_) if self.over.is_cancelled() => Report::default(),
+            Err(failure) if self.over.is_cancelled() && failure.kind != Kind::Throttled => Report::default(),
             Err(failure) => retry::report(failure, (1, 1), &slot.grant, visit.moment(&slot)),
         };
         slot.release(report).await?;

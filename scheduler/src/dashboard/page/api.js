@@ -1,5 +1,7 @@
 // The scheduler's routes.
 
+import { currentKey, dropKey, keepKey } from "./login.js";
+
 const TIMEOUT_MS = 8000;
 
 /** A request that was not served. The message is a sentence for people. */
@@ -22,16 +24,29 @@ export class Problem extends Error {
 async function request(route, options) {
   // Relative, for a proxy's prefix, and without any login in the page's address, which fetch refuses.
   const url = new URL(`dashboard/${route}`, location.origin + location.pathname);
+  const key = currentKey();
+  const headers = new Headers(options?.headers);
+  if (key !== null) headers.set("x-api-key", key);
   let reply;
   let body;
   try {
-    reply = await fetch(url, { ...options, signal: AbortSignal.timeout(TIMEOUT_MS) });
+    reply = await fetch(url, { ...options, headers, signal: AbortSignal.timeout(TIMEOUT_MS) });
     body = reply.status === 204 ? null : await reply.json();
   } catch {
     throw new Problem("unreachable", "The scheduler does not answer.");
   }
-  if (reply.ok) return body;
-  if (reply.status === 401) throw new Problem("no_key", "The operator key is refused: reload to enter it.");
+  if (reply.ok) {
+    // Unless the user has logged out meanwhile, or given another key.
+    if (key !== null && key === currentKey()) keepKey(reply.headers.get("x-mosey-key") ?? key);
+    return body;
+  }
+  // The 429 is for too many requests without a valid key.
+  if (reply.status === 401 || body?.error === "rate_limit_exceeded") {
+    if (key === null) throw new Problem("no_key", "");
+    dropKey(key);
+    if (currentKey() !== null) return request(route, options);
+    throw new Problem("no_key", "That key is wrong, or no longer valid.");
+  }
   const detail = body?.detail ?? `the reply was ${reply.status}`;
   const lead = body?.error === "redis_unavailable" ? "The scheduler cannot reach Redis: " : "";
   throw new Problem(body?.error ?? "unreachable", `${lead}${detail}.`);

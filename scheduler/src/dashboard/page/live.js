@@ -3,6 +3,7 @@
 import { Problem, readView, sendOrder } from "./api.js";
 import { say } from "./dom.js";
 import { sentence } from "./format.js";
+import { watchForKeys } from "./login.js";
 
 const REFRESH_MS = 1000;
 
@@ -25,8 +26,9 @@ async function refresh() {
   const turn = ++latest;
   const news = await readView(choice).catch(asProblem);
   if (turn !== latest) return;
-  // A tab that nobody sees costs Redis nothing.
-  if (!document.hidden) timer = setTimeout(refresh, REFRESH_MS);
+  // A tab that nobody sees costs Redis nothing, and one with no key would use up its address's limit.
+  const lacksKey = news instanceof Problem && news.code === "no_key";
+  if (!document.hidden && !lacksKey) timer = setTimeout(refresh, REFRESH_MS);
   listener(news);
 }
 
@@ -34,6 +36,7 @@ async function refresh() {
 export function follow(show) {
   listener = show;
   document.addEventListener("visibilitychange", refresh);
+  watchForKeys(refresh);
   refresh();
 }
 

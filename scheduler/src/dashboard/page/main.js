@@ -9,11 +9,19 @@ import { showFleet } from "./fleet.js";
 import { showJobs } from "./jobs.js";
 import { showKeys } from "./keys.js";
 import { choice, choose, follow } from "./live.js";
+import { hideLogin, showLogin } from "./login.js";
 
 const main = find("main");
 
 /** @param {Problem} problem */
 function showProblem({ code, message }) {
+  if (code === "no_key") {
+    mark(find("#link"), ["logged out", "warn"]);
+    say(find("#outage"), "");
+    main.hidden = true;
+    showLogin(message);
+    return;
+  }
   showPanelProblem(message);
   if (code === "invalid_request" && choice.domain !== null) {
     // What was looked up is not a domain. The rest of the page goes on.
@@ -27,6 +35,7 @@ function showProblem({ code, message }) {
 
 /** @param {View} view */
 function showView(view) {
+  hideLogin();
   mark(find("#link"), ["live", "good"]);
   say(find("#outage"), "");
   main.classList.remove("stale");

@@ -152,7 +152,11 @@ impl Settle {
             line: serde_json::to_string(record).expect("a record is plain data"),
             outcome: record.outcome,
             reason: record.reason,
-            example: record.detail.as_ref().map(|why| format!("{}: {why}", record.url)).unwrap_or_default(),
+            example: record
+                .detail
+                .as_ref()
+                .map(|why| crate::redact::urls(&format!("{}: {why}", record.url)))
+                .unwrap_or_default(),
             trace_id: record.trace_id.clone(),
             is_page: record.is_page(),
             is_redirect: record.location.is_some(),
