@@ -10,9 +10,9 @@ use mosey_shared::store::Store;
 use super::{assert_golden, copy_golden, golden};
 use crate::support::prelude::*;
 
-fn with_golden_store() -> Lab {
+fn with_golden_store(version: u32) -> Lab {
     let lab = Lab::new(json!({}));
-    copy_golden("store-1", &lab.store());
+    copy_golden(&format!("store-{version}"), &lab.store());
     lab
 }
 
@@ -54,8 +54,13 @@ fn shape(folder: &Path, name: &str, into: &mut BTreeSet<String>) {
 }
 
 #[test]
-fn a_store_of_version_1_opens_whole() {
-    let lab = with_golden_store();
+fn a_store_of_every_version_opens_whole() {
+    for version in [1, 2] {
+        assert_opens_whole(&with_golden_store(version));
+    }
+}
+
+fn assert_opens_whole(lab: &Lab) {
     let job = fs::read_dir(lab.store().join("jobs"))
         .unwrap()
         .next()
@@ -80,14 +85,14 @@ fn a_store_of_version_1_opens_whole() {
 }
 
 #[test]
-fn a_store_is_written_as_in_version_1() {
+fn a_store_is_written_as_in_version_2() {
     let origin = Origin::start(&[A], |hit| match hit.path.as_str() {
         "/robots.txt" => Some(Reply::text("User-agent: *\nDisallow: /private")),
         _ => Some(Reply::links(["private", "gone"])),
     });
     let lab = Lab::quick(json!({}));
     lab.crawl(&[origin.url(A, "/")], &[]);
-    let [written, expected] = [lab.store(), golden("store-1")].map(|store| {
+    let [written, expected] = [lab.store(), golden("store-2")].map(|store| {
         let mut found = BTreeSet::new();
         shape(&store, "", &mut found);
         found
@@ -97,7 +102,7 @@ fn a_store_is_written_as_in_version_1() {
 
 #[test]
 fn a_newer_store_is_refused_by_name() {
-    let lab = with_golden_store();
+    let lab = with_golden_store(2);
     fs::write(lab.store().join("store.json"), r#"{"version": 3}"#).unwrap();
     for command in [&["export"][..], &["crawl", "http://127.0.0.1:1/"]] {
         lab.run(command).exits(1).says("mosey-data has format version 3");
@@ -106,7 +111,7 @@ fn a_newer_store_is_refused_by_name() {
 
 #[test]
 fn an_order_is_read_and_written_as_in_version_2() {
-    let lab = with_golden_store();
+    let lab = with_golden_store(2);
     let store = Store::at(&StoreAddress::Folder(lab.store())).unwrap();
     let path = |number: u32| lab.store().join(format!("orders/fleet/{number:012}.json"));
     fs::create_dir_all(path(1).parent().unwrap()).unwrap();
