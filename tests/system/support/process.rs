@@ -136,7 +136,16 @@ impl Process {
     /// `kill -9`, for the process and whatever it started.
     pub(crate) fn kill(&mut self) {
         if let Some(Running { mut guard, mut child, readers }) = self.running.take() {
+            // Some leave the group, as `script`'s child and Chromium do.
+            let strays = if matches!(child.try_wait(), Ok(None)) {
+                descendants(Pid::from_child(&child))
+            } else {
+                Vec::new()
+            };
             let _ = kill_process_group(Pid::from_child(&guard), Signal::KILL);
+            for (stray, _) in strays {
+                let _ = kill_process(stray, Signal::KILL);
+            }
             let _ = (child.wait(), guard.wait());
             // The pipes close once the grandchildren are gone too, and with them their ports.
             for reader in readers {

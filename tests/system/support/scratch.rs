@@ -7,8 +7,9 @@ use std::sync::LazyLock;
 
 use tempfile::TempDir;
 
-/// The second's wait lets the servers die first, so that none writes into a half-removed folder.
-const JANITOR: &str = r#"trap '' HUP; read -r _; sleep 1; rm -rf -- "$1""#;
+/// After a clean run the folder is empty, and the janitor ends at once. Otherwise the second's wait
+/// lets the servers die first, so that none writes into a half-removed folder.
+const JANITOR: &str = r#"trap '' HUP; read -r _; rmdir -- "$1" || { sleep 1; rm -rf -- "$1"; }"#;
 
 /// The janitor's stdin closes when this process ends, however it ends.
 static ROOT: LazyLock<(PathBuf, Child)> = LazyLock::new(|| {
