@@ -57,10 +57,11 @@ impl Extent {
         Some(format!("This export is partial: job {job} {why}."))
     }
 
+    pub(super) fn is_as_asked(self) -> bool {
+        matches!(self, Self::Whole | Self::Limited)
+    }
+
     pub(super) fn exit(self) -> Exit {
-        match self {
-            Self::Whole | Self::Limited => Exit::Done,
-            _ => Exit::Incomplete,
-        }
+        if self.is_as_asked() { Exit::Done } else { Exit::Incomplete }
     }
 }

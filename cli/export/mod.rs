@@ -203,7 +203,7 @@ impl Exporter<'_> {
                 words::count(self.unstored, "page")
             ));
         }
-        self.output.finish()?;
+        self.output.finish(extent.is_as_asked())?;
         extent.words(job).iter().for_each(say);
         Ok(extent.exit())
     }

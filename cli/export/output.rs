@@ -15,6 +15,7 @@ use super::replace::{Replacement, regular_file};
 use super::sheet::Sheet;
 use super::{Export, Row};
 use crate::exit::usage;
+use crate::terminal::say;
 
 pub(super) type Stream = BufWriter<Box<dyn Write>>;
 
@@ -118,9 +119,14 @@ impl Output {
         self.checked(flushed)
     }
 
-    pub(super) fn finish(mut self) -> Result<()> {
+    /// A part does not replace a file that has something in it.
+    pub(super) fn finish(mut self, is_whole: bool) -> Result<()> {
         self.flush()?;
         if let Some(replacement) = self.replacement.take() {
+            if !is_whole && replacement.would_lose_content() {
+                say(format!("{} is left as it was. To get the part, name a new file.", self.name));
+                return Ok(());
+            }
             // Some file systems tell of a full disk only now.
             self.checked(replacement.file().sync_all().and_then(|()| replacement.commit()))?;
         }

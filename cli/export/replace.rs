@@ -65,6 +65,10 @@ impl Replacement {
         self.temporary.as_file()
     }
 
+    pub(super) fn would_lose_content(&self) -> bool {
+        self.target.metadata().is_ok_and(|old| old.len() > 0)
+    }
+
     pub(super) fn commit(self) -> io::Result<()> {
         let mut temporary = self.temporary;
         if self.is_beside_target {

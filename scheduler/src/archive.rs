@@ -54,7 +54,7 @@ async fn store_records(services: &Services, job: &Job, epoch: Time, lines: Vec<S
     let upto = first + lines.len() as u64;
     let file = services.store.pack_records(&job.id, job.round, first, lines).await?;
     if write(services, file, job, epoch).await? {
-        services.frontier.run(MarkArchived { job: job.id.clone(), round: job.round, epoch, upto }).await?;
+        services.frontier.run(MarkArchived::of(job, epoch, upto)).await?;
     }
     Ok(())
 }
@@ -83,7 +83,8 @@ async fn write(services: &Services, file: JobFile, job: &Job, epoch: Time) -> Re
         return Ok(true);
     }
     let is_current = read(services, &job.id).await?.is_some_and(|now| {
-        now.epoch == epoch && now.job.round == job.round && now.job.counts.archived == job.counts.archived
+        let position = |job: &Job| (job.round, job.created, job.counts.archived);
+        now.epoch == epoch && position(&now.job) == position(job)
     });
     if is_current {
         services.store.replace_file(file).await?;

@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::time::Duration;
 
-use mosey_shared::frontier::limits::CHUNK;
+use mosey_shared::frontier::limits::{CHUNK, CONDEMNED};
 use mosey_shared::frontier::steps::{Condemn, Forget, ReadFleet, ReadRecords};
 use mosey_shared::record::WarcLocation;
 use mosey_shared::{Fault, JobId, Services, Time};
@@ -57,13 +57,6 @@ fn warc_file_in(record: &str) -> serde_json::Result<Option<String>> {
     Ok(warc.map(|place| place.file))
 }
 
-async fn remove_all(services: &Services, files: impl IntoIterator<Item = &String>) -> Result<(), Fault> {
-    for file in files {
-        services.store.remove(file).await?;
-    }
-    Ok(())
-}
-
 #[derive(Default)]
 pub struct Garbage {
     pub jobs: Vec<JobId>,
@@ -112,21 +105,35 @@ pub async fn collect(
             frontier.run(Condemn { files: files.into() }).await?;
         }
         garbage.spare_what_is_used(services, &mut read).await?;
-        if frontier.run(Condemn { files: Vec::new() }).await? != epoch {
-            return Err(Fault::Unavailable(
-                "Redis restarted meanwhile, so nothing was removed: run it again".into(),
-            ));
-        }
+        check_still_condemned(services, epoch, now).await?;
     }
     garbage.weigh(services).await?;
     if !dry_run {
         for job in &garbage.jobs {
             delete(services, job).await?;
         }
-        remove_all(services, garbage.other_files.iter().chain(&garbage.warc_files)).await?;
+        for file in &garbage.other_files {
+            store.remove(file).await?;
+        }
+        for file in &garbage.warc_files {
+            check_still_condemned(services, epoch, now).await?;
+            store.remove(file).await?;
+        }
         store.remove_spent_lists().await?;
     }
     Ok(garbage)
+}
+
+/// Once the files are no longer condemned, a new record may point into them.
+async fn check_still_condemned(services: &Services, epoch: Time, began: Time) -> Result<(), Fault> {
+    let why = if services.frontier.run(Condemn { files: Vec::new() }).await? != epoch {
+        "Redis restarted"
+    } else if services.frontier.run(ReadFleet {}).await?.now - began > CONDEMNED / 2 {
+        "half a day has passed"
+    } else {
+        return Ok(());
+    };
+    Err(Fault::Unavailable(format!("{why} meanwhile, so nothing more was removed: run it again")))
 }
 
 async fn find_old(services: &Services, before: Option<Time>) -> Result<Garbage, Fault> {

@@ -172,9 +172,13 @@ impl<'a> Series<'a> {
 
 impl Owed {
     fn after(record: &Record, run: usize, before: Option<Self>) -> Option<Self> {
-        // Seeds, sitemaps and next pages are reached again in any case.
-        let miss =
-            Miss::of(record).filter(|_| matches!(record.role, Role::Link | Role::Listed | Role::Asset))?;
+        let is_reached_anyway = |miss: &Miss| match record.role {
+            Role::Seed | Role::Sitemap => true,
+            // What looks like a next page may be an item, and is known once it has answered.
+            Role::Next => *miss == Miss::NoAnswer,
+            Role::Link | Role::Listed | Role::Asset => false,
+        };
+        let miss = Miss::of(record).filter(|miss| !is_reached_anyway(miss))?;
         let since = before.filter(|before| before.miss == miss).map_or(run, |before| before.since);
         Some(Self { task: Task::again(record)?.pack(), miss, since })
     }

@@ -1,7 +1,7 @@
 //! The three back ends that the settings choose.
 
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use crate::budget::Budgets;
 use crate::frontier::Frontier;
@@ -22,6 +22,8 @@ pub struct Services {
     pub store: Store,
     pub health: Arc<Health>,
     pub login: Arc<Login>,
+    /// The id of the store that this process first bound its namespace to.
+    pub bound_store: Arc<OnceLock<String>>,
 }
 
 impl Services {
@@ -54,6 +56,7 @@ impl Services {
             store,
             health: Arc::default(),
             login: Arc::default(),
+            bound_store: Arc::default(),
         })
     }
 
@@ -68,6 +71,12 @@ impl Services {
     /// Binds the namespace to the store, unless it has one. `budgets` replace those in force.
     pub async fn bind(&self, budgets: Option<Budgets>) -> Result<(), Fault> {
         let Self { settings, frontier, store, .. } = self;
+        // An empty Redis would take a new store at an empty mount point, and forget the orders.
+        if let Some(known) = self.bound_store.get()
+            && store.id().await?.as_ref() != Some(known)
+        {
+            return Err(Fault::Unavailable(self.wrong_store(known).to_string()));
+        }
         self.check_store().await?;
         let id = store.create().await?;
         let returning = settings.is_fleet() && store.has_served(&settings.namespace).await?;
@@ -80,6 +89,7 @@ impl Services {
                  can still be exported. Orders and keys come back from the store."
             );
         }
+        self.bound_store.get_or_init(|| id);
         if settings.is_fleet() && !returning {
             store.mark_served(&settings.namespace).await?;
         }

@@ -152,10 +152,8 @@ async fn dispatch(Services { frontier, store, .. }: &Services, job: &JobId, doma
             ))
         });
         try_join_all(settled).await.unwrap();
-        frontier
-            .run(MarkArchived { job: job.clone(), round: 0, epoch: Time(0), upto: count as u64 })
-            .await
-            .unwrap();
+        let read = frontier.run(ReadJob { job: job.clone() }).await.unwrap().unwrap().job;
+        frontier.run(MarkArchived::of(&read, Time(0), count as u64)).await.unwrap();
     }
     frontier.run(beat(&worker, None)).await.unwrap();
     took / count as u32

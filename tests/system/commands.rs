@@ -144,7 +144,7 @@ fn a_job_that_redis_has_lost_is_not_taken_for_the_users_own() {
     std::fs::copy(records(&own), records(lost.as_str())).unwrap();
 
     fleet.run(&["export"]).exits(1).says(lost.as_str()).says("give the id");
-    assert_eq!(fleet.export(lost.as_str()).len(), 1);
+    assert_eq!(fleet.export_part(lost.as_str()).len(), 1);
 }
 
 #[test]

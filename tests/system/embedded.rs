@@ -65,7 +65,7 @@ fn a_store_that_is_being_crawled_can_be_read_but_not_crawled_from() {
 
     let job = first.stdout().trim().to_owned();
     assert_eq!(lab.status(&job)["state"], "running");
-    wait_until("records to export", PATIENCE, || !lab.export(&job).is_empty());
+    wait_until("records to export", PATIENCE, || !lab.export_part(&job).is_empty());
     assert!(first.is_alive() && origin.on(B).is_empty());
 }
 

@@ -86,7 +86,8 @@ fn a_job_whose_enqueue_was_killed_ends_and_says_that_it_was_cut_short() {
 
     enqueue.kill();
 
-    assert_all_fetched(&fleet.finish(&job), &urls);
+    fleet.run(&["wait", &job]).exits(3);
+    assert_all_fetched(&fleet.export_part(&job), &urls);
     assert_eq!(fleet.status(&job)["stopped_by"], "intake_interrupted");
 }
 

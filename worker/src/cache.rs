@@ -78,10 +78,17 @@ pub(crate) fn page_key(url: &str, job: &JobSpec, policy: Policy, of_domain: &[He
 }
 
 /// For a request of a rendered page, with all of the `headers` that it is sent with.
-pub(crate) fn resource_key(url: &Url, headers: &HeaderMap, id: &JobId, job: &JobSpec) -> String {
+pub(crate) fn resource_key(
+    url: &Url,
+    headers: &HeaderMap,
+    is_file: bool,
+    id: &JobId,
+    job: &JobSpec,
+) -> String {
     // A site's pages share its scripts, though their cookies change, as they do in a browser. But what
-    // answers a cookie is for the job whose cookie it is.
-    let session = if headers.contains_key(header::COOKIE) { id.as_str() } else { "" };
+    // answers a cookie is for the job whose cookie it is. So is data, or a page that a later job renders
+    // afresh would show an old price as today's.
+    let session = if is_file && !headers.contains_key(header::COOKIE) { "" } else { id.as_str() };
     let sent: BTreeMap<_, _> = headers
         .iter()
         .filter(|(name, _)| **name != header::REFERER && **name != header::COOKIE)
@@ -214,7 +221,7 @@ mod tests {
                 assert!(keys.insert(page_key(URL, &job(tenant, mode), Policy::Keep, &[])));
             }
             let job = job(tenant, Mode::Javascript);
-            assert!(keys.insert(resource_key(&URL.parse().unwrap(), &HeaderMap::new(), &id, &job)));
+            assert!(keys.insert(resource_key(&URL.parse().unwrap(), &HeaderMap::new(), true, &id, &job)));
         }
     }
 

@@ -15,11 +15,11 @@ const SCHEMA: &str = "
         url TEXT UNIQUE,
         job INTEGER,     -- the number of the last job that had it
         is_seed INTEGER,
+        referrer TEXT,   -- null for an asset
+        is_adrift INTEGER, -- it may lie behind a seed that has been dropped since
         page TEXT,       -- its last good record, unless it has gone since
         latest TEXT      -- its last record, if that is another one
     );
-    -- The URLs that gave a job entries or sitemaps.
-    CREATE TABLE listings (job INTEGER, url TEXT, PRIMARY KEY (job, url)) WITHOUT ROWID;
     BEGIN";
 
 pub(super) struct Baseline {
@@ -76,14 +76,10 @@ impl Baseline {
         };
         self.database
             .prepare_cached(
-                "INSERT INTO urls VALUES (?1, ?2, ?3, ?4, ?5)
-                 ON CONFLICT (url) DO UPDATE SET job = ?2, is_seed = ?3, page = ?4, latest = ?5",
+                "INSERT INTO urls VALUES (?1, ?2, ?3, ?4, 0, ?5, ?6) ON CONFLICT (url)
+                 DO UPDATE SET job = ?2, is_seed = ?3, referrer = ?4, is_adrift = 0, page = ?5, latest = ?6",
             )?
-            .execute((&record.url, self.job, is_given_seed(record), new_page, new_latest))?;
-        if let (Role::Listed | Role::Sitemap, Some(referrer)) = (record.role, &record.referrer) {
-            let mut insert = self.database.prepare_cached("INSERT OR IGNORE INTO listings VALUES (?, ?)")?;
-            insert.execute((self.job, referrer))?;
-        }
+            .execute((&record.url, self.job, is_given_seed(record), led_by(record), new_page, new_latest))?;
         Ok(page)
     }
 
@@ -93,14 +89,14 @@ impl Baseline {
 
     /// Forgets the URLs that the job lacks, unless it may just have missed them.
     pub(super) fn end_job(&mut self, extent: Extent) -> Result<()> {
-        if self.is_whole(extent) {
-            // A seed cannot be missed: it was taken off the list.
-            let forget = if self.has_gaps()? {
-                "DELETE FROM urls WHERE job < ? AND is_seed"
-            } else {
-                "DELETE FROM urls WHERE job < ?"
-            };
-            self.database.execute(forget, [self.job])?;
+        if !self.is_whole(extent) {
+            return Ok(());
+        }
+        if !self.has_gaps()? {
+            self.database.execute("DELETE FROM urls WHERE job < ?", [self.job])?;
+        // A seed cannot be missed: it was taken off the list.
+        } else if self.database.execute("DELETE FROM urls WHERE job < ? AND is_seed", [self.job])? > 0 {
+            self.database.execute("UPDATE urls SET is_adrift = 1 WHERE job < ?", [self.job])?;
         }
         Ok(())
     }
@@ -110,10 +106,10 @@ impl Baseline {
     }
 
     fn has_gaps(&self) -> Result<bool> {
-        // A seed or a sitemap that lists nothing any more has likely sent a notice or an empty file.
+        // A seed or a sitemap that leads nowhere any more has likely sent a notice or an empty file.
         let mut silent = self.database.prepare_cached(
-            "SELECT DISTINCT page FROM listings JOIN urls USING (url)
-             WHERE urls.job = ?1 AND page NOT NULL AND url NOT IN (SELECT url FROM listings WHERE job = ?1)",
+            "SELECT page FROM urls WHERE job = ?1 AND page NOT NULL AND url IN
+             (SELECT referrer FROM urls WHERE job < ?1 EXCEPT SELECT referrer FROM urls WHERE job = ?1)",
         )?;
         for line in silent.query_map([self.job], |row| row.get::<_, String>(0))? {
             if self.earlier(&line?)?.may_be_listing() {
@@ -136,25 +132,32 @@ impl Baseline {
         Ok((!has_same_options || has_credentials || lacks_a_seed).then_some(Uncompared::OtherGround))
     }
 
-    /// The same for one page: more can lead to an asset than to any other URL.
-    pub(super) fn doubt_about(&self, absent: &Record) -> Option<Uncompared> {
-        (absent.role == Role::Asset && self.gaps.assets).then_some(Uncompared::JobHasGaps)
-    }
-
-    /// The next page that the job has no record of.
-    pub(super) fn next_absent(&mut self) -> Result<Option<Record>> {
+    /// The next page that the job has no record of, and any doubt about the absence of that one.
+    pub(super) fn next_absent(&mut self) -> Result<Option<(Record, Option<Uncompared>)>> {
         let mut next = self.database.prepare_cached(
-            "SELECT rowid, page FROM urls WHERE rowid > ? AND job < ? AND page NOT NULL ORDER BY rowid LIMIT 1",
+            "SELECT rowid, page, is_adrift FROM urls WHERE rowid > ? AND job < ? AND page NOT NULL
+             ORDER BY rowid LIMIT 1",
         )?;
-        let row =
-            next.query_row((self.last_absent, self.job), |row| Ok((row.get(0)?, row.get::<_, String>(1)?)));
-        let Some((number, line)) = row.optional()? else { return Ok(None) };
+        let row = next.query_row((self.last_absent, self.job), |row| row.try_into());
+        let Some((number, line, is_adrift)): Option<(i64, String, bool)> = row.optional()? else {
+            return Ok(None);
+        };
         self.last_absent = number;
-        Ok(Some(serde_json::from_str(&line)?))
+        let page: Record = serde_json::from_str(&line)?;
+        // More can lead to an asset than to any other URL.
+        let may_be_missed = page.role == Role::Asset && self.gaps.assets;
+        let doubt =
+            is_adrift.then_some(Uncompared::OtherGround).or(may_be_missed.then_some(Uncompared::JobHasGaps));
+        Ok(Some((page, doubt)))
     }
 }
 
 /// The target of a seed's redirect has that role too.
 pub(super) fn is_given_seed(record: &Record) -> bool {
     record.role == Role::Seed && record.referrer.is_none()
+}
+
+/// The URL that led to it, unless it is an asset: a notice in a page's place has a logo too.
+pub(super) fn led_by(record: &Record) -> Option<&str> {
+    record.referrer.as_deref().filter(|_| record.role != Role::Asset)
 }

@@ -10,7 +10,7 @@ use mosey_shared::job::JobSpec;
 use mosey_shared::{JobId, Services};
 use rusqlite::Connection;
 
-use super::baseline::is_given_seed;
+use super::baseline::{is_given_seed, led_by};
 use super::evidence::{Gaps, Observation};
 use super::ground;
 use crate::export::extent::Extent;
@@ -26,7 +26,8 @@ const LOOKED_AT_ONCE: usize = 16;
 pub(super) async fn ending_with(services: &Services, earlier: &JobId, later: &JobId) -> Result<Vec<JobId>> {
     let mut history = vec![earlier.clone()];
     let Some(spec) = find_spec(services, earlier).await? else { return Ok(history) };
-    if missed_nothing(services, earlier, &spec).await? {
+    let leads = Leads::of(services, later).await?;
+    if missed_nothing(services, earlier, &spec, &leads).await? {
         return Ok(history);
     }
     let seeds = Seeds::of(services, earlier).await?;
@@ -48,7 +49,7 @@ pub(super) async fn ending_with(services: &Services, earlier: &JobId, later: &Jo
         }
         records += counts.settled;
         history.push(job.clone());
-        if missed_nothing(services, &job, &other).await? {
+        if missed_nothing(services, &job, &other, &leads).await? {
             break;
         }
     }
@@ -56,23 +57,67 @@ pub(super) async fn ending_with(services: &Services, earlier: &JobId, later: &Jo
     Ok(history)
 }
 
-async fn missed_nothing(services: &Services, job: &JobId, spec: &JobSpec) -> Result<bool> {
+async fn missed_nothing(services: &Services, job: &JobId, spec: &JobSpec, leads: &Leads) -> Result<bool> {
     if spec.incremental.is_some() {
         return Ok(false);
     }
     let mut reader = RecordReader::open(services, job.clone()).await?;
     let mut records = 0;
     let mut gaps = Gaps::default();
+    leads.begin_job()?;
     while let lines @ [_, ..] = &reader.next().await?[..] {
         records += lines.len() as u64;
         for line in lines {
-            gaps.note(&Observation::new(reader.parse(line)?, line, Some(spec)), None, spec);
+            let observation = Observation::new(reader.parse(line)?, line, Some(spec));
+            gaps.note(&observation, None, spec);
+            leads.note(&observation)?;
         }
         if gaps != Gaps::default() {
             return Ok(false);
         }
     }
-    Ok(Extent::of(services, job, records).await? == Extent::Whole)
+    Ok(!leads.has_silent_listing()? && Extent::of(services, job, records).await? == Extent::Whole)
+}
+
+/// The URLs that led the later job somewhere, in a temporary database. If a seed or a sitemap among them led
+/// an older job nowhere, it had likely sent that job a notice or an empty file.
+struct Leads(Connection);
+
+impl Leads {
+    async fn of(services: &Services, later: &JobId) -> Result<Self> {
+        let database = Connection::open("")?;
+        database.execute_batch(
+            "CREATE TABLE leads (url TEXT PRIMARY KEY, was_listing INTEGER, has_led INTEGER) WITHOUT ROWID; BEGIN",
+        )?;
+        let mut reader = RecordReader::open(services, later.clone()).await?;
+        while let records @ [_, ..] = &reader.next_records().await?[..] {
+            let mut insert = database.prepare_cached("INSERT OR IGNORE INTO leads VALUES (?, 0, 0)")?;
+            for url in records.iter().filter_map(led_by) {
+                insert.execute([url])?;
+            }
+        }
+        Ok(Self(database))
+    }
+
+    fn begin_job(&self) -> Result<()> {
+        Ok(self.0.execute_batch("UPDATE leads SET was_listing = 0, has_led = 0")?)
+    }
+
+    fn note(&self, older: &Observation) -> Result<()> {
+        if older.may_be_listing() {
+            self.0
+                .prepare_cached("UPDATE leads SET was_listing = 1 WHERE url = ?")?
+                .execute([&older.record.url])?;
+        }
+        self.0
+            .prepare_cached("UPDATE leads SET has_led = 1 WHERE url = ?")?
+            .execute([led_by(&older.record)])?;
+        Ok(())
+    }
+
+    fn has_silent_listing(&self) -> Result<bool> {
+        Ok(self.0.prepare("SELECT 1 FROM leads WHERE was_listing AND NOT has_led")?.exists([])?)
+    }
 }
 
 /// One owner's jobs with their options, newest first.

@@ -19,11 +19,12 @@ mod submit;
 mod usage;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use axum::routing::get;
 use axum::{Router, middleware};
 use mosey_shared::{Fault, Services};
-use tokio::sync::Semaphore;
+use tokio::sync::{Semaphore, watch};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
@@ -32,6 +33,7 @@ use self::usage::Notices;
 
 /// Stored bodies that are being decoded at once.
 const BODIES_IN_HAND: usize = 8;
+const DURABILITY_EVERY: Duration = Duration::from_secs(2);
 
 struct Api {
     services: Services,
@@ -40,6 +42,27 @@ struct Api {
     bodies: Semaphore,
     /// Jobs whose patterns and URLs are being compiled, which a dropped connection does not stop.
     compiling: Arc<Semaphore>,
+    /// Set while Redis is set up so that it may lose a new job.
+    objection: watch::Receiver<Option<String>>,
+}
+
+/// A Redis that restarts loses the settings that are not in its file.
+fn watch_durability(services: Services) -> watch::Receiver<Option<String>> {
+    let (sender, objection) = watch::channel(None);
+    tokio::spawn(async move {
+        loop {
+            tokio::time::sleep(DURABILITY_EVERY).await;
+            let objection = match services.check_durability().await {
+                Ok(()) => None,
+                Err(Fault::Fatal(why)) => Some(why),
+                Err(Fault::Unavailable(_)) => continue,
+            };
+            if let (None, Some(why)) = (sender.send_replace(objection.clone()), objection) {
+                tracing::error!("the API takes no new jobs: {why}");
+            }
+        }
+    });
+    objection
 }
 
 pub(crate) async fn routes(services: &Services) -> Result<Router, Fault> {
@@ -53,6 +76,7 @@ pub(crate) async fn routes(services: &Services) -> Result<Router, Fault> {
         notices: Notices::new(),
         bodies: Semaphore::new(BODIES_IN_HAND),
         compiling: Arc::new(Semaphore::new(2)),
+        objection: watch_durability(services.clone()),
     });
     let (routes, document) = OpenApiRouter::new()
         .routes(routes!(scrape::scrape))

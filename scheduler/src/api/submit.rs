@@ -63,6 +63,9 @@ pub(super) async fn submit(
     once: Option<Once>,
     awaited: Duration,
 ) -> Result<JobId, Refusal> {
+    if gate.api.objection.borrow().is_some() {
+        return Err(Refusal::unavailable("the fleet's Redis may lose jobs, so it takes no new ones"));
+    }
     let (services, is_heavy) = (gate.services(), options.is_heavy());
     let (mut spec, traceparent) =
         (options.spec(gate.claimed_tenant(), &services.settings)?, gate.traceparent.clone());

@@ -83,22 +83,34 @@ pub(crate) async fn catch_up(services: &Services) -> Result<OrderState, Fault> {
             continue;
         }
         let next = state.applied + 1;
-        let Some(entry) = store.order_entry(&settings.namespace, next).await? else { return Ok(state) };
-        apply(frontier, epoch, state.applied, next, entry).await?;
+        if let Some(entry) = store.order_entry(&settings.namespace, next).await? {
+            apply(frontier, epoch, state.applied, next, entry).await?;
+        } else if state.applied == 0 || store.order_entry(&settings.namespace, state.applied).await?.is_some()
+        {
+            return Ok(state);
+        } else {
+            // The store is an old backup.
+            require_store(services).await?;
+            store.append_order(&settings.namespace, next, snapshot(frontier).await?).await?;
+        }
     }
+}
+
+/// A store that has gone, as an unmounted disk has, would look like an empty log.
+async fn require_store(services: &Services) -> Result<(), Fault> {
+    services.check_store().await.map_err(|fault| Fault::Unavailable(fault.to_string()))
 }
 
 /// Gives up without an error if Redis restarts meanwhile.
 async fn restore(services: &Services, epoch: Time, mut applied: u64) -> Result<(), Fault> {
     let Services { settings, frontier, store, .. } = services;
     let namespace = &settings.namespace;
-    // A store that has gone, as an unmounted disk has, would look like an empty log.
-    services.check_store().await.map_err(|fault| Fault::Unavailable(fault.to_string()))?;
+    require_store(services).await?;
     let mut numbers = store.order_numbers(namespace).await?;
     if numbers.last().is_none_or(|last| *last < applied) {
         // Redis has orders that the log lacks: they are older than the log, or the store is an old backup.
-        let in_redis = read_all(frontier).await?;
-        if in_redis != OrderEntry::default() {
+        let in_redis = snapshot(frontier).await?;
+        if !in_redis.is_empty() {
             store.append_order(namespace, applied + 1, in_redis).await?;
             numbers.push(applied + 1);
         }
@@ -107,7 +119,7 @@ async fn restore(services: &Services, epoch: Time, mut applied: u64) -> Result<(
     let read = |number| async move { Ok::<_, Fault>((number, store.order_entry(namespace, number).await?)) };
     let mut entries = stream::iter(numbers).map(read).buffered(READ_AT_ONCE);
     while let Some((number, entry)) = entries.try_next().await? {
-        let Some(entry) = entry.filter(|_| number == applied + 1) else {
+        let Some(entry) = entry.filter(|entry| number == applied + 1 || entry.is_snapshot) else {
             return Err(Fault::Fatal(format!(
                 "order {} is missing from orders/{namespace} in the store, and may be a block or a revoked key: \
                  restore that file from a backup",
@@ -134,8 +146,9 @@ async fn apply(
         items.split_off(items.len().saturating_sub(CHUNK as usize))
     }
     loop {
-        let entry = OrderEntry { domains: chunk(&mut rest.domains), keys: chunk(&mut rest.keys) };
-        let is_last = rest == OrderEntry::default();
+        let entry =
+            OrderEntry { domains: chunk(&mut rest.domains), keys: chunk(&mut rest.keys), is_snapshot: false };
+        let is_last = rest.is_empty();
         let upto = if is_last { number } else { after };
         let is_applied = frontier.run(ApplyOrders { epoch, after, upto, entry }).await?;
         if is_last || !is_applied {
@@ -144,8 +157,8 @@ async fn apply(
     }
 }
 
-async fn read_all(frontier: &Frontier) -> Result<OrderEntry, Fault> {
-    let mut all = OrderEntry::default();
+async fn snapshot(frontier: &Frontier) -> Result<OrderEntry, Fault> {
+    let mut all = OrderEntry { is_snapshot: true, ..OrderEntry::default() };
     loop {
         let reports =
             frontier.run(ListDomains { which: Listing::Ordered, from: all.domains.len() as u64 }).await?;

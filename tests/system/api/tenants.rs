@@ -136,3 +136,21 @@ fn a_tenants_robots_txt_gets_past_a_redirect_that_has_to_wait_for_its_budget() {
 
     assert_eq!((tally(&records).as_str(), origin.at("/robots.txt").len()), ("1 skipped: robots", 2));
 }
+
+#[test]
+fn the_crawl_delay_that_only_tenants_are_given_holds() {
+    let origin = Origin::start(&[A], |hit| {
+        let is_for_tenant = !hit.is_page() && !hit.headers.contains_key("authorization");
+        is_for_tenant.then(|| Reply::text("User-agent: *\nCrawl-delay: 600"))
+    });
+    let (fleet, client) = serving(json!({}), with_credential(false), 1);
+    fleet.crawl(&[origin.url(A, "/first")], &[]);
+
+    let urls = origin.urls(A, 5);
+    let job = client.start(json!({ "urls": urls }));
+
+    wait_until("the delay", PATIENCE, || {
+        urls.iter().any(|url| fleet.ok(&["why", url, "--job", &job]).contains("Crawl-delay"))
+    });
+    assert!(origin.paths().len() <= 2, "{:?}", origin.paths());
+}

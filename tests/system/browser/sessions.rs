@@ -94,3 +94,19 @@ fn a_script_that_starts_a_session_or_is_for_one_page_is_not_shared() {
         }
     }
 }
+
+#[test]
+fn a_page_that_is_rendered_afresh_gets_its_data_afresh() {
+    let origin = Origin::start(&[A], |hit| match hit.path.as_str() {
+        "/price" => Some(Reply::text(&format!("price {}", hit.nth))),
+        "/ad.js" | "/robots.txt" => None,
+        _ => Some(Reply::html(
+            "<script src=/ad.js></script><script>fetch('/price').then(r => r.text()).then(t => document.title = t)</script>",
+        )),
+    });
+    let lab = Lab::new(settings(json!({})));
+    // What `--exclude` has cut short is not cached as a page.
+    let title =
+        || lab.crawl(&[origin.url(A, "/")], &["--mode", "javascript", "--exclude", "ad.js"]).remove(0).title;
+    assert_eq!([title().unwrap(), title().unwrap()], ["price 1", "price 2"]);
+}

@@ -156,7 +156,7 @@ impl Bench {
     }
 
     pub(crate) fn mark_archived(&self, job: &JobId, upto: u64) -> MarkArchived {
-        MarkArchived { job: job.clone(), round: self.read(job).round, epoch: Time(0), upto }
+        MarkArchived::of(&self.read(job), Time(0), upto)
     }
 
     pub(crate) fn retirement(&self, job: &JobId) -> Retire {
@@ -266,7 +266,7 @@ impl Bench {
             return self.run(Command { domain, order });
         }
         let orders = self.run(ReadDomain { domain: domain.clone() }).orders.with(&order, self.now());
-        self.apply(OrderEntry { domains: vec![(domain.clone(), orders)], keys: Vec::new() });
+        self.apply(OrderEntry { domains: vec![(domain.clone(), orders)], ..OrderEntry::default() });
         self.run(ReadDomain { domain })
     }
 

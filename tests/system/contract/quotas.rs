@@ -24,7 +24,7 @@ fn with(quota: Quota) -> Bench {
         revoked: None,
         webhook: Some(webhook),
     };
-    bench.apply(OrderEntry { domains: Vec::new(), keys: vec![key] });
+    bench.apply(OrderEntry { keys: vec![key], ..OrderEntry::default() });
     bench
 }
 

@@ -97,6 +97,7 @@ fn steps_of_an_earlier_round_do_nothing_to_a_later_one(bench: Bench) {
     bench.settle(&bench.dispatch()[0]);
 
     bench.run(mark_archived);
+    bench.run(MarkArchived { created: Time(1), ..bench.mark_archived(&job, 1) });
     assert_eq!(bench.run(ReadRecords { job: job.clone(), from: None }).unwrap().lines.len(), 1);
     bench.run(bench.mark_archived(&job, 1));
     assert_eq!(bench.run(retire), Retired::NotYet, "this round's summary is not in the store");

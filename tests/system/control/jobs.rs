@@ -36,7 +36,7 @@ fn a_cancelled_job_stops_for_good_and_keeps_its_records() {
     waiter.wait(PATIENCE).says("cancelled");
     fleet.run(&["resume", &job]).exits(1).says("cancelled");
     assert_eq!(fleet.status(&job)["state"], "cancelled");
-    let records = fleet.export(&job);
+    let records = fleet.export_part(&job);
     assert!(records.len() >= 5);
     assert_all(&records, "fetched: 200");
 

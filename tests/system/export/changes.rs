@@ -261,3 +261,42 @@ fn a_half_rendered_page_is_counted_and_the_next_whole_one_is_compared_with_the_l
     let export = lab.run(&["export", &again, "--changed-since", &half]).exits(0);
     assert_eq!([export.text(), export.stderr], ["", ""]);
 }
+
+#[test]
+fn a_seed_that_sends_a_notice_removes_nothing_and_makes_nothing_new() {
+    let sitemap = |paths: &[&str]| {
+        let entries: String = paths.iter().map(|path| format!("<url><loc>/{path}</loc></url>")).collect();
+        Reply::of("text/xml", format!("<urlset>{entries}</urlset>"))
+    };
+    for seed in ["/", "/map"] {
+        let site = Site::start(move |path, day| match (path, day) {
+            ("/", 1) => Some(Reply::links(["a", "b"])),
+            ("/map", 1) => Some(sitemap(&["a", "b"])),
+            ("/" | "/map", 2 | 3) => Some(Reply::html("Back soon")),
+            ("/", _) => Some(Reply::links(["a"])),
+            ("/map", _) => Some(sitemap(&["a"])),
+            ("/a", _) => Some(price(day)),
+            _ => None,
+        });
+        let lab = lab();
+        let jobs = [(); 4].map(|()| site.crawl(&lab, &[seed], &[]));
+        let on_day = |day: usize| changes(&lab, &jobs[day - 1], &jobs[day - 2], &["--url", "/[ab]$"]);
+        assert_eq!(on_day(2), NOTHING, "{seed}");
+        assert_eq!(on_day(3), NOTHING, "{seed}");
+        assert_eq!(on_day(4), ["a changed", "b removed"], "{seed}");
+    }
+}
+
+#[test]
+fn the_pages_behind_a_seed_that_was_dropped_are_not_removed() {
+    let site = Site::start(|path, day| match (path, day) {
+        ("/", _) => Some(Reply::links(["a"])),
+        ("/other", _) => Some(Reply::links(["b"])),
+        ("/a", 2) => Some(Reply::status(500)),
+        _ => None,
+    });
+    let lab = lab();
+    site.crawl(&lab, &["/", "/other"], &[]);
+    let [with_a_gap, whole] = [(); 2].map(|()| site.crawl(&lab, &["/"], &[]));
+    assert_eq!(changes(&lab, &whole, &with_a_gap, &PRICE), NOTHING);
+}

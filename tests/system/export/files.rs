@@ -131,6 +131,10 @@ fn the_export_of_an_unfinished_or_cancelled_job_has_its_records_and_exits_3() {
     lab.ok(&["cancel"]);
     lab.run(&["export", "-o", "part.jsonl"]).exits(3).says("was cancelled");
     assert_eq!(tally(&records::parse(&read(&lab, "part.jsonl"))), "1 fetched: 200");
+
+    lab.write("good.jsonl", "yesterday's");
+    lab.run(&["export", "-o", "good.jsonl"]).exits(3).says("good.jsonl is left as it was");
+    assert_eq!(read(&lab, "good.jsonl"), "yesterday's");
 }
 
 #[test]

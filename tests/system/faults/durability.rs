@@ -1,6 +1,8 @@
 //! A Redis that is set up to lose data is refused.
 
 use super::fleet;
+use crate::api::Client;
+use crate::support::ports;
 use crate::support::prelude::*;
 use crate::support::redis::Redis;
 
@@ -43,4 +45,20 @@ fn a_redis_whose_restarts_cannot_be_noticed_is_refused() {
     let redis = Redis::start();
     redis.ask::<()>(&["ACL", "SETUSER", "default", "-info"]);
     fleet(json!({ "redis": redis.url() })).run(ENQUEUE).exits(1).says("+info");
+}
+
+#[test]
+fn the_api_takes_no_job_while_a_running_fleets_redis_forgets() {
+    let (redis, port) = (Redis::start(), ports::free());
+    let fleet =
+        fleet(json!({ "redis": redis.url(), "api": { "listen": format!("127.0.0.1:{port}") } })).with(1, 0);
+    let client = Client { port, key: fleet.ok(&["key", "create", "ann", "--tier", "enterprise"]) };
+    let submit = || client.submit(json!({ "urls": ["http://127.0.0.1:1/"] })).status;
+
+    redis.ask::<()>(&["CONFIG", "SET", "appendonly", "no"]);
+    wait_until("the error", PATIENCE, || fleet.schedulers[0].stderr().contains("CONFIG SET appendonly yes"));
+    assert_eq!(submit(), 503);
+
+    redis.ask::<()>(&["CONFIG", "SET", "appendonly", "yes"]);
+    wait_until("a job", PATIENCE, || submit() == 202);
 }

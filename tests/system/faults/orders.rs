@@ -6,6 +6,7 @@ use super::fleet;
 use crate::api::Client;
 use crate::support::ports;
 use crate::support::prelude::*;
+use crate::support::process::Process;
 use crate::support::redis::Redis;
 
 struct Ordered {
@@ -153,4 +154,37 @@ fn an_order_is_refused_with_another_store_than_the_fleets() {
     let fleet = fleet(json!({})).with(1, 0);
     fleet.run(&["domain", "block", A, "--store", "elsewhere"]).exits(1).says("is not the store of namespace");
     assert_eq!(fleet.json(&["domain", "list"]), json!([]));
+}
+
+#[test]
+fn a_store_that_is_an_old_backup_gets_the_orders_that_it_lacks() {
+    let redis = Redis::start();
+    let fleet = fleet(json!({ "redis": redis.url() }));
+    for domain in [A, B] {
+        fleet.ok(&["domain", "block", domain]);
+    }
+    let log = fleet.store().join("orders").join(fleet.setting("namespace"));
+    fs::remove_file(log.join("000000000002.json")).unwrap();
+    fleet.ok(&["domain", "block", C]);
+
+    redis.ask::<()>(&["FLUSHALL"]);
+
+    assert_eq!(fleet.json(&["domain", "list"]).as_array().unwrap().len(), 3);
+}
+
+#[test]
+fn an_empty_redis_waits_for_a_store_that_is_away() {
+    let ordered = Ordered::start();
+    let Ordered { fleet, redis, .. } = &ordered;
+    ordered.give_orders();
+    fs::rename(fleet.store(), fleet.path("away")).unwrap();
+
+    redis.ask::<()>(&["FLUSHALL"]);
+
+    let waits = |process: &Process| process.stderr().contains("is not the store of namespace");
+    wait_until("both to wait", PATIENCE, || fleet.schedulers.iter().chain(&fleet.workers).all(waits));
+    assert!(!fleet.store().join("store.json").exists());
+    let _ = fs::remove_dir_all(fleet.store());
+    fs::rename(fleet.path("away"), fleet.store()).unwrap();
+    ordered.assert_orders_hold();
 }

@@ -162,7 +162,7 @@ fn when_redis_has_lost_everything_mosey_says_so_and_the_store_stays_readable() {
     });
     assert_eq!(fleet.export(&finished), records);
     assert_eq!(fleet.ok(&["cat", &finished, &urls[0]]), Reply::PAGE);
-    assert!(fleet.export(&unfinished).len() >= 1000);
+    assert!(fleet.export_part(&unfinished).len() >= 1000);
 
     fleet.await_everyone();
     let afresh = origin.urls_under(A, "/afresh/", 30);

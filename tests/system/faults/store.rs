@@ -45,7 +45,7 @@ fn fetching_stops_while_the_store_is_full_and_goes_on_when_there_is_room() {
     listed.await_silence(3.0);
 
     assert!(listed.count() < PAGES - 20, "{} pages in {:.0} s", listed.count(), now() - began);
-    archive::assert_bodies_are_stored(&crawl.fleet.store(), &crawl.fleet.export(&crawl.job));
+    archive::assert_bodies_are_stored(&crawl.fleet.store(), &crawl.fleet.export_part(&crawl.job));
     assert!(crawl.fleet.workers.iter().any(|worker| worker.stderr().contains(COMPLAINT)));
 
     set_disk_full(&crawl.fleet.workers, false);

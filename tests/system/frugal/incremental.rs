@@ -248,3 +248,17 @@ fn what_robots_txt_kept_from_one_run_is_fetched_once_it_allows_it() {
     std::fs::remove_file(lab.store().join("frontier.sqlite")).unwrap();
     assert_eq!(run(), ["/", "/item"]);
 }
+
+#[test]
+fn an_item_that_looks_like_a_next_page_is_asked_for_again_after_a_401() {
+    let origin = Origin::start(&[A], |hit| match (hit.path.as_str(), hit.nth) {
+        ("/", _) => Some(Reply::html("<a href=/p/731>An item</a><a rel=next href=/p/2>Next</a>")),
+        ("/p/731", 1) => Some(Reply::status(401)),
+        _ => None,
+    });
+    let lab = Lab::quick(json!({}));
+    for _ in 0..3 {
+        lab.crawl(&[origin.url(A, "/")], &["--incremental", "blog"]);
+    }
+    assert_eq!(origin.at("/p/731").len(), 2);
+}

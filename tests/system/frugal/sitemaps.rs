@@ -127,3 +127,12 @@ fn a_sitemap_that_the_seed_also_links_to_is_read() {
     Lab::quick(json!({})).crawl(&[origin.url(A, "/")], &["--sitemaps"]);
     assert_eq!(origin.paths(), ["/", "/map", "/unlinked"]);
 }
+
+#[test]
+fn a_sitemap_that_says_nofollow_is_no_page_either() {
+    let origin = Origin::start(&[A], |hit| {
+        let sitemap = Reply::of("text/xml", "<urlset><url><loc>/a</loc></url></urlset>");
+        hit.is_page().then(|| sitemap.header("x-robots-tag", "nofollow"))
+    });
+    Lab::quick(json!({})).run(&["crawl", &origin.url(A, "/map")]).exits(3);
+}

@@ -79,7 +79,7 @@ fn a_released_stores_own_warc_file_goes_with_its_last_job() {
     lab.run(&["gc", "--dry-run"]).exits(0).says("Would remove 0 jobs and 1 WARC file");
     lab.ok(&["gc"]);
     assert!(archive::files(&lab.store()).is_empty());
-    assert_eq!(lab.store().join("deleted").read_dir().unwrap().count(), 0);
+    assert!(!lab.store().join(format!("deleted/{job}.txt.gz")).exists());
 
     let lab = Lab::quick(json!({}));
     let job = copy_released_store(&lab);

@@ -155,6 +155,12 @@ impl Lab {
     pub(crate) fn export(&self, job: &str) -> Vec<Record> {
         records::parse(&self.ok(&["export", job]))
     }
+
+    /// Of a job that is unfinished, or that ended without all of its URLs.
+    #[track_caller]
+    pub(crate) fn export_part(&self, job: &str) -> Vec<Record> {
+        records::parse(&self.run(&["export", job]).exits(3).says("This export is partial").text())
+    }
 }
 
 #[track_caller]

@@ -134,7 +134,7 @@ impl<'a> Loader<'a> {
         let has_cookie = headers.contains_key(header::COOKIE);
         // Unredacted, it may be stored only under the policy that keeps everything.
         let key = (is_common && job.personal_data == Policy::Keep)
-            .then(|| cache::resource_key(&url, &headers, &job.id, &job.spec));
+            .then(|| cache::resource_key(&url, &headers, is_file, &job.id, &job.spec));
         let stored = self.stored(visit, key.as_deref()).await?;
         let ttl = job.spec.max_age.unwrap_or_else(|| worker.cache.ttl(&visit.charge.domain));
         let is_first =

@@ -32,7 +32,7 @@ impl Apply for ReadRecords {
 impl Apply for MarkArchived {
     fn apply(&self, tx: &mut Tx<'_>) -> Result<()> {
         let is_next = |job: &&Job| {
-            (job.round, EPOCH) == (self.round, self.epoch)
+            (job.round, job.created, EPOCH) == (self.round, self.created, self.epoch)
                 && job.counts.archived < self.upto
                 && self.upto <= job.counts.settled
         };

@@ -77,6 +77,15 @@ pub struct ApiKey {
 pub struct OrderEntry {
     pub domains: Vec<(Domain, Orders)>,
     pub keys: Vec<ApiKey>,
+    /// It has all that was in force, so the entries before it may be missing.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_snapshot: bool,
+}
+
+impl OrderEntry {
+    pub fn is_empty(&self) -> bool {
+        self.domains.is_empty() && self.keys.is_empty()
+    }
 }
 
 #[derive(Clone, Debug, Serialize)]

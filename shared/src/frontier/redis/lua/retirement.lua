@@ -29,7 +29,8 @@ end
 function retirement.MarkArchived(step)
   local job = jobs.find(step.job)
   local counts = job and job.counts
-  if job and is_current(job, step) and counts.archived < step.upto and step.upto <= counts.settled then
+  if job and is_current(job, step) and job.created == step.created
+      and counts.archived < step.upto and step.upto <= counts.settled then
     call('LTRIM', job_key(job.id, 'records'), step.upto - counts.archived, -1)
     counts.archived = step.upto
     jobs.save(job)

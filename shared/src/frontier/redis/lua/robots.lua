@@ -45,6 +45,11 @@ function robots.SaveRobots(step)
   elseif progress.Redirected then
     site.robots_next, site.rests_until = progress.Redirected.next, now + progress.Redirected.rest
     sites.keep(step.origin, site.rests_until)
+  elseif progress.OtherPace then
+    if not site.pace or progress.OtherPace.rate < site.pace.rate then
+      site.pace = progress.OtherPace
+      sites.keep(step.origin, now)
+    end
   elseif site.scout == progress.GivenUp then
     site.scout = nil
     sites.keep(step.origin, now)
