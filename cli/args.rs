@@ -4,15 +4,16 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
-use mosey_scheduler::incremental::series_name;
-use mosey_shared::budget::Limits;
-use mosey_shared::frontier::steps::DomainOrder;
-use mosey_shared::job::Mode;
-use mosey_shared::scope::Scope;
-use mosey_shared::settings::{check_contact, parse_duration};
-use mosey_shared::{Domain, JobId};
+use mosey_model::budget::Limits;
+use mosey_model::job::Mode;
+use mosey_model::orders::DomainOrder;
+use mosey_model::scope::Scope;
+use mosey_model::text::parse_duration;
+use mosey_model::{Domain, JobId};
+use mosey_runtime::settings::check_contact;
+use mosey_scheduler::jobs::incremental::series_name;
 
-use crate::export::Export;
+use crate::export::ExportArgs;
 use crate::key::KeyCommand;
 
 /// A web crawler that a site sees as one polite client, however many workers it has.
@@ -42,9 +43,9 @@ pub(crate) struct Cli {
 #[derive(Subcommand)]
 pub(crate) enum Command {
     /// Start a job that follows links, and wait for it
-    Crawl(NewJob),
+    Crawl(JobArgs),
     /// Start a job that fetches only the given URLs, print its id and return
-    Enqueue(NewJob),
+    Enqueue(JobArgs),
     /// Wait for a job to end
     Wait {
         /// [default: the newest]
@@ -58,7 +59,7 @@ pub(crate) enum Command {
         json: bool,
     },
     /// Print one record for each URL of a job, in the order they settled
-    Export(Box<Export>),
+    Export(Box<ExportArgs>),
     /// Print the stored body of a URL, with its Content-Encoding removed
     Cat { job: JobId, url: String },
     /// Stop fetching a job's URLs until it is resumed
@@ -135,7 +136,7 @@ pub(crate) enum Command {
 }
 
 #[derive(Args)]
-pub(crate) struct NewJob {
+pub(crate) struct JobArgs {
     /// The seeds: pages, or sitemaps and feeds, whose entries are then seeds too
     #[arg(value_name = "URL", required_unless_present = "from")]
     pub urls: Vec<String>,
@@ -147,7 +148,7 @@ pub(crate) struct NewJob {
     pub column: Option<String>,
     /// How many links away from a seed to go [default: all for crawl, 0 for enqueue]
     #[arg(long, value_name = "N|all", value_parser = depth)]
-    pub depth: Option<Depth>,
+    pub depth: Option<DepthArg>,
     /// Accept at most this many URLs, not counting assets and the targets of redirects
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..1 << 53))]
     pub max_pages: Option<u64>,
@@ -214,13 +215,13 @@ pub(crate) struct NewJob {
 
 /// `None` is any depth.
 #[derive(Clone, Copy)]
-pub(crate) struct Depth(pub Option<u32>);
+pub(crate) struct DepthArg(pub Option<u32>);
 
-fn depth(text: &str) -> Result<Depth, &'static str> {
+fn depth(text: &str) -> Result<DepthArg, &'static str> {
     if text == "all" {
-        Ok(Depth(None))
+        Ok(DepthArg(None))
     } else {
-        text.parse().map(|n| Depth(Some(n))).or(Err("expected a whole number, or `all`"))
+        text.parse().map(|n| DepthArg(Some(n))).or(Err("expected a whole number, or `all`"))
     }
 }
 

@@ -4,14 +4,15 @@ use std::time::Duration;
 
 use anyhow::Result;
 use indicatif::HumanCount;
-use mosey_scheduler::audit::{Audit, Pause, Peak, Refusal, UNREPORTED, audit};
-use mosey_shared::frontier::steps::Hold;
-use mosey_shared::{Domain, Services, Time};
+use mosey_frontier::steps::Hold;
+use mosey_model::{Domain, Time};
+use mosey_runtime::Services;
+use mosey_scheduler::audit::{Audit, LoggedRefusal, Pause, Peak, UNREPORTED, audit};
+use mosey_scheduler::words;
 use serde_json::{Value, json};
 
 use crate::exit::Exit;
 use crate::terminal::print;
-use crate::words;
 
 /// Of refusals, pauses and jobs each. `--json` has them all.
 const SHOWN: usize = 20;
@@ -36,7 +37,7 @@ fn as_json(domain: &Domain, audit: &Audit) -> Value {
             "first": share.first.timestamp(), "last": share.last.timestamp(),
         })
     });
-    let refusals = audit.refusals.iter().map(|Refusal { at, job, status, paused_until, next_request }| {
+    let refusals = audit.refusals.iter().map(|LoggedRefusal { at, job, status, paused_until, next_request }| {
         json!({
             "at": at.timestamp(), "job": job, "status": status.parse::<u16>().ok(),
             "paused_until": paused_until.map(Time::timestamp), "next_request": next_request.map(Time::timestamp),
@@ -106,7 +107,8 @@ fn in_words(domain: &Domain, audit: &Audit) -> Vec<String> {
         &mut lines,
         "Jobs",
         audit.jobs.iter().map(|(id, share)| {
-            let (requests, refused) = (words::count(share.requests, "request"), HumanCount(share.refusals));
+            let requests = words::count(share.requests, "request");
+            let refused = HumanCount(share.refusals);
             format!("{id}  {requests}, {refused} refused, {} to {}", utc(share.first), utc(share.last))
         }),
     );
@@ -121,10 +123,8 @@ fn in_words(domain: &Domain, audit: &Audit) -> Vec<String> {
 }
 
 fn chart(audit: &Audit) -> impl Iterator<Item = String> {
-    let (most, seconds) = (
-        audit.periods.iter().map(|period| period.requests).max().unwrap_or(1),
-        audit.period_length.as_secs_f64(),
-    );
+    let most = audit.periods.iter().map(|period| period.requests).max().unwrap_or(1);
+    let seconds = audit.period_length.as_secs_f64();
     audit.periods.iter().map(move |period| {
         let bar = "█".repeat((BAR_WIDTH * period.requests as f64 / most as f64).ceil() as usize);
         let against = period
@@ -154,7 +154,7 @@ fn section(lines: &mut Vec<String>, title: &str, items: impl ExactSizeIterator<I
     lines.extend(items.skip(earlier).map(|item| format!("  {item}")));
 }
 
-fn refusal(Refusal { at, job, status, paused_until, next_request }: &Refusal) -> String {
+fn refusal(LoggedRefusal { at, job, status, paused_until, next_request }: &LoggedRefusal) -> String {
     let response = paused_until.map_or("only that URL was held back".into(), |ends| {
         format!("the domain was paused until {}", utc(ends))
     });

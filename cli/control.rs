@@ -1,16 +1,17 @@
 //! `wait`, `pause`, `resume` and `cancel`.
 
 use anyhow::{Result, bail};
-use mosey_scheduler::archive::archive;
-use mosey_scheduler::results::{find_job, newest_job};
-use mosey_shared::frontier::steps::{Control, JobOrder, Seal};
-use mosey_shared::job::{JobState, StoppedBy};
-use mosey_shared::{JobId, Services};
+use mosey_frontier::steps::{Control, JobOrder, Seal};
+use mosey_model::JobId;
+use mosey_model::job::{JobState, StoppedBy};
+use mosey_runtime::Services;
+use mosey_scheduler::jobs::results::{find_job, newest_job};
+use mosey_scheduler::service::archive::archive;
 
-use crate::embedded::{self, CrawlLock};
 use crate::exit::{Exit, usage};
+use crate::lock::{CrawlLock, is_crawling};
 use crate::terminal::{print, say};
-use crate::watch;
+use crate::{embedded, watch};
 
 pub(crate) async fn named_or_newest(services: &Services, job: Option<JobId>) -> Result<JobId> {
     match job {
@@ -30,7 +31,7 @@ pub(crate) async fn order(services: &Services, job: Option<JobId>, order: JobOrd
         ));
     }
     let id = named_or_newest(services, job).await?;
-    let is_alone = !services.settings.is_fleet() && !embedded::is_crawling(services)?;
+    let is_alone = !services.settings.is_fleet() && !is_crawling(services)?;
     let job = match services.frontier.run(Control { job: id.clone(), order }).await? {
         Some(job) => job,
         None => find_job(services, &id).await?.job,

@@ -6,17 +6,18 @@ use std::time::Duration;
 use anyhow::Result;
 use indicatif::HumanCount;
 use jiff::Timestamp;
-use mosey_scheduler::orders;
-use mosey_shared::budget::Limits;
-use mosey_shared::frontier::limits::CHUNK;
-use mosey_shared::frontier::steps::{DomainOrder, DomainReport, ListDomains, Listing, ReadDomain, ReadFleet};
-use mosey_shared::{Domain, Services, Time};
+use mosey_frontier::limits::CHUNK;
+use mosey_frontier::steps::{DomainReport, DomainSet, ListDomains, ReadDomain, ReadFleet};
+use mosey_model::budget::Limits;
+use mosey_model::orders::DomainOrder;
+use mosey_model::{Domain, Time};
+use mosey_runtime::Services;
+use mosey_scheduler::{orders, words};
 use serde::Serialize;
 
 use crate::args::{DomainCommand, checked};
 use crate::exit::{Exit, usage};
 use crate::terminal::{print, say};
-use crate::words;
 
 #[derive(Serialize)]
 pub(crate) struct DomainView<'a> {
@@ -92,7 +93,7 @@ pub(crate) async fn run(services: &Services, command: DomainCommand) -> Result<E
 
 /// In embedded mode the next crawl takes its budgets from the settings as they are now.
 pub(crate) fn in_force(services: &Services, report: DomainReport) -> DomainReport {
-    if services.settings.is_fleet() || crate::embedded::is_crawling(services).unwrap_or(false) {
+    if services.settings.is_fleet() || crate::lock::is_crawling(services).unwrap_or(false) {
         return report;
     }
     let budgets = services.settings.budgets();
@@ -105,13 +106,13 @@ async fn list(services: &Services, json: bool, now: Time) -> Result<Exit> {
     let mut out = std::io::BufWriter::new(std::io::stdout());
     write!(out, "{}", if json { "[".into() } else { heading() })?;
     let mut separator = "";
-    for which in [Listing::Busy, Listing::Ordered] {
+    for which in [DomainSet::Busy, DomainSet::Ordered] {
         for from in (0..).step_by(CHUNK as usize) {
             let chunk = services.frontier.run(ListDomains { which, from }).await?;
             if chunk.is_empty() {
                 break;
             }
-            for report in chunk.into_iter().filter(|report| which == Listing::Busy || report.waiting == 0) {
+            for report in chunk.into_iter().filter(|report| which == DomainSet::Busy || report.waiting == 0) {
                 let report = in_force(services, report);
                 if json {
                     write!(
@@ -140,7 +141,8 @@ pub(crate) fn heading() -> String {
 
 pub(crate) fn row(report: &DomainReport, now: Time) -> String {
     let DomainReport { domain, budget, waiting, open, .. } = report;
-    let (waiting, notes) = (HumanCount(*waiting).to_string(), notes(report, now).join("; "));
+    let waiting = HumanCount(*waiting).to_string();
+    let notes = notes(report, now).join("; ");
     let row = format!(
         "{domain:32} {waiting:>11} {open:>5} {:>8} {:>6} {:>12}  {notes}",
         budget.rate, budget.burst, budget.concurrency

@@ -1,65 +1,22 @@
 //! Embedded mode: the same scheduler and worker, in this process.
 
-use std::fs::{File, TryLockError};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
-use mosey_scheduler::archive::archive;
-use mosey_scheduler::{Scheduler, journal};
-use mosey_shared::frontier::steps::{Control, JobOrder};
-use mosey_shared::job::{JobSpec, JobState, Mode};
-use mosey_shared::permissions::{Access, CRAWL_LOCK};
-use mosey_shared::settings::{Settings, StoreAddress};
-use mosey_shared::{JobId, Services};
+use mosey_frontier::steps::{Control, JobOrder};
+use mosey_model::JobId;
+use mosey_model::job::{JobSpec, JobState, Mode};
+use mosey_runtime::Services;
+use mosey_runtime::settings::Settings;
+use mosey_scheduler::service::archive::archive;
+use mosey_scheduler::service::{Scheduler, journal};
+use mosey_scheduler::words;
 
 use crate::exit::Exit;
+use crate::lock::CrawlLock;
 use crate::signals::stop_on_signal;
 use crate::terminal::say;
-use crate::{watch, words};
-
-/// The right to crawl from a store. The system takes it back however the process ends.
-pub(crate) struct CrawlLock {
-    _file: File,
-}
-
-fn lock_file(services: &Services) -> Result<File> {
-    let StoreAddress::Folder(folder) = services.store.address() else {
-        bail!("embedded mode needs a folder")
-    };
-    let path = folder.join(CRAWL_LOCK);
-    let open = || {
-        Access::of(folder)?.ensure_file(&path)?;
-        File::options().append(true).open(&path)
-    };
-    open().with_context(|| format!("cannot open {}", path.display()))
-}
-
-pub(crate) fn is_crawling(services: &Services) -> Result<bool> {
-    match lock_file(services)?.try_lock_shared() {
-        Ok(()) => Ok(false),
-        Err(TryLockError::WouldBlock) => Ok(true),
-        Err(TryLockError::Error(error)) => Err(error).context("cannot lock the store"),
-    }
-}
-
-impl CrawlLock {
-    pub(crate) async fn take(services: &Services) -> Result<Self> {
-        let file = lock_file(services)?;
-        loop {
-            match file.try_lock() {
-                Ok(()) => return Ok(Self { _file: file }),
-                // Only another process's `is_crawling` had it, for a moment.
-                Err(TryLockError::WouldBlock) if !is_crawling(services)? => tokio::task::yield_now().await,
-                Err(TryLockError::WouldBlock) => bail!(
-                    "another mosey is crawling from the store at {}, and two would each spend a site's whole budget: \
-                     wait for it, or name another --store",
-                    services.store.address()
-                ),
-                Err(TryLockError::Error(error)) => return Err(error).context("cannot lock the store"),
-            }
-        }
-    }
-}
+use crate::watch;
 
 pub(crate) fn require_browser(settings: &Settings, spec: &JobSpec) -> Result<()> {
     if spec.mode != Mode::Html && mosey_worker::find_browser(&settings.browser)?.is_none() {

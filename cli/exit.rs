@@ -3,7 +3,8 @@
 use std::fmt::{self, Display};
 use std::process::ExitCode;
 
-use mosey_shared::job::{Job, JobState, StoppedBy};
+use mosey_model::job::{Job, JobState, StoppedBy};
+use mosey_scheduler::export::BadOptions;
 
 use crate::terminal::say;
 
@@ -30,19 +31,19 @@ impl Exit {
 }
 
 #[derive(Debug)]
-struct Usage(String);
+struct UsageError(String);
 
-impl Display for Usage {
+impl Display for UsageError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.0)
     }
 }
 
-impl std::error::Error for Usage {}
+impl std::error::Error for UsageError {}
 
 /// An error in the command line or the settings.
 pub(crate) fn usage(message: impl Display) -> anyhow::Error {
-    Usage(message.to_string()).into()
+    UsageError(message.to_string()).into()
 }
 
 pub(crate) fn conclude(ran: anyhow::Result<Exit>, is_service: bool) -> ExitCode {
@@ -59,7 +60,7 @@ pub(crate) fn conclude(ran: anyhow::Result<Exit>, is_service: bool) -> ExitCode 
         } else {
             say(format!("error: {error:#}"));
         }
-        if error.is::<Usage>() { Exit::BadUsage } else { Exit::CouldNotRun }
+        if error.is::<UsageError>() || error.is::<BadOptions>() { Exit::BadUsage } else { Exit::CouldNotRun }
     });
     ExitCode::from(exit as u8)
 }

@@ -4,9 +4,9 @@ use std::io::IsTerminal;
 use std::time::Duration;
 
 use anyhow::Result;
-use mosey_scheduler::Scheduler;
-use mosey_shared::settings::Settings;
-use mosey_shared::{Services, telemetry};
+use mosey_runtime::settings::Settings;
+use mosey_runtime::{Services, telemetry};
+use mosey_scheduler::service::Scheduler;
 
 use crate::exit::{Exit, usage};
 use crate::signals::stop_on_signal;
@@ -16,7 +16,8 @@ use crate::terminal::print;
 const LINK_LIFE: Duration = Duration::from_mins(15);
 
 pub(crate) async fn scheduler(settings: Settings) -> Result<Exit> {
-    let (stop, services) = (stop_on_signal()?, open(settings, "mosey-scheduler").await?);
+    let stop = stop_on_signal()?;
+    let services = open(settings, "mosey-scheduler").await?;
     mosey_scheduler::listen(&services).await?;
     if services.settings.api.operator_key.is_none() {
         print_login_link(&services);
@@ -37,7 +38,8 @@ fn print_login_link(services: &Services) {
 }
 
 pub(crate) async fn worker(settings: Settings) -> Result<Exit> {
-    let (stop, services) = (stop_on_signal()?, open(settings, "mosey-worker").await?);
+    let stop = stop_on_signal()?;
+    let services = open(settings, "mosey-worker").await?;
     mosey_worker::listen(&services).await?;
     mosey_worker::run(&services, &stop).await?;
     Ok(Exit::Done)

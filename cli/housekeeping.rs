@@ -6,19 +6,22 @@ use std::time::Duration;
 use anyhow::Result;
 use indicatif::{HumanBytes, HumanCount};
 use jiff::tz::TimeZone;
-use mosey_scheduler::housekeeping;
-use mosey_scheduler::results::{RecordReader, all_jobs, find_job_if_any};
-use mosey_scheduler::status::JobStatus;
-use mosey_shared::{JobId, Services, redact};
+use mosey_model::{JobId, redact};
+use mosey_runtime::Services;
+use mosey_scheduler::jobs::housekeeping;
+use mosey_scheduler::jobs::results::{RecordReader, all_jobs, find_job_if_any};
+use mosey_scheduler::jobs::status::JobStatus;
+use mosey_scheduler::words;
 
-use crate::embedded::{self, CrawlLock};
+use crate::embedded;
 use crate::exit::Exit;
+use crate::lock::CrawlLock;
 use crate::start::headers;
 use crate::terminal::{print, say};
-use crate::words;
 
 pub(crate) async fn jobs(services: &Services, json: bool) -> Result<Exit> {
-    let (mut out, mut separator) = (std::io::stdout(), "");
+    let mut out = std::io::stdout();
+    let mut separator = "";
     let heading = format!(
         "{:36}  {:9}  {:16}  {:>10}  {:>8}  FIRST URL\n",
         "JOB", "STATE", "STARTED", "URLS", "FAILED"
@@ -35,7 +38,8 @@ pub(crate) async fn jobs(services: &Services, json: bool) -> Result<Exit> {
             )?;
             continue;
         }
-        let (job, mut reader) = (report.job, RecordReader::open(services, id.clone()).await?);
+        let job = report.job;
+        let mut reader = RecordReader::open(services, id.clone()).await?;
         let first =
             reader.next().await?.first().map(|line| reader.parse(line)).transpose()?.map(|record| record.url);
         let started =
@@ -56,7 +60,7 @@ pub(crate) async fn jobs(services: &Services, json: bool) -> Result<Exit> {
 pub(crate) async fn retry(services: &Services, job: JobId, given: &[String]) -> Result<Exit> {
     let headers = headers(given)?;
     let lock = if services.settings.is_fleet() { None } else { Some(CrawlLock::take(services).await?) };
-    let failed = mosey_scheduler::retry::retry(services, &job, headers).await?;
+    let failed = mosey_scheduler::jobs::retry::retry(services, &job, headers).await?;
     print(&job)?;
     say(format!("Job {job} has {} to fetch again.", words::count(failed, "failed URL")));
     match lock.filter(|_| failed > 0) {
@@ -75,10 +79,8 @@ pub(crate) async fn gc(services: &Services, older_than: Option<Duration>, dry_ru
     let garbage = housekeeping::collect(services, older_than, dry_run).await?;
     garbage.jobs.iter().try_for_each(|job| print(format!("jobs/{job}")))?;
     garbage.warc_files.iter().try_for_each(print)?;
-    let (jobs, files) = (
-        words::count(garbage.jobs.len() as u64, "job"),
-        words::count(garbage.warc_files.len() as u64, "WARC file"),
-    );
+    let jobs = words::count(garbage.jobs.len() as u64, "job");
+    let files = words::count(garbage.warc_files.len() as u64, "WARC file");
     say(format!(
         "{} {jobs} and {files}: {}.",
         if dry_run { "Would remove" } else { "Removed" },

@@ -3,10 +3,12 @@
 use anyhow::Result;
 use clap::Subcommand;
 use indicatif::HumanCount;
+use mosey_frontier::steps::{KeyReport, ListKeys, Unflag};
+use mosey_model::orders::Webhook;
+use mosey_model::{Time, keys};
+use mosey_runtime::Services;
+use mosey_runtime::settings::Settings;
 use mosey_scheduler::orders::{self, KeyChange, KeyError};
-use mosey_shared::frontier::steps::{KeyReport, ListKeys, Unflag, Webhook};
-use mosey_shared::settings::Settings;
-use mosey_shared::{Services, Time, keys};
 use serde_json::{Value, json};
 use url::Url;
 
@@ -69,7 +71,8 @@ pub(crate) async fn run(settings: Settings, command: KeyCommand) -> Result<Exit>
     let (name, change, secret) = match command {
         KeyCommand::List { json } => return list(&services, json).await,
         KeyCommand::Create { name, tier, operator } => {
-            let (key, tier) = (keys::generate(&name), tier.unwrap_or("enterprise".into()));
+            let key = keys::generate(&name);
+            let tier = tier.unwrap_or("enterprise".into());
             (name, KeyChange::Create { digest: keys::digest(&key), tier, operator }, Some(key))
         }
         KeyCommand::Revoke { name } => (name, KeyChange::Revoke, None),

@@ -2,6 +2,7 @@
 
 mod args;
 mod audit;
+mod cat;
 mod control;
 mod domain;
 mod embedded;
@@ -11,11 +12,11 @@ mod fleet;
 mod housekeeping;
 mod key;
 mod list;
+mod lock;
 mod signals;
 mod start;
 mod status;
 mod terminal;
-mod trays;
 mod watch;
 mod why;
 
@@ -23,11 +24,10 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::{CommandFactory, Parser};
-use mosey_scheduler::words;
-use mosey_shared::frontier::steps::JobOrder;
-use mosey_shared::settings::{self, Loaded, Settings, StoreAddress};
-use mosey_shared::store::Store;
-use mosey_shared::{Services, telemetry};
+use mosey_frontier::steps::JobOrder;
+use mosey_runtime::settings::{self, Loaded, Settings};
+use mosey_runtime::{Services, telemetry};
+use mosey_store::{Store, StoreAddress};
 
 use crate::args::{Cli, Command};
 use crate::exit::{Exit, usage};
@@ -96,7 +96,7 @@ async fn run(cli: Cli) -> Result<Exit> {
             housekeeping::gc(&existing(settings).await?, older_than, dry_run).await
         }
         Command::Completions { .. } => unreachable!("they need no settings"),
-        Command::Cat { job, url } => export::cat(&existing(settings).await?, job, &url).await,
+        Command::Cat { job, url } => cat::cat(&existing(settings).await?, job, &url).await,
         Command::Why { url, job, json } => why::run(&existing(settings).await?, &url, job, json).await,
         Command::Audit { domain, since, json } => {
             audit::run(&existing(settings).await?, domain, since, json).await

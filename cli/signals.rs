@@ -6,7 +6,8 @@ use tokio_util::sync::CancellationToken;
 use crate::exit::Exit;
 
 pub(crate) fn stop_on_signal() -> std::io::Result<CancellationToken> {
-    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let mut terminate = signal(SignalKind::terminate())?;
     let stop = CancellationToken::new();
     let asked = stop.clone();
     tokio::spawn(async move {

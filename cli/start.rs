@@ -6,31 +6,32 @@ use std::sync::Arc;
 use std::sync::mpsc::{Receiver, sync_channel};
 
 use anyhow::{Context, Result, anyhow};
-use mosey_scheduler::incremental::Series;
-use mosey_scheduler::intake::{IntakeError, KEEP_ALIVE, OpenJob, Seed};
-use mosey_scheduler::seeds::{BadSeed, SeedRules};
-use mosey_shared::budget::Limits;
-use mosey_shared::frontier::steps::{Control, JobOrder};
-use mosey_shared::headers::Header;
-use mosey_shared::job::{Incremental, JobSpec, StoppedBy};
-use mosey_shared::settings::Settings;
-use mosey_shared::task::Task;
-use mosey_shared::{JobId, Services};
+use mosey_frontier::steps::{Control, JobOrder};
+use mosey_model::JobId;
+use mosey_model::budget::Limits;
+use mosey_model::headers::Header;
+use mosey_model::job::{Incremental, JobSpec, StoppedBy};
+use mosey_model::task::Task;
+use mosey_runtime::Services;
+use mosey_runtime::settings::Settings;
+use mosey_scheduler::jobs::incremental::Series;
+use mosey_scheduler::jobs::intake::{IntakeError, KEEP_ALIVE, OpenJob, Seed};
+use mosey_scheduler::jobs::seeds::{BadSeed, SeedRules};
+use mosey_scheduler::words;
 use tokio::sync::mpsc;
 
-use crate::args::{Depth, NewJob, checked};
-use crate::embedded::{self, CrawlLock};
+use crate::args::{DepthArg, JobArgs, checked};
 use crate::exit::{Exit, usage};
-use crate::list::{Hints, Repeats, Row, RowLog};
+use crate::list::{self, Hints, ListRow, Repeats, RowLog, SeedBuffer, Unsorted};
+use crate::lock::{CrawlLock, is_crawling};
 use crate::terminal::{print, progress, say};
-use crate::trays::{Trays, Unsorted};
-use crate::{list, watch, words};
+use crate::{embedded, watch};
 
 const SEEDS_IN_HAND: usize = 4000;
 const BAD_LINES_SHOWN: u64 = 20;
 
-pub(crate) async fn crawl(settings: Settings, args: NewJob) -> Result<Exit> {
-    let (spec, seeds) = prepare(&settings, args, Depth(None))?;
+pub(crate) async fn crawl(settings: Settings, args: JobArgs) -> Result<Exit> {
+    let (spec, seeds) = prepare(&settings, args, DepthArg(None))?;
     let services = Services::open(settings).await?;
     let lock = if services.settings.is_fleet() { None } else { Some(CrawlLock::take(&services).await?) };
     let job = take_in(&services, &spec, seeds).await?;
@@ -40,14 +41,14 @@ pub(crate) async fn crawl(settings: Settings, args: NewJob) -> Result<Exit> {
     }
 }
 
-pub(crate) async fn enqueue(settings: Settings, args: NewJob) -> Result<Exit> {
-    let (spec, seeds) = prepare(&settings, args, Depth(Some(0)))?;
+pub(crate) async fn enqueue(settings: Settings, args: JobArgs) -> Result<Exit> {
+    let (spec, seeds) = prepare(&settings, args, DepthArg(Some(0)))?;
     let services = Services::open(settings).await?;
     let job = take_in(&services, &spec, seeds).await?;
     if services.settings.is_fleet() {
         // Only advice: the job is in, and an error now would have its list enqueued twice.
         watch::waits_of_fleet(&services).await.unwrap_or_default().iter().for_each(say);
-    } else if !embedded::is_crawling(&services)? {
+    } else if !is_crawling(&services)? {
         say(format!(
             "No fleet is set up, so nothing is fetching yet. To run the job: {}",
             words::command(&services, "resume", &job)
@@ -57,10 +58,14 @@ pub(crate) async fn enqueue(settings: Settings, args: NewJob) -> Result<Exit> {
 }
 
 /// Seeds as they are read, each handful with how many of the list's first have then all come. An error ends them.
-type Seeds = mpsc::Receiver<Result<(Vec<Seed>, u64)>>;
+type SeedStream = mpsc::Receiver<Result<(Vec<Seed>, u64)>>;
 
 /// Checks all that can be checked before anything is created, and starts reading the list.
-fn prepare(settings: &Settings, args: NewJob, default_depth: Depth) -> Result<(Arc<JobSpec>, Seeds)> {
+fn prepare(
+    settings: &Settings,
+    args: JobArgs,
+    default_depth: DepthArg,
+) -> Result<(Arc<JobSpec>, SeedStream)> {
     let spec = Arc::new(JobSpec {
         depth: args.depth.unwrap_or(default_depth).0,
         scope: args.scope.into(),
@@ -99,7 +104,8 @@ fn prepare(settings: &Settings, args: NewJob, default_depth: Depth) -> Result<(A
     };
     let given: Vec<Task> = args.urls.iter().map(seed).collect::<Result<_>>()?;
     let file = args.from.as_deref().map(open_list).transpose()?;
-    let ((reader, read), (sorter, seeds)) = (sync_channel(SEEDS_IN_HAND), mpsc::channel(2));
+    let (reader, read) = sync_channel(SEEDS_IN_HAND);
+    let (sorter, seeds) = mpsc::channel(2);
     let own_spec = spec.clone();
     std::thread::spawn(move || {
         if let Err(error) = sort(&read, &own_spec, &sorter) {
@@ -128,17 +134,17 @@ fn sort(
     to: &mpsc::Sender<Result<(Vec<Seed>, u64)>>,
 ) -> Result<()> {
     // A job that may stop early favours the top of its list.
-    let mut trays = Trays::new(spec.max_pages.is_some() || spec.max_time.is_some());
+    let mut buffer = SeedBuffer::new(spec.max_pages.is_some() || spec.max_time.is_some());
     loop {
-        if trays.is_empty() {
+        if buffer.is_empty() {
             let Ok(task) = read.recv() else { return Ok(()) };
-            trays.put(&task?);
+            buffer.put(&task?);
         }
-        while let Some(task) = trays.has_room().then(|| read.try_recv().ok()).flatten() {
-            trays.put(&task?);
+        while let Some(task) = buffer.has_room().then(|| read.try_recv().ok()).flatten() {
+            buffer.put(&task?);
         }
-        let seeds = trays.take().map(|task| Ok(Seed::new(task.unpack()?, spec))).collect::<Result<_>>()?;
-        if to.blocking_send(Ok((seeds, trays.first_taken()))).is_err() {
+        let seeds = buffer.take().map(|task| Ok(Seed::new(task.unpack()?, spec))).collect::<Result<_>>()?;
+        if to.blocking_send(Ok((seeds, buffer.first_taken()))).is_err() {
             return Ok(());
         }
     }
@@ -164,7 +170,9 @@ fn read_list(
     mut log: RowLog,
     send: impl Fn(Result<Task>) -> bool,
 ) -> Result<()> {
-    let (name, mut bad, mut garbled) = (hints.file_name, 0, false);
+    let name = hints.file_name;
+    let mut bad = 0;
+    let mut garbled = false;
     let read = list::read(file, hints, |number, row| {
         let is_garbled = |value: &serde_json::Value| {
             value.as_str().is_some_and(|text| text.contains(char::REPLACEMENT_CHARACTER))
@@ -175,7 +183,7 @@ fn read_list(
                 "{name}, line {number}: it is not UTF-8, so `meta` lacks some letters. Save the file as CSV UTF-8"
             ));
         }
-        let why = match row.map(|Row { url, meta }| rules.seed(url, meta)) {
+        let why = match row.map(|ListRow { url, meta }| rules.seed(url, meta)) {
             Ok(Ok(seed)) => {
                 log.add(number, &seed);
                 return send(Ok(seed));
@@ -222,7 +230,7 @@ fn report_repeats(name: &str, repeats: &Repeats) {
 }
 
 /// Prints the job's id.
-async fn take_in(services: &Services, spec: &JobSpec, mut seeds: Seeds) -> Result<JobId> {
+async fn take_in(services: &Services, spec: &JobSpec, mut seeds: SeedStream) -> Result<JobId> {
     let mut read = seeds.recv().await.unwrap_or_else(|| Err(usage("the list has no URL to crawl")))?;
     services.check_durability().await?;
     let mut series = None;
@@ -234,8 +242,10 @@ async fn take_in(services: &Services, spec: &JobSpec, mut seeds: Seeds) -> Resul
         incremental.thorough = series.lost_a_listing().await?;
     }
     let mut job = OpenJob::create(&services.frontier, &spec).await?;
-    let (id, bar, mut taken, mut first) =
-        (job.id().clone(), progress("{spinner} {human_pos} URLs taken in ({per_sec})"), 0, 0);
+    let id = job.id().clone();
+    let bar = progress("{spinner} {human_pos} URLs taken in ({per_sec})");
+    let mut taken = 0;
+    let mut first = 0;
     let fed = async {
         if let Some(series) = &series {
             series.continue_in(&mut job).await?;

@@ -2,17 +2,20 @@
 
 use anyhow::Result;
 use jiff::Timestamp;
-use mosey_scheduler::results::find_job;
-use mosey_scheduler::status::JobStatus;
-use mosey_shared::frontier::steps::{JobReport, ListDomains, Listing, ReadFleet};
-use mosey_shared::job::JobState;
-use mosey_shared::{JobId, Services, Time};
+use mosey_frontier::steps::{DomainSet, JobReport, ListDomains, ReadFleet};
+use mosey_model::job::JobState;
+use mosey_model::{JobId, Time};
+use mosey_runtime::Services;
+use mosey_scheduler::jobs::results::find_job;
+use mosey_scheduler::jobs::status::JobStatus;
+use mosey_scheduler::words;
 use serde::Serialize;
 
 use crate::domain::{self, DomainView};
 use crate::exit::Exit;
+use crate::lock::is_crawling;
 use crate::terminal::print;
-use crate::{embedded, watch, words};
+use crate::watch;
 
 const DOMAINS_SHOWN: usize = 10;
 
@@ -28,7 +31,7 @@ struct FleetView<'a> {
 
 /// What keeps every job from going on.
 pub(crate) async fn obstacles(services: &Services) -> Result<Vec<String>> {
-    if services.settings.is_fleet() || embedded::is_crawling(services)? {
+    if services.settings.is_fleet() || is_crawling(services)? {
         return Ok(watch::waits_of_fleet(services).await?);
     }
     Ok(vec!["nothing is crawling from this store: `mosey resume` runs an unfinished job".into()])
@@ -57,7 +60,7 @@ pub(crate) async fn job(services: &Services, id: &JobId, json: bool) -> Result<E
 pub(crate) async fn fleet(services: &Services, json: bool) -> Result<Exit> {
     let frontier = &services.frontier;
     let mut fleet = frontier.run(ReadFleet {}).await?;
-    if !services.settings.is_fleet() && !embedded::is_crawling(services)? {
+    if !services.settings.is_fleet() && !is_crawling(services)? {
         (fleet.workers, fleet.schedulers) = (0, 0);
     }
     let unfinished = frontier.jobs().await?.into_iter().filter(|job| !job.state.has_ended());
@@ -70,7 +73,7 @@ pub(crate) async fn fleet(services: &Services, json: bool) -> Result<Exit> {
             lacks_browser: false,
         })
         .collect();
-    let mut domains = frontier.run(ListDomains { which: Listing::Busy, from: 0 }).await?;
+    let mut domains = frontier.run(ListDomains { which: DomainSet::Busy, from: 0 }).await?;
     domains.truncate(DOMAINS_SHOWN);
     let waiting_for = if services.settings.is_fleet() || !jobs.is_empty() {
         obstacles(services).await?

@@ -4,15 +4,18 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
-use mosey_scheduler::results::find_job;
-use mosey_shared::frontier::steps::{JobReport, ReadFleet};
-use mosey_shared::job::Job;
-use mosey_shared::{Fault, JobId, Outage, Services};
+use mosey_frontier::Outage;
+use mosey_frontier::steps::{JobReport, ReadFleet};
+use mosey_model::job::Job;
+use mosey_model::{Fault, JobId};
+use mosey_runtime::Services;
+use mosey_scheduler::jobs::results::find_job;
+use mosey_scheduler::words;
 use tokio::time::Instant;
 
 use crate::exit::Exit;
+use crate::lock::is_crawling;
 use crate::terminal::{progress, say};
-use crate::{embedded, words};
 
 /// A wait is said when it begins, and then this often while it lasts.
 const REPEAT_AFTER: Duration = Duration::from_secs(60);
@@ -21,7 +24,7 @@ const WAITS_SHOWN: usize = 5;
 /// For a job that other processes work on.
 pub(crate) async fn wait(services: &Services, job: &JobId) -> Result<Exit> {
     let abandoned = async {
-        while services.settings.is_fleet() || embedded::is_crawling(services)? {
+        while services.settings.is_fleet() || is_crawling(services)? {
             tokio::time::sleep(Duration::from_millis(250)).await;
         }
         let last = find_job(services, job).await?.job;
@@ -54,8 +57,11 @@ pub(crate) fn conclude(services: &Services, job: &Job) -> Exit {
 
 pub(crate) async fn until_ended(services: &Services, job: &JobId) -> Result<Job, Fault> {
     let look = async || Ok((find_job(services, job).await?, waits_of_fleet(services).await?));
-    let (bar, outage, began) = (progress("[{bar:24}] {wide_msg}"), Outage::of("Redis"), Instant::now());
-    let (mut problems_said, mut waits_said) = (0, HashMap::<String, Instant>::new());
+    let bar = progress("[{bar:24}] {wide_msg}");
+    let outage = Outage::of("Redis");
+    let began = Instant::now();
+    let mut problems_said = 0;
+    let mut waits_said = HashMap::<String, Instant>::new();
     // A server that cannot be reached at the start is more likely a wrong setting than an outage.
     let (mut report, mut obstacles): (JobReport, Vec<String>) = look().await?;
     while !report.job.state.has_ended() {
@@ -78,7 +84,8 @@ pub(crate) async fn until_ended(services: &Services, job: &JobId) -> Result<Job,
         bar.set_position(report.job.counts.settled);
         let waiting = waits.first().map(|(_, sentence)| format!("; {sentence}")).unwrap_or_default();
         bar.set_message(words::progress(&report) + &waiting);
-        let (counts, took) = (&report.job.counts, began.elapsed());
+        let counts = &report.job.counts;
+        let took = began.elapsed();
         // So that the end is seen soon after it comes.
         let time_left =
             took.mul_f64(counts.waiting().min(counts.settled) as f64 / counts.settled.max(1) as f64);

@@ -4,17 +4,19 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 use jiff::Timestamp;
-use mosey_scheduler::whereabouts::{self, Place, Whereabouts};
-use mosey_shared::frontier::steps::{DomainReport, Hold, JobReport, OriginReport, ReadDomain, ReadOrigin};
-use mosey_shared::job::JobState;
-use mosey_shared::record::{Outcome, Record};
-use mosey_shared::task::Task;
-use mosey_shared::{Domain, JobId, Origin, Services, Time, redact};
+use mosey_frontier::steps::{DomainReport, Hold, JobReport, OriginReport, ReadDomain, ReadOrigin};
+use mosey_model::job::JobState;
+use mosey_model::record::{Outcome, Record};
+use mosey_model::task::Task;
+use mosey_model::{Domain, JobId, Origin, Time, redact};
+use mosey_runtime::Services;
+use mosey_scheduler::jobs::whereabouts::{self, Place, Whereabouts};
+use mosey_scheduler::words;
 use serde::Serialize;
 
 use crate::exit::Exit;
 use crate::terminal::print;
-use crate::{list, status, words};
+use crate::{list, status};
 
 #[derive(Serialize)]
 struct Explanation {
@@ -44,7 +46,8 @@ pub(crate) async fn run(services: &Services, url: &str, only_in: Option<JobId>, 
     };
     let mut explanation = match found {
         Whereabouts::Settled(record) => {
-            let (attempts, because) = (record.attempts, of_record(&record));
+            let attempts = record.attempts;
+            let because = of_record(&record);
             Explanation {
                 url: url.into(),
                 job,
@@ -95,7 +98,8 @@ fn of_record(record: &Record) -> Vec<String> {
 }
 
 async fn of_wait(services: &Services, report: &JobReport, task: Task, place: Place) -> Result<Explanation> {
-    let (now, origin) = (report.now, Origin::of(&task.url));
+    let now = report.now;
+    let origin = Origin::of(&task.url);
     let domain = services.frontier.run(ReadDomain { domain: Domain::of(&task.url) }).await?;
     let domain = crate::domain::in_force(services, domain);
     let site =
@@ -116,14 +120,15 @@ async fn of_wait(services: &Services, report: &JobReport, task: Task, place: Pla
     let mut starts = holds.iter().map(|hold| hold.ends).fold(now, Time::max);
 
     let (state, ahead, whereabouts) = match &place {
-        Place::InLine(ahead) => {
+        Place::Queued(ahead) => {
             starts = starts + Duration::try_from_secs_f64(*ahead as f64 / rate).unwrap_or(Duration::MAX);
             let behind = words::count(*ahead, "URL");
             ("waiting", Some(*ahead), format!("it waits in line, behind {behind} of its job on {origin}"))
         }
         Place::Delayed { cause, due } => {
             starts = starts.max(*due);
-            let (what, when) = (words::what_happened(cause), words::clock(*due, now));
+            let what = words::what_happened(cause);
+            let when = words::clock(*due, now);
             ("retrying", None, format!("request {} {what}, next try {when}", task.attempts))
         }
         Place::InQueue => ("queued", None, "it is in the queue, on its way to a worker".into()),
@@ -153,7 +158,8 @@ async fn of_wait(services: &Services, report: &JobReport, task: Task, place: Pla
         (!is_held && starts > now)
             .then(|| format!("so it is requested at {} at the earliest", words::clock(starts, now))),
     );
-    let (job, not_before) = (report.job.id.clone(), (!is_held).then(|| starts.timestamp()));
+    let job = report.job.id.clone();
+    let not_before = (!is_held).then(|| starts.timestamp());
     Ok(Explanation {
         url: task.url.into(),
         job,
@@ -183,13 +189,13 @@ fn slowest_rate(domain: &DomainReport, report: &JobReport, site: &OriginReport) 
         .map(|rate| (rate, format!("its job is limited to {rate} requests a second")));
     let limited =
         site.host_rate.map(|rate| (rate, format!("its host is limited to {rate} requests a second")));
-    let eased = site.eased_rate.map(|rate| {
+    let throttled = site.throttled_rate.map(|rate| {
         (rate, format!("the site is struggling, so it gets {rate:.1} requests a second for now"))
     });
     let of_host =
         site.rate.map(|rate| (rate, format!("robots.txt asks for a Crawl-delay of {:.1} s", rate.recip())));
     of_job
         .into_iter()
-        .chain([of_host, limited, eased].into_iter().flatten())
+        .chain([of_host, limited, throttled].into_iter().flatten())
         .fold(of_domain, |slowest, other| if other.0 < slowest.0 { other } else { slowest })
 }

@@ -1,6 +1,6 @@
 //! A URL as people write it.
 
-use mosey_shared::{crawlable, is_plausible_host};
+use mosey_model::{crawlable, is_plausible_host};
 use url::{ParseError, Url};
 
 pub(crate) fn parse_url(text: &str) -> Result<Url, String> {

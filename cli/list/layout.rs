@@ -5,8 +5,8 @@ use std::io;
 
 use super::address::{has_scheme, is_whole_url, parse_url, unquoted};
 use super::lines::{Line, Lines};
+use super::row::{Hints, refusal};
 use super::table::{Splitter, Table, is_comment};
-use super::{Hints, refusal};
 
 const SAMPLE: usize = 100;
 /// Of two that fit as well the earlier counts, since a comma may be a decimal one.
@@ -96,9 +96,12 @@ struct Reading {
 
 impl Reading {
     fn of(sample: &[Line], delimiter: u8) -> io::Result<Self> {
-        let (splitter, mut lines, mut rows) = (Splitter::at(delimiter), Lines::of(sample), Vec::new());
+        let splitter = Splitter::at(delimiter);
+        let mut lines = Lines::of(sample);
+        let mut rows = Vec::new();
         while let Some(line) = lines.next()? {
-            let (number, text) = (line.number, line.text.trim());
+            let number = line.number;
+            let text = line.text.trim();
             let is_one_word = is_url(text) && !text.contains(|c: char| c.is_whitespace() || c == '"');
             if !text.is_empty()
                 && !is_comment(text)
@@ -212,8 +215,8 @@ impl Reading {
             self.rows.iter().filter(|row| row.has_url && fits(row.cell(at))).count()
         };
         let counts: Vec<_> = all.iter().map(|at| count(*at, is_url)).collect();
-        let (most, name) =
-            (counts.iter().copied().max().unwrap_or(0), |at: usize| names.get(at).map_or("", String::as_str));
+        let most = counts.iter().copied().max().unwrap_or(0);
+        let name = |at: usize| names.get(at).map_or("", String::as_str);
         let with_urls: Vec<_> = all
             .into_iter()
             .filter(|at| 2 * counts[*at] > most || (counts[*at] > 0 && names_urls(name(*at))))

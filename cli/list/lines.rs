@@ -6,7 +6,7 @@ use std::io::{self, BufRead, BufReader, Read};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::bufread::MultiGzDecoder;
 
-use super::refusal;
+use super::row::refusal;
 
 /// Of a longer line only this much is kept.
 pub(super) const LONGEST_LINE: usize = 64 << 10;

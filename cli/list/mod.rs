@@ -3,54 +3,45 @@
 //! - `lines`: bytes become numbered lines.
 //! - `layout`: what the first of them say of the file's form.
 //! - `table`, `address`: a line becomes cells, and a cell a URL.
-//! - `repeats`: the rows whose URL an earlier row has.
+//! - `row`, `repeats`: a line's URL and values, and the rows whose URL an earlier row has.
+//! - `seed_buffer`: groups the seeds by domain on their way in.
 
 mod address;
 mod layout;
 mod lines;
 mod repeats;
+mod row;
+mod seed_buffer;
 mod table;
 #[cfg(test)]
 mod tests;
 
 use std::io::{self, Read};
 
-use mosey_shared::task::Meta;
+use mosey_model::task::Meta;
 use serde_json::Value;
-use url::Url;
 
 pub(crate) use self::address::{parse_url, shown, url_to_look_for};
 use self::layout::Layout;
 use self::lines::{LONGEST_LINE, Lines};
 pub(crate) use self::repeats::{Repeats, RowLog};
-
-/// A record wraps `meta`, and JSON readers refuse what is nested too deep.
-const DEEPEST_META: usize = 32;
-
-pub(crate) struct Row {
-    pub url: Url,
-    pub meta: Option<Meta>,
-}
-
-#[derive(Clone, Copy, Default)]
-pub(crate) struct Hints<'a> {
-    /// Its ending settles what the content leaves open.
-    pub file_name: &'a str,
-    /// `--column`: a name, or a number from 1.
-    pub column: Option<&'a str>,
-}
+use self::row::row_of;
+pub(crate) use self::row::{Hints, ListRow};
+pub(crate) use self::seed_buffer::{SeedBuffer, Unsorted};
+use crate::list::row::DEEPEST_META;
 
 /// Calls `take` with each row's line number and its URL or fault, until it returns false. A file whose
 /// form is ambiguous or unknown is `InvalidInput`.
 pub(crate) fn read(
     from: impl Read,
     hints: Hints<'_>,
-    mut take: impl FnMut(u64, Result<Row, String>) -> bool,
+    mut take: impl FnMut(u64, Result<ListRow, String>) -> bool,
 ) -> io::Result<()> {
     let mut lines = Lines::open(from)?;
     let layout = layout::find(&mut lines, hints)?;
     while let Some(line) = lines.next()? {
-        let (number, text) = (line.number, line.text.trim());
+        let number = line.number;
+        let text = line.text.trim();
         let row = match &layout {
             _ if text.is_empty() => None,
             _ if line.text.len() >= LONGEST_LINE => Some(Err("it is longer than 64 KiB".into())),
@@ -66,15 +57,7 @@ pub(crate) fn read(
     Ok(())
 }
 
-fn row_of(url: &str, meta: Meta) -> Result<Row, String> {
-    if url.contains(['\0', char::REPLACEMENT_CHARACTER]) {
-        return Err("it is not UTF-8: save the file as UTF-8".into());
-    }
-    let url = parse_url(url).map_err(|why| format!("{}: {why}", shown(url)))?;
-    Ok(Row { url, meta: Some(meta).filter(|meta| !meta.is_empty()) })
-}
-
-fn json_row(text: &str, column: Option<&str>) -> Result<Row, String> {
+fn json_row(text: &str, column: Option<&str>) -> Result<ListRow, String> {
     if let Ok(url) = serde_json::from_str::<String>(text) {
         return row_of(&url, Meta::new());
     }
@@ -100,8 +83,4 @@ fn nesting(value: &Value) -> usize {
         Value::Object(fields) => 1 + fields.values().map(nesting).max().unwrap_or(0),
         _ => 0,
     }
-}
-
-fn refusal(why: impl Into<String>) -> io::Error {
-    io::Error::new(io::ErrorKind::InvalidInput, why.into())
 }

@@ -10,7 +10,7 @@ use std::hash::{BuildHasher, RandomState};
 use std::io::{self, Seek, Write};
 use std::os::unix::fs::FileExt;
 
-use mosey_shared::task::Task;
+use mosey_model::task::Task;
 
 const PARTITIONS: usize = 1024;
 /// The hash of its URL, the hash of its other columns, and its line.

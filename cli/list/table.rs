@@ -4,10 +4,10 @@ use std::cell::RefCell;
 use std::io;
 
 use csv_core::{ReadFieldResult, Reader, ReaderBuilder};
-use mosey_shared::task::Meta;
+use mosey_model::task::Meta;
 
 use super::lines::{LONGEST_LINE, Line, Lines};
-use super::{Row, row_of};
+use super::row::{ListRow, row_of};
 
 const MOST_LINES_IN_A_ROW: usize = 200;
 
@@ -35,8 +35,11 @@ impl Splitter {
 
     /// `None` if it ends inside quotes.
     fn split(&self, text: &str) -> Option<Vec<String>> {
-        let (mut reader, text, mut cells) = (self.0.borrow_mut(), format!("{text}\n"), Vec::new());
-        let (mut rest, mut cell) = (text.as_bytes(), vec![0; text.len()]);
+        let mut reader = self.0.borrow_mut();
+        let text = format!("{text}\n");
+        let mut cells = Vec::new();
+        let mut rest = text.as_bytes();
+        let mut cell = vec![0; text.len()];
         reader.reset();
         while let (ReadFieldResult::Field { record_end }, read, written) = reader.read_field(rest, &mut cell)
         {
@@ -51,7 +54,8 @@ impl Splitter {
 
     /// The row that starts with `first`. `None` if a quote in it is not closed.
     pub(super) fn cells(&self, first: Line, lines: &mut Lines<'_>) -> io::Result<Option<Vec<String>>> {
-        let (mut text, mut more) = (first.text, Vec::new());
+        let mut text = first.text;
+        let mut more = Vec::new();
         let mut cells = self.split(&text);
         while cells.is_none() && more.len() < MOST_LINES_IN_A_ROW && text.len() < LONGEST_LINE {
             let Some(line) = lines.next()? else { break };
@@ -73,17 +77,19 @@ impl Splitter {
 
 impl Table {
     /// `None` for a comment, a blank row, or the header again.
-    pub(super) fn row(&self, line: Line, lines: &mut Lines<'_>) -> io::Result<Option<Result<Row, String>>> {
+    pub(super) fn row(
+        &self,
+        line: Line,
+        lines: &mut Lines<'_>,
+    ) -> io::Result<Option<Result<ListRow, String>>> {
         if is_comment(&line.text) {
             return Ok(None);
         }
         let Some(cells) = self.splitter.cells(line, lines)? else {
             return Ok(Some(Err("a quote in it is not closed".into())));
         };
-        let (filled, url) = (
-            cells.iter().rposition(|cell| !cell.is_empty()),
-            cells.get(self.column).filter(|url| !url.is_empty()),
-        );
+        let filled = cells.iter().rposition(|cell| !cell.is_empty());
+        let url = cells.get(self.column).filter(|url| !url.is_empty());
         Ok(match (filled, url) {
             (None, _) => None,
             _ if cells == self.header => None,

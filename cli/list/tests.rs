@@ -5,12 +5,12 @@ use super::*;
 /// Each row as `LINE URL META`, or `LINE! FAULT`.
 fn rows_with(bytes: &[u8], hints: Hints<'_>) -> Result<Vec<String>, String> {
     let mut rows = Vec::new();
-    let take = |number, row: Result<Row, String>| {
+    let take = |number, row: Result<ListRow, String>| {
         rows.push(match row {
-            Ok(Row { url, meta: Some(meta) }) => {
+            Ok(ListRow { url, meta: Some(meta) }) => {
                 format!("{number} {url} {}", serde_json::to_string(&meta).unwrap())
             }
-            Ok(Row { url, .. }) => format!("{number} {url}"),
+            Ok(ListRow { url, .. }) => format!("{number} {url}"),
             Err(why) => format!("{number}! {why}"),
         });
         true
@@ -134,8 +134,10 @@ fn json_lines_keep_their_types() {
 fn any_table_that_a_csv_writer_makes_is_read_back() {
     for seed in 0..300 {
         let mut random = fastrand::Rng::with_seed(seed);
-        let (width, delimiter) = (random.usize(2..5), random.choice(*b",;\t").unwrap());
-        let (column, mut expected) = (random.usize(..width), Vec::new());
+        let width = random.usize(2..5);
+        let delimiter = random.choice(*b",;\t").unwrap();
+        let column = random.usize(..width);
+        let mut expected = Vec::new();
         let mut writer = csv::WriterBuilder::new().delimiter(delimiter).from_writer(Vec::new());
         writer
             .write_record((0..width).map(|at| if at == column { "Link".into() } else { format!("c{at}") }))

@@ -3,11 +3,14 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::time::Duration;
 
-use mosey_shared::budget::Budget;
-use mosey_shared::frontier::steps::{Answer, Entry, Event, Journal, ReadJournal};
-use mosey_shared::{Domain, Fault, JobId, Services, Time, Token};
+use mosey_frontier::steps::{Journal, ReadJournal};
+use mosey_model::budget::Budget;
+use mosey_model::journal::{Event, JournalEntry};
+use mosey_model::report::Answer;
+use mosey_model::{Domain, Fault, JobId, Time, Token};
+use mosey_runtime::Services;
 
-use crate::journal::READ_AT_ONCE;
+use crate::service::journal::READ_AT_ONCE;
 
 /// The result of a request whose worker has not reported: it is in flight, or the worker was lost.
 pub const UNREPORTED: &str = "unreported";
@@ -34,7 +37,7 @@ pub struct Audit {
     pub jobs: BTreeMap<JobId, Share>,
     /// Requests by API key, for its jobs and its own crawlers.
     pub keys: BTreeMap<String, u64>,
-    pub refusals: Vec<Refusal>,
+    pub refusals: Vec<LoggedRefusal>,
     pub pauses: Vec<Pause>,
 }
 
@@ -62,7 +65,7 @@ pub struct Share {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Refusal {
+pub struct LoggedRefusal {
     /// When the worker reported it.
     pub at: Time,
     pub job: JobId,
@@ -87,7 +90,9 @@ pub async fn audit(
     window: Duration,
 ) -> Result<Audit, Fault> {
     let Journal { now, end, .. } = frontier.run(ReadJournal { from: 0, count: 0 }).await?;
-    let (since, mut log, mut from) = (Time((now.0 - (Time(0) + window).0).max(0)), Log::default(), 0);
+    let since = Time((now.0 - (Time(0) + window).0).max(0));
+    let mut log = Log::default();
+    let mut from = 0;
     // The frontier first: whatever leaves it meanwhile is in the store by then.
     while from < end {
         let Journal { first, entries, .. } = frontier.run(ReadJournal { from, count: READ_AT_ONCE }).await?;
@@ -118,8 +123,8 @@ struct Log {
 }
 
 impl Log {
-    fn extend(&mut self, entries: Vec<Entry>, domain: &Domain, since: Time) {
-        for Entry { at, event, .. } in
+    fn extend(&mut self, entries: Vec<JournalEntry>, domain: &Domain, since: Time) {
+        for JournalEntry { at, event, .. } in
             entries.into_iter().filter(|entry| entry.domain == *domain && entry.at >= since)
         {
             match event {
@@ -152,7 +157,8 @@ impl Log {
             });
         let mut sent: Vec<Request> = sent.collect();
         sent.sort_by_key(|request| request.starts);
-        let (mut results, mut jobs) = (BTreeMap::<String, u64>::new(), BTreeMap::new());
+        let mut results = BTreeMap::<String, u64>::new();
+        let mut jobs = BTreeMap::new();
         let mut keys = BTreeMap::new();
         for Request { starts, job, key, answer, .. } in &sent {
             key.iter().for_each(|key| *keys.entry(key.clone()).or_default() += 1);
@@ -168,7 +174,8 @@ impl Log {
             (share.requests, share.last) = (share.requests + 1, *starts);
             share.refusals += u64::from(answer.as_ref().is_some_and(|(_, answer)| answer.refused));
         }
-        let (pauses, (period_length, periods)) = (Vec::from_iter(self.pauses), periods(&sent));
+        let pauses = Vec::from_iter(self.pauses);
+        let (period_length, periods) = periods(&sent);
         Audit {
             since,
             until,
@@ -213,11 +220,13 @@ fn concurrency(sent: &[Request]) -> impl Iterator<Item = Peak> {
 
 /// Replays the requests against a bucket of its own, with the 0.1 s that a budget is promised to.
 fn over_budget(sent: &[Request]) -> u64 {
-    let (mut tokens, mut last) = (f64::INFINITY, None::<(Time, Budget)>);
+    let mut tokens = f64::INFINITY;
+    let mut last = None::<(Time, Budget)>;
     let is_over = |(Request { starts, budget, .. }, open): (&Request, Peak)| {
         let (then, before) = last.replace((*starts, *budget)).unwrap_or((*starts, *budget));
         // Across a change of budget, the more generous of the two was in force for some of the time.
-        let (rate, burst) = (budget.rate.max(before.rate), budget.burst.max(before.burst));
+        let rate = budget.rate.max(before.rate);
+        let burst = budget.burst.max(before.burst);
         tokens = (tokens + (*starts - then).as_secs_f64() * rate).min(burst.into());
         let has_token = tokens + 0.1 * rate >= 1.0;
         tokens -= f64::from(has_token);
@@ -241,13 +250,13 @@ fn periods(sent: &[Request]) -> (Duration, Vec<Period>) {
     (Time(length) - Time(0), numbers(length).map(period).collect())
 }
 
-fn refusals(sent: &[Request], pauses: &[Pause], domain: &Domain) -> Vec<Refusal> {
+fn refusals(sent: &[Request], pauses: &[Pause], domain: &Domain) -> Vec<LoggedRefusal> {
     let pauses: Vec<_> = pauses.iter().filter(|pause| pause.subject == domain.as_str()).collect();
     let refusal = |request: &Request| {
         let (at, answer) = request.answer.as_ref().filter(|(_, answer)| answer.refused)?;
         let latest_pause = pauses[..pauses.partition_point(|pause| pause.at <= *at)].last();
         let mut later = sent[sent.partition_point(|request| request.starts < *at)..].iter();
-        Some(Refusal {
+        Some(LoggedRefusal {
             at: *at,
             job: request.job.clone(),
             status: answer.result.clone(),
@@ -269,11 +278,12 @@ mod tests {
     }
 
     /// Each request is its start, its length and its result: `void` for one that was not sent.
-    fn audit_of(requests: &[(i64, i64, &str)], more: Vec<Entry>) -> Audit {
-        let (domain, job): (Domain, _) = ("a.test".parse().unwrap(), JobId::generate());
+    fn audit_of(requests: &[(i64, i64, &str)], more: Vec<JournalEntry>) -> Audit {
+        let (domain, job): (Domain, _) = ("a.test".parse().unwrap(), mosey_frontier::new_job_id());
         let mut entries = more;
         for &(start, took, result) in requests {
-            let (permit, domain) = (Token::generate(), domain.clone());
+            let permit = Token::generate();
+            let domain = domain.clone();
             let granted = Event::Granted {
                 key: None,
                 permit: permit.clone(),
@@ -281,13 +291,13 @@ mod tests {
                 starts: at(start),
                 budget: BUDGET,
             };
-            entries.push(Entry { at: at(start), domain: domain.clone(), event: granted });
+            entries.push(JournalEntry { at: at(start), domain: domain.clone(), event: granted });
             let answer = (result != "void").then(|| Answer {
                 result: result.into(),
                 refused: result == "429",
                 took: at(took) - at(0),
             });
-            entries.extend((result != UNREPORTED).then(|| Entry {
+            entries.extend((result != UNREPORTED).then(|| JournalEntry {
                 at: at(start + took),
                 domain,
                 event: Event::Released { permit, answer },
@@ -333,7 +343,7 @@ mod tests {
     #[test]
     fn a_refusal_has_its_pause_and_the_next_request() {
         let event = Event::Paused { subject: "a.test".into(), cause: "429".into(), ends: at(5000) };
-        let paused = Entry { at: at(100), domain: "a.test".parse().unwrap(), event };
+        let paused = JournalEntry { at: at(100), domain: "a.test".parse().unwrap(), event };
         let audit = audit_of(&[(0, 100, "429"), (5200, 10, "429")], vec![paused]);
         let sequels: Vec<_> =
             audit.refusals.iter().map(|refusal| (refusal.paused_until, refusal.next_request)).collect();

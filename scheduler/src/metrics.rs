@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use axum::extract::State;
 use axum::response::Response;
-use mosey_shared::frontier::steps::{Fleet, Load, ReadFleet, ReadLoad};
-use mosey_shared::job::{Job, JobState};
-use mosey_shared::{Services, listener};
+use mosey_frontier::steps::{Fleet, Load, ReadFleet, ReadLoad};
+use mosey_model::job::{Job, JobState};
+use mosey_runtime::{Services, listener};
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
@@ -17,7 +17,7 @@ use prometheus_client::registry::Registry;
 const READ_TIMEOUT: Duration = Duration::from_secs(2);
 
 #[derive(Default)]
-pub(crate) struct Metrics {
+pub(crate) struct SchedulerMetrics {
     pub dispatched: Counter,
     pub lapsed: Counter,
     pub api_requests: Family<[(&'static str, u16); 1], Counter>,
@@ -25,7 +25,7 @@ pub(crate) struct Metrics {
     pub webhooks: Family<[(&'static str, &'static str); 1], Counter>,
 }
 
-pub(crate) static METRICS: LazyLock<Metrics> = LazyLock::new(Metrics::default);
+pub(crate) static METRICS: LazyLock<SchedulerMetrics> = LazyLock::new(SchedulerMetrics::default);
 
 pub(crate) async fn serve(State(Services { frontier, health, .. }): State<Services>) -> Response {
     let read =

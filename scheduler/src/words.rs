@@ -4,12 +4,13 @@ use std::time::Duration;
 
 use indicatif::{HumanBytes, HumanCount};
 use jiff::tz::TimeZone;
-use mosey_shared::frontier::limits::UNARCHIVED;
-use mosey_shared::frontier::steps::{Fleet, Hold, JobReport};
-use mosey_shared::job::{Counts, Job, JobState, Offer, OfferKind, Problem, StoppedBy};
-use mosey_shared::record::Outcome;
-use mosey_shared::settings::Settings;
-use mosey_shared::{JobId, Services, Time, redact};
+use mosey_frontier::limits::UNARCHIVED;
+use mosey_frontier::steps::{Fleet, Hold, JobReport};
+use mosey_model::job::{Counts, Job, JobState, Offer, OfferKind, Problem, StoppedBy};
+use mosey_model::record::Outcome;
+use mosey_model::{JobId, Time, redact};
+use mosey_runtime::Services;
+use mosey_runtime::settings::Settings;
 
 pub const NO_BROWSER: &str =
     "no worker has a browser: install Chromium beside one, or see its `browser.path` and its log";
@@ -117,7 +118,8 @@ pub fn stopped_by(job: &Job) -> Option<&'static str> {
 }
 
 pub fn summary(job: &Job) -> Vec<String> {
-    let (counts, took) = (job.counts, span(job.ended.unwrap_or(job.created) - job.created));
+    let counts = job.counts;
+    let took = span(job.ended.unwrap_or(job.created) - job.created);
     let mut lines = vec![format!(
         "Job {} after {took}: {}; {} received.",
         job.state,
@@ -184,7 +186,8 @@ pub fn waits(JobReport { job, now, retries, holds, lacks_browser }: &JobReport) 
     let own = own.chain(lacks_browser.then(|| (NO_BROWSER.into(), NO_BROWSER.into())));
     let holds = holds.iter().map(|held| (format!("{} {}", held.subject, held.cause), hold(held, *now)));
     let retries = retries.iter().map(|retries| {
-        let (urls, next) = (count(retries.count, "URL"), clock(retries.next, *now));
+        let urls = count(retries.count, "URL");
+        let next = clock(retries.next, *now);
         (retries.cause.clone(), format!("{urls} {}, next try {next}", what_happened(&retries.cause)))
     });
     own.chain(retries).chain(holds).collect()

@@ -20,11 +20,13 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use futures_util::future::try_join_all;
-use mosey_shared::budget::{Budget, Budgets};
-use mosey_shared::frontier::steps::*;
-use mosey_shared::record::Record;
-use mosey_shared::settings::Settings;
-use mosey_shared::{Domain, JobId, Origin, Services, Time, Token};
+use mosey_frontier::steps::*;
+use mosey_model::budget::Budget;
+use mosey_model::plan::Budgets;
+use mosey_model::record::Record;
+use mosey_model::{Domain, JobId, Origin, Time, Token};
+use mosey_runtime::Services;
+use mosey_runtime::settings::Settings;
 
 use crate::support::process::{self, Process};
 use crate::support::redis::Redis;
@@ -160,7 +162,7 @@ async fn dispatch(Services { frontier, store, .. }: &Services, job: &JobId, doma
 }
 
 fn beat(worker: &Token, capacity: Option<u32>) -> Beat {
-    Beat { member: worker.clone(), role: Role::Worker, capacity, renders: 0 }
+    Beat { member: worker.clone(), role: MemberKind::Worker, capacity, renders: 0 }
 }
 
 fn a_dispatch() -> Dispatch {
@@ -179,6 +181,6 @@ async fn dispatch_until_idle(Services { frontier, .. }: &Services) {
 async fn cancel(services: &Services, job: JobId) -> Duration {
     let began = Instant::now();
     services.frontier.run(Control { job: job.clone(), order: JobOrder::Cancel }).await.unwrap();
-    mosey_scheduler::archive::archive(services, &job).await.unwrap();
+    mosey_scheduler::service::archive::archive(services, &job).await.unwrap();
     began.elapsed()
 }

@@ -3,8 +3,6 @@
 use std::io::Write;
 use std::process::Stdio;
 
-use mosey_shared::JobId;
-
 use crate::api::serving;
 use crate::support::lab::MOSEY;
 use crate::support::prelude::*;
@@ -121,7 +119,7 @@ fn the_newest_job_is_found_without_reading_each_job_of_a_tenant() {
     let origin = Origin::plain(&[A]);
     let (fleet, client) = serving(json!({}), json!({}), 1);
     let own = fleet.job(&origin.urls(A, 1), &[]);
-    let older = JobId::generate();
+    let older = mosey_frontier::new_job_id();
     let newer = client.start(json!({ "urls": origin.urls(A, 1) }));
     wait_until("its summary", PATIENCE, || fleet.store().join(format!("jobs/{newer}/job.json")).exists());
     let marks = fleet.store().join("tenants").read_dir().unwrap().next().unwrap().unwrap().path();
@@ -137,7 +135,7 @@ fn a_job_that_redis_has_lost_is_not_taken_for_the_users_own() {
     let origin = Origin::plain(&[A]);
     let fleet = Fleet::idle(json!({})).with(1, 1);
     let own = fleet.job(&origin.urls(A, 1), &[]);
-    let lost = JobId::generate();
+    let lost = mosey_frontier::new_job_id();
     let records = |job: &str| fleet.store().join(format!("jobs/{job}/records-000000000000.jsonl.gz"));
     wait_until("its records", PATIENCE, || records(&own).exists());
     std::fs::create_dir(fleet.store().join(format!("jobs/{lost}"))).unwrap();

@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::Path;
 
-use mosey_shared::settings::{self, Settings};
+use mosey_runtime::settings::{self, Settings};
 
 use crate::support::prelude::*;
 

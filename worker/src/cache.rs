@@ -6,21 +6,23 @@
 use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
 
-use mosey_shared::frontier::steps::CacheChange;
-use mosey_shared::headers::Header;
-use mosey_shared::job::{JobSpec, Mode};
-use mosey_shared::personal::Policy;
-use mosey_shared::record::WarcLocation;
-use mosey_shared::settings::Settings;
-use mosey_shared::store::PIECE;
-use mosey_shared::task::mark_of;
-use mosey_shared::{Domain, JobId, Time};
+use mosey_frontier::steps::CacheChange;
+use mosey_model::failure::Failure;
+use mosey_model::headers::Header;
+use mosey_model::job::{JobSpec, Mode, Policy};
+use mosey_model::record::WarcLocation;
+use mosey_model::task::mark_of;
+use mosey_model::{Domain, JobId, Time};
+use mosey_runtime::settings::Settings;
+use mosey_store::PIECE;
 use reqwest::header::{self, HeaderMap, HeaderName};
 use serde::{Deserialize, Serialize};
-use tokio::sync::{Semaphore, SemaphorePermit};
+use tokio::sync::Semaphore;
 use url::Url;
 
-use crate::render::Session;
+use crate::context::Context;
+use crate::readers::Readers;
+use crate::rendering::Session;
 use crate::reply::Reply;
 
 const LONGEST_VALIDATOR: usize = 200;
@@ -36,7 +38,7 @@ pub(crate) struct Cache {
 
 /// Millions of these lie in Redis, hence the one-letter names.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Entry {
+pub(crate) struct CacheEntry {
     /// When the site last vouched for it.
     #[serde(rename = "t")]
     pub checked: Time,
@@ -118,21 +120,36 @@ impl Cache {
         }
     }
 
-    pub(crate) fn ttl(&self, domain: &Domain) -> Duration {
+    pub(crate) fn ttl_for(&self, context: &Context<'_>) -> Duration {
+        context.job.spec.max_age.unwrap_or_else(|| self.ttl(&context.charge.domain))
+    }
+
+    fn ttl(&self, domain: &Domain) -> Duration {
         self.own_ttls.get(domain).copied().unwrap_or(self.ttl)
     }
 
-    pub(crate) fn change(&self, key: &str, domain: &Domain, entry: Option<&Entry>) -> CacheChange {
+    pub(crate) fn change(&self, key: &str, domain: &Domain, entry: Option<&CacheEntry>) -> CacheChange {
         let entry = entry.map(|entry| serde_json::to_string(entry).expect("plain data"));
         CacheChange { key: key.into(), entry, life: self.keep.max(self.ttl(domain)) }
     }
 
-    pub(crate) async fn room_for(&self, place: &WarcLocation) -> Option<SemaphorePermit<'_>> {
-        self.in_hand.acquire_many((place.length.min(PIECE) >> 10) as u32).await.ok()
+    /// `None` if it has gone, or cannot be read.
+    pub(crate) async fn stored_reply(
+        &self,
+        context: &Context<'_>,
+        readers: &Readers,
+        entry: &CacheEntry,
+    ) -> Option<Reply> {
+        let place = entry.place();
+        let _in_hand = self.in_hand.acquire_many((place.length.min(PIECE) >> 10) as u32).await;
+        let member = context.services.store.warc_member(&place).await.ok()?;
+        let url = context.task.url.clone();
+        let checked = entry.checked;
+        readers.run(move || Reply::of_member(member, url, checked).map_err(Failure::local)).await.ok()
     }
 }
 
-impl Entry {
+impl CacheEntry {
     /// `None` if the reply must not be served again. It still lacks its place.
     pub(crate) fn of(reply: &Reply, credentials: usize) -> Option<Self> {
         let is_lasting = matches!(reply.status.as_u16(), 200 | 203 | 204 | 301 | 308);
@@ -185,6 +202,15 @@ impl Entry {
         WarcLocation { file, offset, length }
     }
 
+    /// Whether the stored page is what a request with so many credentials would get, if the site has not changed it.
+    pub(crate) fn suits(&self, Context { job, task, charge, .. }: &Context<'_>, credentials: usize) -> bool {
+        // A picture has no links, and a stored page leaves no cookies for the pages behind it.
+        let leads_nowhere = matches!(job.spec.mode, Mode::Screenshot | Mode::Pdf) || self.starts_session;
+        let is_in_session = job.sessions.get(&charge.domain).is_some();
+        let lacks_links = leads_nowhere && job.spec.follows_links_at(task.depth);
+        self.credentials == credentials && !task.whole && !is_in_session && !lacks_links
+    }
+
     /// `changed` is the task's.
     pub(crate) fn is_fresh(&self, now: Time, ttl: Duration, changed: Time) -> bool {
         now - self.checked < ttl && self.checked >= changed
@@ -214,7 +240,7 @@ mod tests {
 
     #[test]
     fn no_two_owners_have_a_key_in_common() {
-        let id = JobId::generate();
+        let id = mosey_frontier::new_job_id();
         let mut keys = HashSet::new();
         for tenant in [None, Some("ann"), Some("bob")] {
             for mode in Mode::ALL {

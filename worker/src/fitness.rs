@@ -3,8 +3,9 @@
 use std::io::{self, Read};
 use std::time::Duration;
 
-use mosey_shared::queue::Lane;
-use mosey_shared::store::spool;
+use mosey_model::failure::{Failure, Kind};
+use mosey_runtime::queue::Lane;
+use mosey_store::spool;
 use tokio::sync::watch;
 
 const LARGEST_TRIAL: u64 = 256 << 20;
@@ -26,6 +27,16 @@ impl Fitness {
     /// Returns whether that is news.
     pub(crate) fn set(&self, need: Need, is_met: bool) -> bool {
         self.0.send_if_modified(|lacking| std::mem::replace(&mut lacking[need as usize], !is_met) == is_met)
+    }
+
+    /// Stops the fetching if this machine was at fault.
+    pub(crate) fn note(&self, failure: &Failure) {
+        if failure.kind == Kind::Local && self.set(Need::TemporaryFiles, false) {
+            tracing::warn!(
+                "fetching stops until the folder for temporary files (TMPDIR) can be written: {}",
+                failure.detail
+            );
+        }
     }
 
     pub(crate) async fn until(&self, lane: Lane, fit: bool) {

@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use mosey_shared::record::Outcome;
+use mosey_model::record::Outcome;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
@@ -13,7 +13,7 @@ type Counters<const LABELS: usize> = Family<[(&'static str, &'static str); LABEL
 
 const SECONDS: [f64; 13] = [0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0];
 
-pub(crate) struct Metrics {
+pub(crate) struct WorkerMetrics {
     pub requests: Counters<1>,
     pub request_duration: Histogram,
     pub permit_wait: Histogram,
@@ -29,7 +29,7 @@ pub(crate) struct Metrics {
     pub usable_proxies: Gauge,
 }
 
-pub(crate) static METRICS: LazyLock<Metrics> = LazyLock::new(|| Metrics {
+pub(crate) static METRICS: LazyLock<WorkerMetrics> = LazyLock::new(|| WorkerMetrics {
     requests: starting_at_zero(
         ["ok", "redirect", "client_error", "refused", "transient", "unreachable", "unusable", "proxy"]
             .map(|class| [("class", class)]),
@@ -61,7 +61,7 @@ fn starting_at_zero<const LABELS: usize>(
     counters
 }
 
-impl Metrics {
+impl WorkerMetrics {
     pub(crate) fn count_lookup(&self, cache: &'static str, hit: bool) {
         self.cache_lookups
             .get_or_create(&[("cache", cache), ("result", if hit { "hit" } else { "miss" })])

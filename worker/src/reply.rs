@@ -1,21 +1,22 @@
 //! A site's final answer, just received or read back from the store.
 
-use std::io::{self, BufRead, BufReader, Read, Seek};
+use std::io::{self, BufRead, BufReader, Read, Seek, Write};
 use std::net::IpAddr;
 use std::time::Duration;
 
-use encoding_rs::Encoding;
-use mosey_shared::failure::Failure;
-use mosey_shared::media::{self, Content};
-use mosey_shared::record::Reason;
-use mosey_shared::store::{Spool, spool};
-use mosey_shared::{Time, coding, crawlable, personal, warc};
+use mosey_content::extent::{self, Extent};
+use mosey_content::media::{self, Content};
+use mosey_content::page::{self, ScanOptions, Scanned};
+use mosey_content::{coding, personal};
+use mosey_model::failure::Failure;
+use mosey_model::record::Reason;
+use mosey_model::{Time, crawlable};
+use mosey_store::{Spool, spool, warc};
 use reqwest::header::{self, HeaderMap, HeaderName, HeaderValue};
 use reqwest::{StatusCode, Version};
 use url::{Position, Url};
 
-use crate::extent::{self, Extent};
-use crate::render::{Original, Rendering};
+use crate::rendering::{Original, Rendering};
 
 pub(crate) struct Reply {
     pub url: Url,
@@ -64,7 +65,8 @@ impl Reply {
         let field = |(name, value): (String, Vec<u8>)| {
             Some((name.parse::<HeaderName>().ok()?, HeaderValue::from_bytes(&value).ok()?))
         };
-        let (headers, mut body) = (head.fields.into_iter().filter_map(field).collect(), spool());
+        let headers = head.fields.into_iter().filter_map(field).collect();
+        let mut body = spool();
         let length = io::copy(&mut stored, &mut body)?;
         // Reading on to the member's end checks its CRC.
         io::copy(&mut stored.into_inner(), &mut io::sink())?;
@@ -158,8 +160,16 @@ impl Reply {
         Content::of(self.content_type().as_deref())
     }
 
-    pub(crate) fn charset(&self) -> Option<&'static Encoding> {
-        media::charset(&self.content_type()?)
+    /// `body` is its own, decoded.
+    pub(crate) fn scan<'a>(&self, body: &[u8], options: ScanOptions<'a>) -> Scanned<'a> {
+        page::scan(&self.url, &self.headers, body, options)
+    }
+
+    pub(crate) fn set_body(&mut self, body: &[u8]) -> io::Result<()> {
+        self.body = spool();
+        self.headers.remove(header::CONTENT_ENCODING);
+        self.headers.insert(header::CONTENT_LENGTH, body.len().into());
+        self.body.write_all(body)
     }
 
     /// Also where a script has moved to. Returns whether any had personal data. An ETag must go back to the site as it came.
@@ -195,8 +205,7 @@ impl Reply {
     }
 
     pub(crate) fn content_type(&self) -> Option<String> {
-        let value = self.headers.get(header::CONTENT_TYPE)?.as_bytes();
-        Some(String::from_utf8_lossy(&value[..value.len().min(200)]).into())
+        media::content_type(&self.headers)
     }
 
     fn content_encoding(&self) -> String {

@@ -5,9 +5,11 @@ use std::time::Duration;
 
 use jsonwebtoken::jwk::Jwk;
 use jsonwebtoken::{DecodingKey, Validation};
-use mosey_shared::frontier::steps::{Caller, Proof};
-use mosey_shared::settings::{Jwt, is_word};
-use mosey_shared::{Fault, Outage, keys};
+use mosey_frontier::Outage;
+use mosey_model::Fault;
+use mosey_model::keys::{self, Caller, Proof};
+use mosey_model::text::is_word;
+use mosey_runtime::settings::Jwt;
 use serde_json::Value;
 
 const READ_AGAIN: Duration = Duration::from_secs(60);
@@ -58,10 +60,8 @@ impl Issuer {
 
     /// The key decides the family of algorithms, and never the token.
     pub(super) fn caller(&self, token: &str) -> Option<Caller> {
-        let (id, keys) = (
-            jsonwebtoken::decode_header(token).ok()?.kid,
-            self.keys.read().unwrap_or_else(PoisonError::into_inner),
-        );
+        let id = jsonwebtoken::decode_header(token).ok()?.kid;
+        let keys = self.keys.read().unwrap_or_else(PoisonError::into_inner);
         let claims = keys
             .iter()
             .filter(|(own, _)| id.is_none() || *own == id)
@@ -74,8 +74,8 @@ impl Issuer {
                 jsonwebtoken::decode::<Value>(token, key, &validation).ok()
             })?
             .claims;
-        let (subject, tier) =
-            (claims["sub"].as_str()?, &claims[self.settings.tier_claim.as_deref().unwrap_or("tier")]);
+        let subject = claims["sub"].as_str()?;
+        let tier = &claims[self.settings.tier_claim.as_deref().unwrap_or("tier")];
         // The colon keeps it apart from any key's name.
         let name = if is_word(subject, "_-.|@") {
             format!("jwt:{subject}")

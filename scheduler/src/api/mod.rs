@@ -1,76 +1,47 @@
 //! The HTTP API. Its OpenAPI document is made from the handlers.
 //!
-//! - `gate`: every request's way in, and its limits. `jwt` verifies tokens, and `usage` reports.
+//! - `call`: every request's way in, and its limits. `jwt` verifies tokens, and `usage` reports.
 //! - `submit`, `options`, `scrape`: new jobs.
 //! - `jobs`, `results`: the jobs that a tenant has.
 //! - `permits`: other crawlers in the budget.
 //! - `refusal`, `openapi`: errors, and the document.
 
-mod gate;
+mod call;
 mod jobs;
 mod jwt;
+mod notices;
 mod openapi;
 mod options;
 mod permits;
 mod refusal;
 mod results;
 mod scrape;
+mod state;
 mod submit;
 mod usage;
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use axum::routing::get;
 use axum::{Router, middleware};
-use mosey_shared::{Fault, Services};
-use tokio::sync::{Semaphore, watch};
+use mosey_model::Fault;
+use mosey_runtime::Services;
+use tokio::sync::Semaphore;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use self::jwt::Issuer;
-use self::usage::Notices;
+use self::notices::Notices;
+use self::state::{ApiState, watch_durability};
 
 /// Stored bodies that are being decoded at once.
 const BODIES_IN_HAND: usize = 8;
-const DURABILITY_EVERY: Duration = Duration::from_secs(2);
-
-struct Api {
-    services: Services,
-    issuer: Option<Arc<Issuer>>,
-    notices: Notices,
-    bodies: Semaphore,
-    /// Jobs whose patterns and URLs are being compiled, which a dropped connection does not stop.
-    compiling: Arc<Semaphore>,
-    /// Set while Redis is set up so that it may lose a new job.
-    objection: watch::Receiver<Option<String>>,
-}
-
-/// A Redis that restarts loses the settings that are not in its file.
-fn watch_durability(services: Services) -> watch::Receiver<Option<String>> {
-    let (sender, objection) = watch::channel(None);
-    tokio::spawn(async move {
-        loop {
-            tokio::time::sleep(DURABILITY_EVERY).await;
-            let objection = match services.check_durability().await {
-                Ok(()) => None,
-                Err(Fault::Fatal(why)) => Some(why),
-                Err(Fault::Unavailable(_)) => continue,
-            };
-            if let (None, Some(why)) = (sender.send_replace(objection.clone()), objection) {
-                tracing::error!("the API takes no new jobs: {why}");
-            }
-        }
-    });
-    objection
-}
-
 pub(crate) async fn routes(services: &Services) -> Result<Router, Fault> {
     let issuer = match &services.settings.api.jwt {
         Some(settings) => Some(Issuer::start(settings).await?),
         None => None,
     };
-    let api = Arc::new(Api {
+    let api = Arc::new(ApiState {
         services: services.clone(),
         issuer,
         notices: Notices::new(),
@@ -94,6 +65,6 @@ pub(crate) async fn routes(services: &Services) -> Result<Router, Fault> {
         .split_for_parts();
     let document = openapi::complete(document);
     Ok(routes
-        .route_layer(middleware::from_fn_with_state(api, gate::pass))
+        .route_layer(middleware::from_fn_with_state(api, call::pass))
         .route("/openapi.json", get(async move || document)))
 }

@@ -1,9 +1,9 @@
-//! Adds to the handlers' own descriptions what the gate makes true of them all.
+//! Adds to the handlers' own descriptions what the call makes true of them all.
 
 use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
 use bytes::Bytes;
-use mosey_shared::listener::ProblemDocument;
+use mosey_runtime::listener::ProblemDocument;
 use serde_json::{Value, json};
 use utoipa::PartialSchema;
 use utoipa::openapi::OpenApi;

@@ -5,20 +5,21 @@ use std::collections::{BTreeMap, HashSet};
 use axum::body::{Body, HttpBody};
 use axum::http::StatusCode;
 use bytes::Bytes;
-use mosey_shared::budget::Limits;
-use mosey_shared::headers::Header;
-use mosey_shared::job::{Incremental, JobSpec, Mode};
-use mosey_shared::scope::Scope;
-use mosey_shared::settings::{Settings, parse_duration};
-use mosey_shared::{crawlable, keys};
+use mosey_model::budget::Limits;
+use mosey_model::headers::Header;
+use mosey_model::job::{Incremental, JobSpec, Mode};
+use mosey_model::scope::Scope;
+use mosey_model::text::parse_duration;
+use mosey_model::{crawlable, keys};
+use mosey_runtime::settings::Settings;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use url::Url;
 use utoipa::ToSchema;
 
-use super::gate::Gate;
+use super::call::ApiCall;
 use super::refusal::Refusal;
-use crate::incremental::series_name;
+use crate::jobs::incremental::series_name;
 
 const LARGEST_BODY: usize = 2 << 20;
 /// A larger one is read only once the key has passed.
@@ -77,12 +78,12 @@ enum AnyDepth {
     All,
 }
 
-pub(super) async fn receive(gate: &Gate, body: Body) -> Result<Bytes, Refusal> {
+pub(super) async fn receive(call: &ApiCall, body: Body) -> Result<Bytes, Refusal> {
     let too_large = || Refusal::new(StatusCode::PAYLOAD_TOO_LARGE, "body_too_large", "a body may have 2 MiB");
     if body.size_hint().lower() > LARGEST_BODY as u64 {
         return Err(too_large());
     } else if body.size_hint().upper().is_none_or(|size| size > SMALL_BODY) {
-        gate.enter().await?;
+        call.enter().await?;
     }
     let too_slow =
         |_| Refusal::new(StatusCode::REQUEST_TIMEOUT, "request_timeout", "the body did not arrive in 10 s");
@@ -129,10 +130,8 @@ impl JobOptions {
         if !(1..=MOST_URLS).contains(&self.urls.len()) {
             return Err(Refusal::invalid(format!("`urls` must have from 1 to {MOST_URLS} URLs")));
         }
-        let (urls, mut seen) = (
-            self.urls.iter().enumerate().map(|(at, text)| url(format_args!("urls[{at}]"), text)),
-            HashSet::new(),
-        );
+        let urls = self.urls.iter().enumerate().map(|(at, text)| url(format_args!("urls[{at}]"), text));
+        let mut seen = HashSet::new();
         urls.filter(|url| url.iter().all(|url| seen.insert(url.clone()))).collect()
     }
 
@@ -154,11 +153,9 @@ impl JobOptions {
                 .transpose()
                 .map_err(|_| invalid(name, "must be a duration, such as \"30s\""))
         };
-        let (limits, priority, next) = (
-            Limits { rate: self.rate, burst: None, concurrency: self.concurrency },
-            self.priority.unwrap_or(0),
-            list("next", &self.next)?,
-        );
+        let limits = Limits { rate: self.rate, burst: None, concurrency: self.concurrency };
+        let priority = self.priority.unwrap_or(0);
+        let next = list("next", &self.next)?;
         limits.check().map_err(|(name, why)| invalid(name, why))?;
         let series = self
             .incremental

@@ -5,9 +5,10 @@ use std::time::Duration;
 use axum::extract::rejection::{PathRejection, QueryRejection};
 use axum::http::{HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
-use mosey_shared::{Fault, listener};
+use mosey_model::Fault;
+use mosey_runtime::listener;
 
-use crate::intake::IntakeError;
+use crate::jobs::intake::IntakeError;
 
 #[derive(Clone, Debug)]
 pub(super) struct Refusal {

@@ -5,16 +5,16 @@ use axum::extract::rejection::QueryRejection;
 use axum::http::header;
 use axum::response::{IntoResponse, Response};
 use axum::{Extension, Json};
-use mosey_shared::job::Job;
-use mosey_shared::record::Record;
+use mosey_model::job::Job;
+use mosey_model::record::Record;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
-use super::gate::{Entry, Gate};
+use super::call::{ApiCall, WithCall};
 use super::jobs::{JobPath, Named, own_job};
 use super::options;
 use super::refusal::Refusal;
-use crate::results::RecordReader;
+use crate::jobs::results::RecordReader;
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
@@ -42,16 +42,18 @@ pub(super) struct Results {
     responses((status = 200, description = "A page of records", body = Results))
 )]
 pub(super) async fn list_results(
-    Extension(gate): Entry,
+    Extension(call): WithCall,
     path: Named,
     wanted: Result<Query<ResultsWanted>, QueryRejection>,
 ) -> Result<Json<Results>, Refusal> {
-    let (job, Query(ResultsWanted { cursor, limit })) = (own_job(&gate, path).await?.job, wanted?);
+    let job = own_job(&call, path).await?.job;
+    let Query(ResultsWanted { cursor, limit }) = wanted?;
     let limit = Some(limit.unwrap_or(100))
         .filter(|limit| (1..=1000).contains(limit))
         .ok_or_else(|| Refusal::invalid("`limit` must be from 1 to 1000"))?;
-    let (position, round) = (position_of(cursor, &job)?, job.round);
-    let mut reader = RecordReader::open(gate.services(), job.id).await?.starting_at(position);
+    let position = position_of(cursor, &job)?;
+    let round = job.round;
+    let mut reader = RecordReader::open(call.services(), job.id).await?.starting_at(position);
     let results: Vec<_> =
         reader.next().await?.iter().take(limit).map(|line| reader.parse(line)).collect::<Result<_, _>>()?;
     let next = position + results.len() as u64;
@@ -70,10 +72,10 @@ pub(super) struct BodyWanted {
     cursor: Option<String>,
 }
 
-pub(super) async fn stored_body(gate: &Gate, record: &Record) -> Result<Option<Vec<u8>>, Refusal> {
+pub(super) async fn stored_body(call: &ApiCall, record: &Record) -> Result<Option<Vec<u8>>, Refusal> {
     let Some(place) = &record.warc else { return Ok(None) };
-    let _in_hand = gate.api.bodies.acquire().await;
-    Ok(Some(gate.services().store.body(place).await?))
+    let _in_hand = call.api.bodies.acquire().await;
+    Ok(Some(call.services().store.body(place).await?))
 }
 
 /// A URL's body, with its Content-Encoding removed. Its own type is in its record.
@@ -84,15 +86,17 @@ pub(super) async fn stored_body(gate: &Gate, record: &Record) -> Result<Option<V
     responses((status = 200, description = "The body, as a download", content_type = "application/octet-stream"))
 )]
 pub(super) async fn read_body(
-    Extension(gate): Entry,
+    Extension(call): WithCall,
     path: Named,
     wanted: Result<Query<BodyWanted>, QueryRejection>,
 ) -> Result<Response, Refusal> {
-    let (job, Query(BodyWanted { url, cursor })) = (own_job(&gate, path).await?.job, wanted?);
-    let (url, position) = (options::url("url", &url)?, position_of(cursor, &job)?);
-    let record = RecordReader::open(gate.services(), job.id).await?.starting_at(position).find(&url).await?;
+    let job = own_job(&call, path).await?.job;
+    let Query(BodyWanted { url, cursor }) = wanted?;
+    let url = options::url("url", &url)?;
+    let position = position_of(cursor, &job)?;
+    let record = RecordReader::open(call.services(), job.id).await?.starting_at(position).find(&url).await?;
     let record = record.ok_or_else(|| Refusal::not_found("the job has no record of this URL"))?;
-    let body = stored_body(&gate, &record)
+    let body = stored_body(&call, &record)
         .await?
         .ok_or_else(|| Refusal::not_found("no body was stored for this URL"))?;
     // As a page of this origin, crawled HTML could use the dashboard.

@@ -6,27 +6,28 @@ use axum::extract::Query;
 use axum::extract::rejection::QueryRejection;
 use axum::response::{IntoResponse, Response};
 use axum::{Extension, Json};
-use mosey_shared::frontier::steps::{JobReport, ReadFleet, ReadJob};
-use mosey_shared::job::Mode;
-use mosey_shared::record::Record;
-use mosey_shared::{Domain, JobId, Origin, media};
+use mosey_content::encoding;
+use mosey_frontier::steps::{JobReport, ReadFleet, ReadJob};
+use mosey_model::job::Mode;
+use mosey_model::record::Record;
+use mosey_model::{Domain, JobId, Origin};
 use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 use url::Url;
 use utoipa::{IntoParams, ToSchema};
 
-use super::gate::{Entry, Gate};
+use super::call::{ApiCall, WithCall};
 use super::options::{self, JobOptions};
 use super::refusal::Refusal;
 use super::results::stored_body;
 use super::submit::{Accepted, submit};
-use crate::results::RecordReader;
+use crate::jobs::results::RecordReader;
 
 const PATIENCE: Duration = Duration::from_secs(30);
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
-pub(super) struct Wanted {
+pub(super) struct ScrapeQuery {
     #[param(example = "http://127.0.0.1:8000/")]
     url: String,
     #[param(inline, nullable = false)]
@@ -40,7 +41,7 @@ pub(super) struct Wanted {
 }
 
 #[derive(Serialize, ToSchema)]
-pub(super) struct Page {
+struct Page {
     #[serde(flatten)]
     record: Record,
     #[schema(value_type = String, format = "uuid")]
@@ -53,35 +54,36 @@ pub(super) struct Page {
 }
 
 /// Fetches one page, following its redirects.
-#[utoipa::path(get, path = "/api/scrape", params(Wanted), responses(
+#[utoipa::path(get, path = "/api/scrape", params(ScrapeQuery), responses(
     (status = 200, description = "The last URL's record, whatever its outcome, and its body", body = Page),
     (status = 202, description = "It cannot be served in 30 s, and goes on as this job", body = Accepted),
 ))]
 pub(super) async fn scrape(
-    Extension(gate): Entry,
-    wanted: Result<Query<Wanted>, QueryRejection>,
+    Extension(call): WithCall,
+    wanted: Result<Query<ScrapeQuery>, QueryRejection>,
 ) -> Result<Response, Refusal> {
-    let (Query(Wanted { url, mode, wait_for, max_age }), began) = (wanted?, Instant::now());
+    let Query(ScrapeQuery { url, mode, wait_for, max_age }) = wanted?;
+    let began = Instant::now();
     let url = options::url("url", &url)?;
     let mut options = JobOptions::for_one(url.to_string());
     (options.mode, options.wait_for, options.max_age) = (mode, wait_for, max_age);
-    let job = submit(&gate, options, None, PATIENCE).await?;
-    if !ends_in_time(&gate, &job, &url, began).await {
+    let job = submit(&call, options, None, PATIENCE).await?;
+    if !ends_in_time(&call, &job, &url, began).await {
         return Ok(Accepted { id: job }.into_response());
     }
-    let Some(record) = RecordReader::open(gate.services(), job.clone()).await?.next_records().await?.pop()
+    let Some(record) = RecordReader::open(call.services(), job.clone()).await?.next_records().await?.pop()
     else {
         return Ok(Accepted { id: job }.into_response());
     };
-    let bytes = stored_body(&gate, &record).await?;
-    let body = bytes.as_ref().and_then(|bytes| media::text(bytes, record.content_type.as_deref()));
+    let bytes = stored_body(&call, &record).await?;
+    let body = bytes.as_ref().and_then(|bytes| encoding::text(bytes, record.content_type.as_deref()));
     let body_base64 = bytes.filter(|_| body.is_none()).map(|bytes| data_encoding::BASE64.encode(&bytes));
     Ok(Json(Page { record, job, body, body_base64 }).into_response())
 }
 
 /// It says no as soon as that is certain. Without Redis the caller is better off with the job's id.
-async fn ends_in_time(gate: &Gate, job: &JobId, url: &Url, began: Instant) -> bool {
-    if !gate.ask(ReadFleet {}).await.is_ok_and(|fleet| fleet.workers > 0) {
+async fn ends_in_time(call: &ApiCall, job: &JobId, url: &Url, began: Instant) -> bool {
+    if !call.ask(ReadFleet {}).await.is_ok_and(|fleet| fleet.workers > 0) {
         return false;
     }
     let subjects = [Domain::of(url).to_string(), Origin::of(url).to_string()];
@@ -89,7 +91,7 @@ async fn ends_in_time(gate: &Gate, job: &JobId, url: &Url, began: Instant) -> bo
         tokio::time::sleep((began.elapsed() / 8).clamp(Duration::from_millis(2), Duration::from_millis(100)))
             .await;
         let Ok(Some(JobReport { now, job, retries, holds, lacks_browser })) =
-            gate.ask(ReadJob { job: job.clone() }).await
+            call.ask(ReadJob { job: job.clone() }).await
         else {
             return false;
         };

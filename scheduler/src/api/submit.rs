@@ -7,18 +7,19 @@ use axum::body::Body;
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::{Extension, Json};
-use mosey_shared::frontier::steps::{CreateJob, Demand, NewJob, Once, ReadJob};
-use mosey_shared::job::{JobSpec, StoppedBy};
-use mosey_shared::{JobId, Services, keys};
+use mosey_frontier::steps::{CreateJob, Demand, NewJob, Once, ReadJob};
+use mosey_model::job::{JobSpec, StoppedBy};
+use mosey_model::{JobId, keys};
+use mosey_runtime::Services;
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::gate::{Entry, Gate};
+use super::call::{ApiCall, WithCall};
 use super::options::{self, JobOptions};
 use super::refusal::Refusal;
-use crate::incremental::Series;
-use crate::intake::{IntakeError, OpenJob, Seed};
-use crate::seeds::SeedRules;
+use crate::jobs::incremental::Series;
+use crate::jobs::intake::{IntakeError, OpenJob, Seed};
+use crate::jobs::seeds::SeedRules;
 
 /// More would make one trace too large to read.
 const MOST_TRACED: usize = 100;
@@ -46,30 +47,32 @@ impl IntoResponse for Accepted {
     responses((status = 202, description = "The job", body = Accepted))
 )]
 pub(super) async fn create_job(
-    Extension(gate): Entry,
+    Extension(call): WithCall,
     headers: HeaderMap,
     body: Body,
 ) -> Result<Accepted, Refusal> {
-    let body = options::receive(&gate, body).await?;
+    let body = options::receive(&call, body).await?;
     let once = headers
         .get("idempotency-key")
         .map(|key| Once { key: keys::digest(key), request: keys::digest(&body) });
-    Ok(Accepted { id: submit(&gate, options::parse(&body)?, once, Duration::ZERO).await? })
+    Ok(Accepted { id: submit(&call, options::parse(&body)?, once, Duration::ZERO).await? })
 }
 
 pub(super) async fn submit(
-    gate: &Arc<Gate>,
+    call: &Arc<ApiCall>,
     options: JobOptions,
     once: Option<Once>,
     awaited: Duration,
 ) -> Result<JobId, Refusal> {
-    if gate.api.objection.borrow().is_some() {
+    if call.api.objection.borrow().is_some() {
         return Err(Refusal::unavailable("the fleet's Redis may lose jobs, so it takes no new ones"));
     }
-    let (services, is_heavy) = (gate.services(), options.is_heavy());
-    let (mut spec, traceparent) =
-        (options.spec(gate.claimed_tenant(), &services.settings)?, gate.traceparent.clone());
-    let (own_spec, settings) = (spec.clone(), services.settings.clone());
+    let services = call.services();
+    let is_heavy = options.is_heavy();
+    let mut spec = options.spec(call.claimed_tenant(), &services.settings)?;
+    let traceparent = call.traceparent.clone();
+    let own_spec = spec.clone();
+    let settings = services.settings.clone();
     let make_seeds = move || -> Result<Vec<Seed>, Refusal> {
         let mut rules = SeedRules::new(&own_spec, &settings)
             .map_err(|why| Refusal::invalid(format!("in a pattern: {why:.300}")))?;
@@ -82,8 +85,8 @@ pub(super) async fn submit(
             .collect()
     };
     let seeds = if is_heavy {
-        gate.enter().await?;
-        let turn = gate.api.compiling.clone().acquire_owned().await;
+        call.enter().await?;
+        let turn = call.api.compiling.clone().acquire_owned().await;
         tokio::task::spawn_blocking(move || (make_seeds(), turn).0)
             .await
             .map_err(|_| Refusal::invalid("the job could not be read"))??
@@ -93,16 +96,18 @@ pub(super) async fn submit(
     if let Some(incremental) = &mut spec.incremental {
         incremental.thorough = Series::open(services, &incremental.name).await?.lost_a_listing().await?;
     }
-    let (id, count) = (JobId::generate(), seeds.len() as u64);
+    let id = mosey_frontier::new_job_id();
+    let count = seeds.len() as u64;
     let job =
         NewJob { create: CreateJob::new(id.clone(), &spec), mode: spec.mode, seeds: count, awaited, once };
     let demand = Demand { cost: count * spec.mode.weight(), job: Some(Box::new(job)), ..Demand::default() };
-    let (gate, services) = (gate.clone(), services.clone());
+    let call = call.clone();
+    let services = services.clone();
     // A task of its own, so that what was paid for is done though the connection drops.
     let task = tokio::spawn(async move {
         let feed =
             |id, wait| tokio::time::timeout(INTAKE_TIMEOUT, Box::pin(feed(services, id, spec, seeds, wait)));
-        let pass = match gate.admit(demand).await {
+        let pass = match call.admit(demand).await {
             Ok(pass) => pass,
             Err(refusal) => {
                 if refusal.is_outage() {
@@ -114,7 +119,7 @@ pub(super) async fn submit(
         };
         // A replay feeds the job too if its first scheduler died halfway.
         if let Some(first) = pass.replay.clone()
-            && gate
+            && call
                 .ask(ReadJob { job: first.clone() })
                 .await?
                 .is_none_or(|report| report.job.sealed || report.job.round > 0)

@@ -8,14 +8,16 @@ use axum::Json;
 use axum::extract::State;
 use axum::extract::rejection::JsonRejection;
 use axum::http::StatusCode;
-use mosey_shared::budget::Limits;
-use mosey_shared::frontier::steps::{Control, DomainOrder, JobOrder};
-use mosey_shared::job::JobState;
-use mosey_shared::settings::parse_duration;
-use mosey_shared::{Domain, JobId};
+use mosey_frontier::steps::{Control, JobOrder};
+use mosey_model::budget::Limits;
+use mosey_model::job::JobState;
+use mosey_model::orders::DomainOrder;
+use mosey_model::text::parse_duration;
+use mosey_model::{Domain, JobId};
 use serde::Deserialize;
 
-use super::{Dashboard, Refusal, from_redis};
+use super::error::{DashboardError, from_redis};
+use super::state::Dashboard;
 use crate::orders;
 
 #[derive(Deserialize)]
@@ -41,19 +43,19 @@ pub(super) struct DomainForm {
 pub(super) async fn order_job(
     State(dashboard): State<Arc<Dashboard>>,
     form: Result<Json<JobForm>, JsonRejection>,
-) -> Result<StatusCode, Refusal> {
-    let Json(form) = form.map_err(|error| Refusal::Invalid(error.body_text()))?;
-    let job: JobId = form.job.parse().map_err(|why: &str| Refusal::Invalid(why.into()))?;
+) -> Result<StatusCode, DashboardError> {
+    let Json(form) = form.map_err(|error| DashboardError::Invalid(error.body_text()))?;
+    let job: JobId = form.job.parse().map_err(|why: &str| DashboardError::Invalid(why.into()))?;
     let order = match form.order.as_str() {
         "pause" => JobOrder::Pause,
         "resume" => JobOrder::Resume,
         "cancel" => JobOrder::Cancel,
-        _ => return Err(Refusal::Invalid("the order must be pause, resume or cancel".into())),
+        _ => return Err(DashboardError::Invalid("the order must be pause, resume or cancel".into())),
     };
     let reply = from_redis(dashboard.services.frontier.run(Control { job, order })).await?;
-    let job = reply.ok_or(Refusal::NoSuchJob)?;
+    let job = reply.ok_or(DashboardError::NoSuchJob)?;
     if job.state.has_ended() && (job.state, order) != (JobState::Cancelled, JobOrder::Cancel) {
-        return Err(Refusal::JobEnded(format!("the job is already {}", job.state)));
+        return Err(DashboardError::JobEnded(format!("the job is already {}", job.state)));
     }
     tracing::info!(job = %job.id, "the dashboard ordered: {}", form.order);
     Ok(StatusCode::NO_CONTENT)
@@ -62,10 +64,10 @@ pub(super) async fn order_job(
 pub(super) async fn order_domain(
     State(dashboard): State<Arc<Dashboard>>,
     form: Result<Json<DomainForm>, JsonRejection>,
-) -> Result<StatusCode, Refusal> {
-    let Json(form) = form.map_err(|error| Refusal::Invalid(error.body_text()))?;
-    let domain: Domain = form.domain.parse().map_err(Refusal::Invalid)?;
-    let order = form.to_order().map_err(Refusal::Invalid)?;
+) -> Result<StatusCode, DashboardError> {
+    let Json(form) = form.map_err(|error| DashboardError::Invalid(error.body_text()))?;
+    let domain: Domain = form.domain.parse().map_err(DashboardError::Invalid)?;
+    let order = form.to_order().map_err(DashboardError::Invalid)?;
     let report = from_redis(orders::order_domain(&dashboard.services, domain, order)).await?;
     tracing::info!(domain = %report.domain, "the dashboard ordered: {}", form.order);
     Ok(StatusCode::NO_CONTENT)

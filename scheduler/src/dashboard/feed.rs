@@ -2,13 +2,13 @@
 
 use std::time::Duration;
 
-use mosey_shared::Fault;
-use mosey_shared::frontier::Frontier;
-use mosey_shared::frontier::steps::ReadJournal;
+use mosey_frontier::Frontier;
+use mosey_frontier::steps::ReadJournal;
+use mosey_model::Fault;
 use tokio::sync::{Mutex, MutexGuard};
 
 use super::history::History;
-use crate::journal::READ_AT_ONCE;
+use crate::service::journal::READ_AT_ONCE;
 
 /// Well within the time that an entry stays in the journal.
 const READ_EVERY: Duration = Duration::from_secs(1);

@@ -5,7 +5,7 @@ use axum::http::{HeaderMap, HeaderValue};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 
-use super::Refusal;
+use super::error::DashboardError;
 
 /// Trusted Types make the browser refuse `innerHTML` and its like, should one ever slip in.
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
@@ -29,7 +29,7 @@ pub(super) async fn only_our_page(request: Request, next: Next) -> Response {
     if is_from_our_page(request.headers()) {
         next.run(request).await
     } else {
-        Refusal::OtherSite.into_response()
+        DashboardError::OtherSite.into_response()
     }
 }
 

@@ -8,19 +8,20 @@ use axum::extract::rejection::QueryRejection;
 use axum::extract::{Query, State};
 use futures_util::future::try_join_all;
 use jiff::tz::TimeZone;
-use mosey_shared::budget::{Budget, Limits};
-use mosey_shared::frontier::Frontier;
-use mosey_shared::frontier::limits::CHUNK;
-use mosey_shared::frontier::steps::{
-    DomainReport, JobReport, KeyReport, ListDomains, ListKeys, Listing, ReadDomain, ReadFleet, ReadJob,
+use mosey_frontier::Frontier;
+use mosey_frontier::limits::CHUNK;
+use mosey_frontier::steps::{
+    DomainReport, DomainSet, JobReport, KeyReport, ListDomains, ListKeys, ReadDomain, ReadFleet, ReadJob,
     ReadLoad,
 };
-use mosey_shared::job::{Counts, JobState};
-use mosey_shared::{Domain, Fault, JobId, Time};
+use mosey_model::budget::{Budget, Limits};
+use mosey_model::job::{Counts, JobState};
+use mosey_model::{Domain, Fault, JobId, Time};
 use serde::{Deserialize, Serialize};
 
-use super::history::{DomainPlot, Failure, FleetPlot, History};
-use super::{Dashboard, Refusal, from_redis};
+use super::error::{DashboardError, from_redis};
+use super::history::{DomainPlot, FailedUrl, FleetPlot, History};
+use super::state::Dashboard;
 use crate::words;
 
 const JOBS_ON_A_PAGE: usize = 8;
@@ -46,23 +47,23 @@ pub(super) struct View {
     /// That of the times in the sentences.
     time_zone: String,
     namespace: String,
-    fleet: FleetView,
-    jobs: Page<JobView>,
-    domains: Page<DomainView>,
-    domain: Option<DomainView>,
+    fleet: FleetPanel,
+    jobs: Panels<JobView>,
+    domains: Panels<DomainPanel>,
+    domain: Option<DomainPanel>,
     failures: Vec<FailureView>,
-    keys: Page<KeyReport>,
+    keys: Panels<KeyReport>,
 }
 
 #[derive(Serialize)]
-struct Page<T> {
+struct Panels<T> {
     number: u32,
     items: Vec<T>,
     more: bool,
 }
 
 #[derive(Serialize)]
-struct FleetView {
+struct FleetPanel {
     workers: u32,
     schedulers: u32,
     capacity: u64,
@@ -89,7 +90,7 @@ struct JobView {
 }
 
 #[derive(Serialize)]
-struct DomainView {
+struct DomainPanel {
     name: Domain,
     budget: Budget,
     set: Limits,
@@ -105,23 +106,24 @@ struct DomainView {
 #[derive(Serialize)]
 struct FailureView {
     #[serde(flatten)]
-    failure: Failure,
+    failure: FailedUrl,
     trace_url: Option<String>,
 }
 
 pub(super) async fn serve(
     State(dashboard): State<Arc<Dashboard>>,
     selection: Result<Query<Selection>, QueryRejection>,
-) -> Result<Json<View>, Refusal> {
-    let Query(selection) = selection.map_err(|error| Refusal::Invalid(error.body_text()))?;
+) -> Result<Json<View>, DashboardError> {
+    let Query(selection) = selection.map_err(|error| DashboardError::Invalid(error.body_text()))?;
     let domain =
-        selection.domain.as_deref().map(str::parse::<Domain>).transpose().map_err(Refusal::Invalid)?;
+        selection.domain.as_deref().map(str::parse::<Domain>).transpose().map_err(DashboardError::Invalid)?;
     from_redis(read(&dashboard, &selection, domain)).await.map(Json)
 }
 
 async fn read(dashboard: &Dashboard, selection: &Selection, domain: Option<Domain>) -> Result<View, Fault> {
-    let (frontier, settings) = (&dashboard.services.frontier, &dashboard.services.settings);
-    let which = if selection.ordered { Listing::Ordered } else { Listing::Busy };
+    let frontier = &dashboard.services.frontier;
+    let settings = &dashboard.services.settings;
+    let which = if selection.ordered { DomainSet::Ordered } else { DomainSet::Busy };
     let from = u64::from(selection.domains_page) * DOMAINS_ON_A_PAGE as u64;
     let (fleet, load, mut jobs, domains) = tokio::try_join!(
         frontier.run(ReadFleet {}),
@@ -137,8 +139,8 @@ async fn read(dashboard: &Dashboard, selection: &Selection, domain: Option<Domai
 
     // Read after the domains, so that it has the start of every pause that they report.
     let history = dashboard.feed.read().await?;
-    let plotted = |report| DomainView::of(report, &history, fleet.now);
-    let domains = Page {
+    let plotted = |report| DomainPanel::of(report, &history, fleet.now);
+    let domains = Panels {
         number: selection.domains_page,
         more: domains.len() > DOMAINS_ON_A_PAGE,
         items: domains.into_iter().take(DOMAINS_ON_A_PAGE).map(plotted).collect(),
@@ -146,7 +148,8 @@ async fn read(dashboard: &Dashboard, selection: &Selection, domain: Option<Domai
     let domain = domain.map(plotted);
     let trace_url = settings.api.trace_url.as_deref();
     let failures = history.failures().map(|failure| FailureView::of(failure, trace_url)).collect();
-    let (plot, recent) = (history.fleet_plot(), history.recent_jobs());
+    let plot = history.fleet_plot();
+    let recent = history.recent_jobs();
     drop(history);
 
     let unfinished = jobs.iter().map(|job| job.id.clone()).collect();
@@ -154,7 +157,7 @@ async fn read(dashboard: &Dashboard, selection: &Selection, domain: Option<Domai
         now: fleet.now,
         time_zone: fleet.now.timestamp().to_zoned(TimeZone::system()).strftime("%Z").to_string(),
         namespace: settings.namespace.clone(),
-        fleet: FleetView {
+        fleet: FleetPanel {
             workers: fleet.workers,
             schedulers: fleet.schedulers,
             capacity: fleet.capacity,
@@ -176,7 +179,7 @@ async fn read(dashboard: &Dashboard, selection: &Selection, domain: Option<Domai
 }
 
 /// Of the first thousand, the flagged and then those with the least left.
-async fn read_keys(frontier: &Frontier) -> Result<Page<KeyReport>, Fault> {
+async fn read_keys(frontier: &Frontier) -> Result<Panels<KeyReport>, Fault> {
     let mut keys = frontier.run(ListKeys { after: None }).await?;
     for chunks in 1..5 {
         if keys.len() < chunks * CHUNK as usize {
@@ -190,7 +193,7 @@ async fn read_keys(frontier: &Frontier) -> Result<Page<KeyReport>, Fault> {
     });
     let more = keys.len() > KEYS_SHOWN;
     keys.truncate(KEYS_SHOWN);
-    Ok(Page { number: 0, items: keys, more })
+    Ok(Panels { number: 0, items: keys, more })
 }
 
 /// The unfinished jobs, and then a few that have just ended.
@@ -199,13 +202,13 @@ async fn read_jobs(
     mut ids: Vec<JobId>,
     mut recent: Vec<JobId>,
     number: u32,
-) -> Result<Page<JobView>, Fault> {
+) -> Result<Panels<JobView>, Fault> {
     recent.retain(|id| !ids.contains(id));
     ids.extend(recent.into_iter().take(ENDED_JOBS));
     let mut rest = ids.into_iter().skip(number as usize * JOBS_ON_A_PAGE);
     let reads: Vec<_> = rest.by_ref().take(JOBS_ON_A_PAGE).map(|job| frontier.run(ReadJob { job })).collect();
     let items = try_join_all(reads).await?.iter().flatten().map(JobView::of).collect();
-    Ok(Page { number, items, more: rest.next().is_some() })
+    Ok(Panels { number, items, more: rest.next().is_some() })
 }
 
 impl JobView {
@@ -229,7 +232,7 @@ impl JobView {
     }
 }
 
-impl DomainView {
+impl DomainPanel {
     fn of(report: DomainReport, history: &History, now: Time) -> Self {
         let holds: Vec<_> = report.holds().collect();
         Self {
@@ -248,7 +251,7 @@ impl DomainView {
 }
 
 impl FailureView {
-    fn of(failure: &Failure, pattern: Option<&str>) -> Self {
+    fn of(failure: &FailedUrl, pattern: Option<&str>) -> Self {
         let link = pattern.zip(failure.trace_id.as_deref()).map(|(url, id)| url.replace("{trace_id}", id));
         Self { failure: failure.clone(), trace_url: link }
     }

@@ -6,12 +6,14 @@
 use std::time::Duration;
 
 use futures_util::{StreamExt, TryStreamExt, stream};
-use mosey_shared::frontier::Frontier;
-use mosey_shared::frontier::limits::{CHUNK, RECHECK};
-use mosey_shared::frontier::steps::{
-    ApplyOrders, EndRestore, ListDomains, Listing, OrderEntry, OrderState, ReadKeys, ReadOrderState,
+use mosey_frontier::limits::{CHUNK, RECHECK};
+use mosey_frontier::steps::{
+    ApplyOrders, DomainSet, EndRestore, ListDomains, OrderState, ReadKeys, ReadOrderState,
 };
-use mosey_shared::{Fault, Outage, Services, Time};
+use mosey_frontier::{Frontier, Outage};
+use mosey_model::orders::OrderEntry;
+use mosey_model::{Fault, Time};
+use mosey_runtime::Services;
 use tokio::time::Instant;
 
 /// For an entry whose writer died before it could apply it.
@@ -161,7 +163,7 @@ async fn snapshot(frontier: &Frontier) -> Result<OrderEntry, Fault> {
     let mut all = OrderEntry { is_snapshot: true, ..OrderEntry::default() };
     loop {
         let reports =
-            frontier.run(ListDomains { which: Listing::Ordered, from: all.domains.len() as u64 }).await?;
+            frontier.run(ListDomains { which: DomainSet::Ordered, from: all.domains.len() as u64 }).await?;
         if reports.is_empty() {
             break;
         }

@@ -2,11 +2,10 @@
 
 use std::collections::HashMap;
 
-use mosey_shared::frontier::Frontier;
-use mosey_shared::frontier::steps::{AddSeeds, Admission, Candidate, CreateJob, Seal};
-use mosey_shared::job::JobSpec;
-use mosey_shared::task::Task;
-use mosey_shared::{Clock, JobId};
+use mosey_frontier::steps::{AddSeeds, Admission, Candidate, CreateJob, Seal};
+use mosey_frontier::{Clock, Frontier};
+use mosey_model::job::JobSpec;
+use mosey_model::task::Task;
 
 use crate::meter::{cpu, machine_cpu, median, open_files};
 use crate::support::judge::over_budget;
@@ -84,7 +83,7 @@ pub(crate) fn idle() {
     });
     let delays = origin.urls_under(A, "/late/", 20).into_iter().map(|url| {
         hold(0.3 + fastrand::f64() / 2.0);
-        let (job, seen, began) = (JobId::generate(), origin.count(), now());
+        let (job, seen, began) = (mosey_frontier::new_job_id(), origin.count(), now());
         let seeds = Admission {
             candidates: vec![Candidate::new(&Task::seed(url.parse().unwrap()), Vec::new())],
             ..Admission::default()

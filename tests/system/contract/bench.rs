@@ -4,14 +4,17 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering};
 use std::time::Duration;
 
-use mosey_shared::budget::{Budget, Budgets};
-use mosey_shared::frontier::Frontier;
-use mosey_shared::frontier::limits::RESERVE;
-use mosey_shared::frontier::steps::*;
-use mosey_shared::job::{Job, JobSpec};
-use mosey_shared::record::{Reason, Record};
-use mosey_shared::task::Task;
-use mosey_shared::{Clock, Domain, JobId, Origin, Time, Token};
+use mosey_frontier::limits::RESERVE;
+use mosey_frontier::steps::*;
+use mosey_frontier::{Clock, Frontier};
+use mosey_model::budget::Budget;
+use mosey_model::job::{Job, JobSpec};
+use mosey_model::orders::{DomainOrder, OrderEntry};
+use mosey_model::plan::Budgets;
+use mosey_model::record::{Reason, Record};
+use mosey_model::report::{Ending, Report, Trouble, Verdict};
+use mosey_model::task::Task;
+use mosey_model::{Domain, JobId, Origin, Time, Token};
 use tempfile::TempDir;
 use tokio::runtime::Runtime;
 use url::Url;
@@ -57,7 +60,7 @@ pub(crate) fn settlement(issued: &Issued, claimant: Option<Token>) -> Settle {
 }
 
 pub(crate) fn trouble() -> Trouble {
-    let fate = Fate { reason: Reason::Refused, detail: "429".into() };
+    let ending = Ending { reason: Reason::Refused, detail: "429".into() };
     Trouble {
         since: START,
         pauses: 1,
@@ -67,7 +70,7 @@ pub(crate) fn trouble() -> Trouble {
         proxy: None,
         robots_only: false,
         cause: "429".into(),
-        fate,
+        ending,
     }
 }
 
@@ -164,7 +167,7 @@ impl Bench {
     }
 
     pub(crate) fn set_capacity(&self, capacity: Option<u32>) {
-        self.run(Beat { member: self.worker.clone(), role: Role::Worker, capacity, renders: 0 });
+        self.run(Beat { member: self.worker.clone(), role: MemberKind::Worker, capacity, renders: 0 });
     }
 
     /// A sealed job of depth 0, on sites whose robots.txt is known.
@@ -186,7 +189,7 @@ impl Bench {
     }
 
     pub(crate) fn open_job(&self, spec: JobSpec, seeds: &[impl AsRef<str>]) -> JobId {
-        let job = JobId::generate();
+        let job = mosey_frontier::new_job_id();
         self.run(CreateJob::new(job.clone(), &spec));
         let seeds = admission(seeds.iter().map(|seed| Task::seed(url(seed.as_ref()))));
         assert_eq!(self.run(AddSeeds { job: job.clone(), opener: None, batch: 1, seeds }), Intake::Open);
@@ -263,7 +266,7 @@ impl Bench {
     pub(crate) fn command(&self, site: &str, order: DomainOrder) -> DomainReport {
         let domain = Domain::of(&url(site));
         if let Home::Sqlite(_) = self.home {
-            return self.run(Command { domain, order });
+            return self.run(OrderDomain { domain, order });
         }
         let orders = self.run(ReadDomain { domain: domain.clone() }).orders.with(&order, self.now());
         self.apply(OrderEntry { domains: vec![(domain.clone(), orders)], ..OrderEntry::default() });

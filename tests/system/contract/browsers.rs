@@ -1,8 +1,8 @@
 //! URLs that need a browser.
 
-use mosey_shared::Token;
-use mosey_shared::frontier::steps::*;
-use mosey_shared::job::{JobSpec, Mode};
+use mosey_frontier::steps::*;
+use mosey_model::Token;
+use mosey_model::job::{JobSpec, Mode};
 
 use super::bench::*;
 
@@ -33,7 +33,7 @@ fn priority_holds_while_the_browsers_are_full(bench: Bench) {
 }
 
 fn one_at_a_time(bench: &Bench) -> [String; 4] {
-    bench.run(Beat { member: Token::generate(), role: Role::Worker, capacity: Some(1), renders: 1 });
+    bench.run(Beat { member: Token::generate(), role: MemberKind::Worker, capacity: Some(1), renders: 1 });
     [(); 4].map(|()| {
         bench.pass(ms(1));
         let [issued] = &bench.dispatch()[..] else { panic!("one at a time") };

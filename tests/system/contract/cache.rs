@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
-use mosey_shared::frontier::limits::CACHE_SHARDS;
-use mosey_shared::frontier::steps::*;
-use mosey_shared::job::{Incremental, JobSpec};
-use mosey_shared::task::{Task, seen_mark};
-use mosey_shared::{Time, Token};
+use mosey_frontier::limits::CACHE_SHARDS;
+use mosey_frontier::steps::*;
+use mosey_model::job::{Incremental, JobSpec};
+use mosey_model::task::{Task, seen_mark};
+use mosey_model::{Time, Token};
 
 use super::bench::*;
 use crate::support::redis::{self, Redis};

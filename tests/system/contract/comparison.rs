@@ -5,12 +5,16 @@ use std::fmt::Debug;
 use std::time::Duration;
 
 use fastrand::Rng;
-use mosey_shared::budget::{Budget, Budgets, Limits, Plan};
-use mosey_shared::frontier::limits::{MEMORY, RESERVE, STRIKES};
-use mosey_shared::frontier::steps::*;
-use mosey_shared::job::{JobSpec, JobState, Mode, Offer, OfferKind};
-use mosey_shared::task::{PackedTask, Task, seen_mark};
-use mosey_shared::{Domain, JobId, Time, Token};
+use mosey_frontier::limits::{MEMORY, RESERVE, STRIKES};
+use mosey_frontier::steps::*;
+use mosey_model::budget::{Budget, Limits};
+use mosey_model::job::{JobSpec, JobState, Mode, Offer, OfferKind};
+use mosey_model::orders::DomainOrder;
+use mosey_model::plan::{Budgets, Plan};
+use mosey_model::report::{Answer, Report, RetryAfter, Sample, Trouble, Verdict};
+use mosey_model::retry::Retry;
+use mosey_model::task::{PackedTask, Task, seen_mark};
+use mosey_model::{Domain, JobId, Time, Token};
 
 use super::bench::*;
 
@@ -92,7 +96,7 @@ impl Game {
     }
 
     fn start_job(&mut self) {
-        let job = JobId::generate();
+        let job = mosey_frontier::new_job_id();
         let limits = if self.random.u8(..3) == 0 { self.limits() } else { Limits::default() };
         let (depth, max_pages) = (self.random.bool().then_some(0), self.random.bool().then_some(25));
         let spec = JobSpec {
@@ -122,7 +126,12 @@ impl Game {
     }
 
     fn dispatch(&mut self) -> Vec<Issued> {
-        self.both(Beat { member: self.worker.clone(), role: Role::Worker, capacity: Some(40), renders: 3 });
+        self.both(Beat {
+            member: self.worker.clone(),
+            role: MemberKind::Worker,
+            capacity: Some(40),
+            renders: 3,
+        });
         self.both(Dispatch { seed: Token::generate(), timeout: TIMEOUT }).tickets
     }
 
@@ -223,7 +232,7 @@ impl Game {
         let (task, origin) = (issued.task.unpack().unwrap(), charge(&issued).origin);
         self.both(ReadOrigin { domain: issued.domain.clone(), origin: origin.clone() });
         self.both(HasSeen { job: job.clone(), mark: seen_mark(&task.url) });
-        for pile in [Pile::Line { origin, rank: task.depth }, Pile::Retries("403".into()), Pile::Tickets] {
+        for pile in [Pile::Queue { origin, rank: task.depth }, Pile::Retries("403".into()), Pile::Tickets] {
             self.both(Search {
                 job: issued.job.clone(),
                 pile,
@@ -253,7 +262,7 @@ impl Game {
                 if let Some(entry) = journal.entries.get(middle) {
                     self.both(TrimJournal { upto: journal.first + middle as u64 + 1, last: entry.at });
                 }
-                self.both(ListDomains { which: Listing::Busy, from: 0 });
+                self.both(ListDomains { which: DomainSet::Busy, from: 0 });
                 self.both(ReadFleet {});
                 self.both(Condemn { files: vec!["file 0".into()] });
             }
@@ -283,12 +292,12 @@ impl Game {
                     }),
                 };
                 if let Some(strain) = self.both(Release { permit, charge: charge.clone(), report }).strain {
-                    let ease = Ease { rate: self.limits().rate, memory: "memory".into() };
+                    let throttle = Throttle { rate: self.limits().rate, memory: "memory".into() };
                     let cut = self.random.bool();
-                    self.both(SetEase {
+                    self.both(SetThrottle {
                         domain: charge.domain,
                         origin: charge.origin,
-                        ease,
+                        throttle,
                         judged: strain.at,
                         cut,
                     });

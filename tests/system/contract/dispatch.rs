@@ -1,11 +1,12 @@
 //! Which URL gets a ticket, and what becomes of the ticket.
 
-use mosey_shared::Token;
-use mosey_shared::budget::Budget;
-use mosey_shared::frontier::limits::{LAPSE, LOST_CLAIMS, PENDING, ROBOTS_LIFE};
-use mosey_shared::frontier::steps::*;
-use mosey_shared::job::JobSpec;
-use mosey_shared::record::Reason;
+use mosey_frontier::limits::{LAPSE, LOST_CLAIMS, PENDING, ROBOTS_LIFE};
+use mosey_frontier::steps::*;
+use mosey_model::Token;
+use mosey_model::budget::Budget;
+use mosey_model::job::JobSpec;
+use mosey_model::record::Reason;
+use mosey_model::retry::Retry;
 
 use super::bench::*;
 
@@ -79,22 +80,22 @@ fn shallow_urls_go_first_across_a_domains_hosts(bench: Bench) {
 fn an_origin_gets_one_ticket_until_its_robots_txt_is_known(bench: Bench) {
     let bench = bench.staffed(FAST);
     bench.job_on_new_sites(JobSpec::default(), &["a/1", "a/2", "a/3", "www.a/1", "www.a/2"]);
-    let scouts = bench.dispatch();
-    assert_eq!(scouts.iter().map(short).collect::<Vec<_>>(), ["a/1", "www.a/1"]);
+    let is_lone = bench.dispatch();
+    assert_eq!(is_lone.iter().map(short).collect::<Vec<_>>(), ["a/1", "www.a/1"]);
     let read = |issued: &Issued| {
-        bench.run(ReadRobots { origin: charge(&scouts[0]).origin, ticket: issued.ticket.clone() })
+        bench.run(ReadRobots { origin: charge(&is_lone[0]).origin, ticket: issued.ticket.clone() })
     };
-    assert_eq!(read(&scouts[0]), RobotsState::Fetch(String::new()));
-    assert_eq!(read(&scouts[1]), RobotsState::BeingFetched);
+    assert_eq!(read(&is_lone[0]), RobotsState::Fetch(String::new()));
+    assert_eq!(read(&is_lone[1]), RobotsState::BeingFetched);
 
     bench.save_robots("a", None);
     let expires = bench.now() + ROBOTS_LIFE;
     assert_eq!(bench.dispatched(), ["a/2", "a/3"]);
-    assert_eq!(read(&scouts[1]), RobotsState::Known { body: "rules".into(), expires });
+    assert_eq!(read(&is_lone[1]), RobotsState::Known { body: "rules".into(), expires });
 
-    bench.settle(&scouts[0]);
+    bench.settle(&is_lone[0]);
     bench.pass(ROBOTS_LIFE);
-    assert_eq!(read(&scouts[1]), RobotsState::Fetch(String::new()));
+    assert_eq!(read(&is_lone[1]), RobotsState::Fetch(String::new()));
 }
 
 fn a_retry_comes_back_when_it_is_due_and_not_before(bench: Bench) {
@@ -151,18 +152,18 @@ fn lost_claims_fail_a_url_and_lost_messages_do_not(bench: Bench) {
     bench.job(&["a/claimed", "a/unclaimed"]);
     for _ in 0..LOST_CLAIMS {
         let issued = bench.dispatch().into_iter().find(|issued| short(issued) == "a/claimed").unwrap();
-        assert_eq!(issued.fate, None);
+        assert_eq!(issued.ending, None);
         bench.run(Claim { ticket: issued.ticket, claimant: Token::generate(), cache_key: None }).unwrap();
         bench.pass(LAPSE);
         bench.sweep();
     }
-    let mut fates: Vec<_> = bench
+    let mut endings: Vec<_> = bench
         .dispatch()
         .iter()
-        .map(|issued| (short(issued), issued.fate.as_ref().map(|fate| fate.reason)))
+        .map(|issued| (short(issued), issued.ending.as_ref().map(|ending| ending.reason)))
         .collect();
-    fates.sort_by_key(|(url, _)| url.clone());
-    assert_eq!(fates, [("a/claimed".into(), Some(Reason::WorkerLost)), ("a/unclaimed".into(), None)]);
+    endings.sort_by_key(|(url, _)| url.clone());
+    assert_eq!(endings, [("a/claimed".into(), Some(Reason::WorkerLost)), ("a/unclaimed".into(), None)]);
 }
 
 fn a_dispatch_that_runs_twice_loses_no_url(bench: Bench) {

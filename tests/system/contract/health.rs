@@ -1,8 +1,9 @@
 //! Pauses, probes and giving up.
 
-use mosey_shared::budget::Budget;
-use mosey_shared::frontier::limits::{LEASE_GRACE, RAMP, STRIKES};
-use mosey_shared::frontier::steps::*;
+use mosey_frontier::limits::{LEASE_GRACE, RAMP, STRIKES};
+use mosey_frontier::steps::*;
+use mosey_model::budget::Budget;
+use mosey_model::report::{Report, Trouble, Verdict};
 
 use super::bench::*;
 
@@ -109,7 +110,7 @@ fn giving_up_spares_jobs_that_were_answered_or_came_later(bench: Bench) {
         bench.release(&answered, bench.permit(&answered), down);
     };
     let doomed = || -> Vec<_> {
-        bench.dispatch().iter().map(|issued| (short(issued), issued.fate.is_some())).collect()
+        bench.dispatch().iter().map(|issued| (short(issued), issued.ending.is_some())).collect()
     };
     bench.job(&["a/unanswered"]);
     let then = Some(bench.now());

@@ -2,9 +2,12 @@
 
 use std::time::Duration;
 
-use mosey_shared::Time;
-use mosey_shared::frontier::limits::STRIKES;
-use mosey_shared::frontier::steps::*;
+use mosey_frontier::limits::STRIKES;
+use mosey_frontier::steps::*;
+use mosey_model::Time;
+use mosey_model::orders::{DomainOrder, OrderEntry};
+use mosey_model::report::Report;
+use mosey_model::retry::Retry;
 
 use super::bench::*;
 use crate::support::redis;
@@ -20,7 +23,7 @@ const HOUR: Duration = Duration::from_hours(1);
 /// Settles whatever is dispatched, and counts it.
 fn doomed(bench: &Bench) -> usize {
     let rounds = std::iter::repeat_with(|| bench.dispatch()).take_while(|tickets| !tickets.is_empty());
-    rounds.flatten().inspect(|issued| assert!(issued.fate.is_some() && bench.settle(issued))).count()
+    rounds.flatten().inspect(|issued| assert!(issued.ending.is_some() && bench.settle(issued))).count()
 }
 
 fn a_block_ends_the_urls_that_wait_for_a_retry(bench: Bench) {
@@ -55,7 +58,7 @@ fn a_pause_that_has_run_out_leaves_no_order(bench: Bench) {
     bench.command("b", DomainOrder::Block("asked to".into()));
     bench.pass(HOUR);
     bench.sweep();
-    let ordered = bench.run(ListDomains { which: Listing::Ordered, from: 0 });
+    let ordered = bench.run(ListDomains { which: DomainSet::Ordered, from: 0 });
     assert_eq!(ordered.iter().map(|report| report.domain.as_str()).collect::<Vec<_>>(), ["b.test"]);
 }
 

@@ -3,11 +3,14 @@
 use std::time::Duration;
 
 use jiff::tz::TimeZone;
-use mosey_shared::budget::{Budget, Budgets, Limits, Plan};
-use mosey_shared::frontier::limits::{MEMORY, WINDOW_ERRORS};
-use mosey_shared::frontier::steps::*;
-use mosey_shared::hours::{Span, Timetable};
-use mosey_shared::{Domain, Time};
+use mosey_frontier::limits::{MEMORY, WINDOW_ERRORS};
+use mosey_frontier::steps::*;
+use mosey_model::budget::{Budget, Limits};
+use mosey_model::hours::{Period, Timetable};
+use mosey_model::orders::DomainOrder;
+use mosey_model::plan::{Budgets, Plan};
+use mosey_model::report::{Report, Sample};
+use mosey_model::{Domain, Time};
 
 use super::bench::*;
 
@@ -15,7 +18,7 @@ on_both_back_ends!(
     hours_follow_the_timetable_through_a_year,
     a_domain_that_waits_for_a_slow_budget_wakes_when_its_hours_end,
     domains_in_a_pool_share_its_tokens_and_slots,
-    an_ease_lowers_the_rate_until_it_is_forgotten,
+    a_throttle_lowers_the_rate_until_it_is_forgotten,
 );
 
 fn rate(rate: f64) -> Limits {
@@ -31,7 +34,7 @@ fn planned(bench: Bench, plans: impl IntoIterator<Item = (&'static str, Plan)>) 
 
 fn timetable(days: Vec<usize>, from: usize, to: usize, limits: Limits) -> Timetable {
     Timetable::new(
-        &[Span { days, from, to, limits }],
+        &[Period { days, from, to, limits }],
         &TimeZone::get("America/New_York").unwrap(),
         START.timestamp(),
     )
@@ -80,7 +83,7 @@ fn domains_in_a_pool_share_its_tokens_and_slots(bench: Bench) {
     bench.permit(&tickets[1]);
 }
 
-fn an_ease_lowers_the_rate_until_it_is_forgotten(bench: Bench) {
+fn a_throttle_lowers_the_rate_until_it_is_forgotten(bench: Bench) {
     let bench = bench.staffed(Budget { rate: 100.0, ..FAST });
     bench.job(&["a/1"]);
     let issued = bench.dispatch().remove(0);
@@ -89,17 +92,17 @@ fn an_ease_lowers_the_rate_until_it_is_forgotten(bench: Bench) {
         bench.release(&issued, bench.permit(&issued), Report { sample, ..Report::default() }).strain
     };
     let strain = (0..WINDOW_ERRORS).filter_map(|_| fail(ms(5))).next().unwrap();
-    assert_eq!((strain.window.errors, strain.budget, strain.ease), (WINDOW_ERRORS, 100.0, None));
+    assert_eq!((strain.window.errors, strain.budget, strain.throttle), (WINDOW_ERRORS, 100.0, None));
 
-    let (Charge { domain, origin, .. }, ease) =
-        (charge(&issued), Ease { rate: Some(2.0), memory: "memory".into() });
-    bench.run(SetEase { domain, origin, ease: ease.clone(), judged: bench.now(), cut: true });
+    let (Charge { domain, origin, .. }, throttle) =
+        (charge(&issued), Throttle { rate: Some(2.0), memory: "memory".into() });
+    bench.run(SetThrottle { domain, origin, throttle: throttle.clone(), judged: bench.now(), cut: true });
     let later = |took| {
         bench.pass(ms(500));
         fail(took)
     };
     assert!((0..WINDOW_ERRORS).all(|_| later(ms(9000)).is_none()), "these began before the cut");
-    assert_eq!((0..WINDOW_ERRORS).filter_map(|_| later(ms(5))).next().unwrap().ease, Some(ease));
+    assert_eq!((0..WINDOW_ERRORS).filter_map(|_| later(ms(5))).next().unwrap().throttle, Some(throttle));
     assert_eq!(bench.acquire(&issued).1, Acquired::Later(ms(500)));
     bench.pass(MEMORY);
     bench.permit(&issued);

@@ -2,9 +2,8 @@
 
 use std::time::{Duration, UNIX_EPOCH};
 
-use mosey_shared::JobId;
-use mosey_shared::queue::{self, Lane, Message, WorkQueue};
-use mosey_shared::telemetry::Carried;
+use mosey_runtime::queue::{self, Lane, Message, WorkQueue};
+use mosey_runtime::telemetry::Carried;
 
 use crate::support::amqp::Queues;
 use crate::support::servers;
@@ -12,7 +11,7 @@ use crate::support::servers;
 fn messages_arrive_once_and_in_order(queue: &dyn WorkQueue) {
     // With its lane, the longest domain is longer than a routing key may be.
     let domains = ["a.test".to_owned(), "::1".into(), "a".repeat(253)];
-    let job = JobId::generate();
+    let job = mosey_frontier::new_job_id();
     let message = |n: usize| Message {
         ticket: serde_json::from_value(n.to_string().into()).unwrap(),
         job: job.clone(),

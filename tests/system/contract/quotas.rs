@@ -2,9 +2,12 @@
 
 use std::time::Duration;
 
-use mosey_shared::frontier::limits::LINE;
-use mosey_shared::frontier::steps::*;
-use mosey_shared::settings::{Algorithm, Quota, Settings, Tier};
+use mosey_frontier::limits::BUCKET_WAIT;
+use mosey_frontier::steps::*;
+use mosey_model::keys::{Caller, Proof};
+use mosey_model::orders::{ApiKey, OrderEntry, Webhook};
+use mosey_model::quota::{Algorithm, Quota, Tier};
+use mosey_runtime::settings::Settings;
 
 use super::bench::*;
 
@@ -118,7 +121,7 @@ impl Model {
                 now >= start + self.period() || self.spent_after(start - 1) <= room
             }
             Algorithm::TokenBucket => has_tokens,
-            Algorithm::LeakyBucket => has_tokens && self.backlog(now) <= LINE.as_micros() as i64,
+            Algorithm::LeakyBucket => has_tokens && self.backlog(now) <= BUCKET_WAIT.as_micros() as i64,
         };
         (fits, fits)
     }
@@ -156,10 +159,10 @@ fn each_algorithm_agrees_with_its_model_and_admits_whoever_waits_as_told() {
                 assert!(model.verdict(bench.now().0, cost as i64).0, "seed {seed}");
             }
             if let Ruling::Admitted { wait, .. } = ruling {
-                let in_line = if algorithm == LeakyBucket { model.backlog(bench.now().0) } else { 0 };
+                let in_queue = if algorithm == LeakyBucket { model.backlog(bench.now().0) } else { 0 };
                 assert!(
-                    (wait.as_micros() as i64 - in_line).abs() <= 1,
-                    "seed {seed}: {wait:?} for {in_line}"
+                    (wait.as_micros() as i64 - in_queue).abs() <= 1,
+                    "seed {seed}: {wait:?} for {in_queue}"
                 );
                 model.spends.push((bench.now().0, cost as i64));
             }

@@ -1,10 +1,10 @@
 //! What keeps an outage from costing more than it must.
 
-use mosey_shared::frontier::limits::{IDLE, INTAKE_LAPSE, RECHECK, SILENCE, UNARCHIVED};
-use mosey_shared::frontier::steps::*;
-use mosey_shared::job::JobSpec;
-use mosey_shared::task::Task;
-use mosey_shared::{Time, Token};
+use mosey_frontier::limits::{IDLE, INTAKE_LAPSE, RECHECK, SILENCE, UNARCHIVED};
+use mosey_frontier::steps::*;
+use mosey_model::job::JobSpec;
+use mosey_model::task::Task;
+use mosey_model::{Time, Token};
 
 use super::bench::*;
 
@@ -79,7 +79,7 @@ fn a_ticket_that_gives_up_a_robots_txt_leaves_it_to_another(bench: Bench) {
     bench.job(&["a/1", "a/2"]);
     let (issued, other) = (bench.dispatch(), url("b/"));
     let [first, second] = [0, 1].map(|at| issued[at].ticket.clone());
-    let (domain, origin) = (mosey_shared::Domain::of(&other), mosey_shared::Origin::of(&other));
+    let (domain, origin) = (mosey_model::Domain::of(&other), mosey_model::Origin::of(&other));
     let may_fetch =
         |ticket| bench.run(ReadRobots { origin: origin.clone(), ticket }) != RobotsState::BeingFetched;
     assert_eq!([first.clone(), second.clone()].map(may_fetch), [true, false]);

@@ -2,11 +2,12 @@
 
 use std::time::Duration;
 
-use mosey_shared::frontier::limits::{IDLE, LEASE_GRACE, ROBOTS_LIFE, STRIKES};
-use mosey_shared::frontier::steps::*;
-use mosey_shared::job::{Counts, Job, JobState};
-use mosey_shared::task::Task;
-use mosey_shared::{JobId, Time, Token};
+use mosey_frontier::limits::{IDLE, LEASE_GRACE, ROBOTS_LIFE, STRIKES};
+use mosey_frontier::steps::*;
+use mosey_model::job::{Counts, Job, JobState};
+use mosey_model::report::{Report, RetryAfter, Verdict};
+use mosey_model::task::Task;
+use mosey_model::{JobId, Time, Token};
 
 use super::bench::*;
 
@@ -143,9 +144,9 @@ fn an_old_judgement_lifts_no_later_throttle(bench: Bench) {
     bench.job(&["a/1"]);
     let Charge { domain, origin, .. } = charge(&bench.dispatch()[0]);
     let judge = |rate, cut, judged| {
-        let ease = Ease { rate, memory: String::new() };
-        bench.run(SetEase { domain: domain.clone(), origin: origin.clone(), ease, judged, cut });
-        bench.run(ReadOrigin { domain: domain.clone(), origin: origin.clone() }).eased_rate
+        let throttle = Throttle { rate, memory: String::new() };
+        bench.run(SetThrottle { domain: domain.clone(), origin: origin.clone(), throttle, judged, cut });
+        bench.run(ReadOrigin { domain: domain.clone(), origin: origin.clone() }).throttled_rate
     };
     let before_the_cut = bench.now();
     bench.pass(ms(1));

@@ -8,16 +8,18 @@ use std::sync::mpsc::{Receiver, Sender, channel};
 use std::task::{Context, Wake, Waker};
 use std::time::Duration;
 
-use mosey_scheduler::archive::archive;
-use mosey_scheduler::intake::{OpenJob, Seed};
-use mosey_scheduler::results::{RecordReader, all_jobs};
-use mosey_scheduler::{housekeeping, orders, retry};
-use mosey_shared::budget::Budgets;
-use mosey_shared::frontier::steps::*;
-use mosey_shared::job::JobSpec;
-use mosey_shared::record::{Reason, Record};
-use mosey_shared::task::Task;
-use mosey_shared::{Domain, JobId, Services, Token, settings};
+use mosey_frontier::steps::*;
+use mosey_model::job::JobSpec;
+use mosey_model::plan::Budgets;
+use mosey_model::record::{Reason, Record};
+use mosey_model::task::Task;
+use mosey_model::{Domain, JobId, Token};
+use mosey_runtime::{Services, settings};
+use mosey_scheduler::jobs::intake::{OpenJob, Seed};
+use mosey_scheduler::jobs::results::{RecordReader, all_jobs};
+use mosey_scheduler::jobs::{housekeeping, retry};
+use mosey_scheduler::orders;
+use mosey_scheduler::service::archive::archive;
 use tokio::runtime::Runtime;
 
 use crate::contract::bench::{FAST, url};
@@ -45,7 +47,7 @@ impl Scene {
         let fleet = Fleet::idle(json!({}));
         let mut settings =
             settings::load(Some(&fleet.path("mosey.toml")), std::iter::empty()).unwrap().settings;
-        settings.store = settings::StoreAddress::Folder(fleet.store());
+        settings.store = mosey_store::StoreAddress::Folder(fleet.store());
         settings.fetch.timeout = Duration::from_millis(1);
         let runtime =
             tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap();
@@ -73,7 +75,12 @@ impl Scene {
 
     fn ticket(&self) -> Issued {
         self.runtime.block_on(orders::restore_if_behind(&self.services)).unwrap();
-        self.run(Beat { member: Token::generate(), role: Role::Worker, capacity: Some(10), renders: 0 });
+        self.run(Beat {
+            member: Token::generate(),
+            role: MemberKind::Worker,
+            capacity: Some(10),
+            renders: 0,
+        });
         let mut tickets = Vec::new();
         wait_until("a ticket", PATIENCE, || {
             tickets = self.run(Dispatch { seed: Token::generate(), timeout: Duration::ZERO }).tickets;

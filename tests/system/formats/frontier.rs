@@ -3,15 +3,18 @@
 use std::time::Duration;
 
 use jiff::tz::TimeZone;
-use mosey_shared::budget::{Budgets, Limits, Plan};
-use mosey_shared::frontier::limits::RESERVE;
-use mosey_shared::frontier::limits::STRIKES;
-use mosey_shared::frontier::steps::*;
-use mosey_shared::hours::{Span, Timetable};
-use mosey_shared::job::{JobSpec, JobState};
-use mosey_shared::record::{Reason, Record};
-use mosey_shared::task::Task;
-use mosey_shared::{JobId, Token};
+use mosey_frontier::limits::{RESERVE, STRIKES};
+use mosey_frontier::steps::*;
+use mosey_model::budget::Limits;
+use mosey_model::hours::{Period, Timetable};
+use mosey_model::job::{JobSpec, JobState};
+use mosey_model::orders::DomainOrder;
+use mosey_model::plan::{Budgets, Plan};
+use mosey_model::record::{Reason, Record};
+use mosey_model::report::{Answer, Report, Sample};
+use mosey_model::retry::Retry;
+use mosey_model::task::Task;
+use mosey_model::{JobId, Token};
 
 use super::{assert_golden, read_golden, redis_dump, sqlite_dump};
 use crate::contract::bench::*;
@@ -32,7 +35,7 @@ fn token(name: &str) -> Token {
 fn fill(bench: &Bench) {
     let limits = Limits { rate: Some(2.5), ..Limits::default() };
     let hours = Timetable::new(
-        &[Span { days: vec![0], from: 60, to: 120, limits }],
+        &[Period { days: vec![0], from: 60, to: 120, limits }],
         &TimeZone::UTC,
         START.timestamp(),
     );
@@ -40,8 +43,13 @@ fn fill(bench: &Bench) {
     let plan = Plan { limits, hours: Some(hours), pool: Some("b.test".parse().unwrap()), hosts };
     let budgets = Budgets { default: FAST, domains: [("b.test".parse().unwrap(), plan)].into() };
     bench.join(budgets);
-    bench.run(Beat { member: token("worker"), role: Role::Worker, capacity: Some(100), renders: 0 });
-    bench.run(Beat { member: token("scheduler"), role: Role::Scheduler, capacity: Some(0), renders: 0 });
+    bench.run(Beat { member: token("worker"), role: MemberKind::Worker, capacity: Some(100), renders: 0 });
+    bench.run(Beat {
+        member: token("scheduler"),
+        role: MemberKind::Scheduler,
+        capacity: Some(0),
+        renders: 0,
+    });
     bench.command("d", DomainOrder::Set(Limits { rate: Some(0.5), ..Limits::default() }));
     bench.command("d", DomainOrder::Pause(ms(9000)));
     bench.command("d", DomainOrder::Block("asked to".into()));
@@ -104,10 +112,10 @@ fn fill(bench: &Bench) {
     let links = admission([page.link(url("a/linked")), page.redirect(url("a/moved"))]);
     let cache = Some(CacheChange { key: "key".into(), entry: Some("entry".into()), life: ms(9000) });
     let Charge { domain, origin, .. } = charge(ticket("a/failed"));
-    bench.run(SetEase {
+    bench.run(SetThrottle {
         domain,
         origin,
-        ease: Ease { rate: Some(500.0), memory: "{}".into() },
+        throttle: Throttle { rate: Some(500.0), memory: "{}".into() },
         judged: bench.now(),
         cut: false,
     });

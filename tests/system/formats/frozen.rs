@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::Path;
 
-use mosey_shared::keys::digest;
+use mosey_model::keys::digest;
 
 use super::golden;
 

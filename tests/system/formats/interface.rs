@@ -3,7 +3,7 @@
 
 use std::collections::BTreeSet;
 
-use mosey_shared::settings;
+use mosey_runtime::settings;
 use regex::Regex;
 
 use super::{golden, read_golden};

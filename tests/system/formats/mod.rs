@@ -11,7 +11,7 @@ mod upgrade;
 
 use std::path::{Path, PathBuf};
 
-use mosey_shared::queue::Message;
+use mosey_runtime::queue::Message;
 
 use crate::support::process;
 

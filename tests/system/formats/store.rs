@@ -4,8 +4,7 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::path::Path;
 
-use mosey_shared::settings::StoreAddress;
-use mosey_shared::store::Store;
+use mosey_store::{Store, StoreAddress};
 
 use super::{assert_golden, copy_golden, golden};
 use crate::support::prelude::*;

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use mosey_shared::settings::parse_duration;
+use mosey_model::text::parse_duration;
 
 use super::stack::{Container, Stack};
 use super::{drain_seconds, drill, image, items, text, tool};

@@ -1,7 +1,7 @@
 //! A request as the browser tells of it, and a reply as it takes one.
 
 use data_encoding::BASE64;
-use mosey_shared::{Domain, crawlable};
+use mosey_model::{Domain, crawlable};
 use reqwest::Method;
 use reqwest::header::{self, HeaderMap, HeaderName, HeaderValue};
 use serde_json::{Value, json};
@@ -54,7 +54,7 @@ impl Resource {
     }
 }
 
-pub(super) struct Wanted {
+pub(super) struct PageRequest {
     pub url: Url,
     pub method: Method,
     pub headers: HeaderMap,
@@ -66,7 +66,7 @@ pub(super) struct Wanted {
     pub is_file: bool,
 }
 
-impl Wanted {
+impl PageRequest {
     /// `None` for a guess at what comes next, an upload, or a method that is meant to change the site.
     pub(super) fn of(paused: &Value) -> Option<Self> {
         let request = &paused["request"];

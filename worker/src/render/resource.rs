@@ -1,34 +1,36 @@
-//! One request of a rendered page. It goes the way of any other, as a visit on its page's ticket.
+//! One request of a rendered page. It goes the way of any other, on its page's ticket.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
-use mosey_shared::failure::{Failure, Kind};
-use mosey_shared::frontier::steps::{ReadCache, ReadOrigin, Report, RobotsProgress};
-use mosey_shared::headers::strays;
-use mosey_shared::media::Content;
-use mosey_shared::personal::Policy;
-use mosey_shared::record::Reason;
-use mosey_shared::task::Role;
-use mosey_shared::{Fault, Origin, retry};
+use mosey_content::page::ScanOptions;
+use mosey_content::personal;
+use mosey_frontier::steps::{ReadCache, ReadOrigin, RobotsProgress};
+use mosey_model::failure::{Failure, Kind};
+use mosey_model::headers::strays;
+use mosey_model::job::Policy;
+use mosey_model::record::Reason;
+use mosey_model::report::Report;
+use mosey_model::task::Role;
+use mosey_model::{Fault, Origin, retry};
 use reqwest::{StatusCode, header};
 use tokio::sync::{OnceCell, Semaphore, SemaphorePermit};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
-use super::Unrendered;
-use super::messages::{Resource, Wanted};
+use super::backing::Backing;
+use super::messages::{PageRequest, Resource};
 use super::patience::{Patience, patience};
-use crate::cache::{self, Entry};
-use crate::fetch::{Ask, BodyLimit};
-use crate::html;
+use super::unrendered::Unrendered;
+use crate::cache::{self, CacheEntry};
+use crate::context::Context;
+use crate::net;
+use crate::net::exchange::{Ask, BodyLimit, Sent};
+use crate::net::permits::Unsent;
 use crate::reply::Reply;
-use crate::request::{Sent, Unsent};
-use crate::robots::Rules;
-use crate::visit::Visit;
-use crate::wishes::Wishes;
+use crate::robots::{RobotsLookup, RobotsRules};
 
 /// Of one page, which bounds the bodies in memory.
 const AT_ONCE: usize = 16;
@@ -40,13 +42,14 @@ pub(super) enum Unloaded {
     Halts(Unrendered),
 }
 
-pub(super) type Place<'a> = Option<SemaphorePermit<'a>>;
-type Robots = OnceCell<Result<Arc<Rules>, String>>;
+pub(super) type LoadTurn<'a> = Option<SemaphorePermit<'a>>;
+type Robots = OnceCell<Result<Arc<RobotsRules>, String>>;
 
 pub(super) struct Loader<'a> {
-    page: &'a Visit<'a>,
+    page: &'a Context<'a>,
+    backing: Backing<'a>,
     over: CancellationToken,
-    places: Semaphore,
+    turns: Semaphore,
     robots: Mutex<HashMap<Origin, Arc<Robots>>>,
     /// Cache keys. A page that asks twice is polling, and wants news.
     asked: Mutex<HashSet<String>>,
@@ -54,32 +57,23 @@ pub(super) struct Loader<'a> {
     waiting: AtomicU32,
 }
 
-/// Ends a `load` early.
-enum Stop {
-    Unloaded(Unloaded),
-    Fault(Fault),
-}
-
-impl From<Fault> for Stop {
+impl From<Fault> for Unloaded {
     fn from(fault: Fault) -> Self {
-        Self::Fault(fault)
+        Self::Halts(Unrendered::Fault(fault))
     }
 }
 
-fn left_out(why: impl ToString) -> Stop {
-    Stop::Unloaded(Unloaded::LeftOut(why.to_string()))
-}
-
-fn halts(unrendered: Unrendered) -> Stop {
-    Stop::Unloaded(Unloaded::Halts(unrendered))
+fn left_out(why: impl ToString) -> Unloaded {
+    Unloaded::LeftOut(why.to_string())
 }
 
 impl<'a> Loader<'a> {
-    pub(super) fn new(page: &'a Visit<'a>, over: CancellationToken) -> Self {
+    pub(super) fn new(page: &'a Context<'a>, backing: Backing<'a>, over: CancellationToken) -> Self {
         Self {
             page,
+            backing,
             over,
-            places: Semaphore::new(AT_ONCE),
+            turns: Semaphore::new(AT_ONCE),
             robots: Mutex::default(),
             asked: Mutex::default(),
             waiting: AtomicU32::new(0),
@@ -90,44 +84,40 @@ impl<'a> Loader<'a> {
         self.waiting.load(Ordering::Relaxed) > 0
     }
 
-    /// The place is to be held until the browser has the body.
-    pub(super) async fn load(
-        &self,
-        wanted: Wanted,
-    ) -> Result<Result<(Resource, Place<'_>), Unloaded>, Fault> {
+    /// The turn is to be held until the browser has the body.
+    pub(super) async fn load(&self, wanted: PageRequest) -> Result<(Resource, LoadTurn<'_>), Unloaded> {
         let mut task = self.page.task.beside(wanted.url.clone(), Role::Asset);
         task.strayed =
             self.page.task.strayed || (wanted.was_redirected && strays(&self.page.task.url, &wanted.url));
-        let visit = self.page.for_resource(task, &self.over, &self.waiting);
-        let load = async {
-            let place = self.admit(&visit).await?;
-            Ok((self.take_from_cache_or_site(&visit, wanted).await?, place))
-        };
-        match load.await {
-            Ok(loaded) => Ok(Ok(loaded)),
-            Err(Stop::Unloaded(unloaded)) => Ok(Err(unloaded)),
-            Err(Stop::Fault(fault)) => Err(fault),
-        }
+        let request = self.page.for_resource(task, &self.over, &self.waiting);
+        let turn = self.admit(&request).await?;
+        Ok((self.take_from_cache_or_site(&request, wanted).await?, turn))
     }
 
-    async fn admit(&self, visit: &Visit<'_>) -> Result<Place<'_>, Stop> {
-        let (job, url) = (&visit.job, &visit.task.url);
+    async fn admit(&self, request: &Context<'_>) -> Result<LoadTurn<'_>, Unloaded> {
+        let job = &request.job;
+        let url = &request.task.url;
         if job.filter.excludes(url) {
             Err(left_out(EXCLUDED))
-        } else if job.personal_data.forbids(url) {
+        } else if personal::forbids(job.personal_data, url) {
             Err(left_out(Reason::PersonalData))
-        } else if self.robots(visit).await?.objection_to(url).is_some() {
+        } else if self.robots(request).await?.objection_to(url).is_some() {
             Err(left_out(Reason::Robots))
         } else {
-            Ok(self.places.acquire().await.ok())
+            Ok(self.turns.acquire().await.ok())
         }
     }
 
-    async fn take_from_cache_or_site(&self, visit: &Visit<'_>, wanted: Wanted) -> Result<Resource, Stop> {
+    async fn take_from_cache_or_site(
+        &self,
+        request: &Context<'_>,
+        wanted: PageRequest,
+    ) -> Result<Resource, Unloaded> {
         let is_trusted = wanted.stays_within(&self.page.charge.domain);
-        let (worker, job, Wanted { url, method, mut headers, body, is_common, is_file, .. }) =
-            (visit.worker, &visit.job, wanted);
-        let added = visit.added_headers().await?.headers;
+        let PageRequest { url, method, mut headers, body, is_common, is_file, .. } = wanted;
+        let Context { services, job, .. } = request;
+        let Backing { net, cache, .. } = self.backing;
+        let added = net.headers.added_for(request).await?.headers;
         for (name, value) in added.iter().filter(|(_, value)| is_trusted || !value.is_sensitive()) {
             headers.insert(name, value.clone());
         }
@@ -135,65 +125,65 @@ impl<'a> Loader<'a> {
         // Unredacted, it may be stored only under the policy that keeps everything.
         let key = (is_common && job.personal_data == Policy::Keep)
             .then(|| cache::resource_key(&url, &headers, is_file, &job.id, &job.spec));
-        let stored = self.stored(visit, key.as_deref()).await?;
-        let ttl = job.spec.max_age.unwrap_or_else(|| worker.cache.ttl(&visit.charge.domain));
+        let stored = self.stored(request, key.as_deref()).await?;
+        let ttl = cache.ttl_for(request);
         let is_first =
             |key: &String| self.asked.lock().unwrap_or_else(PoisonError::into_inner).insert(key.clone());
         let is_polled = !is_file && !key.as_ref().is_some_and(is_first);
         let stored = match stored {
             Some((entry, reply))
                 if !is_polled
-                    && entry.is_fresh(visit.claimed_at, ttl, Default::default())
-                    && !visit.is_guarded().await? =>
+                    && entry.is_fresh(request.claimed_at, ttl, Default::default())
+                    && !net::is_guarded(&net.addresses, request).await? =>
             {
-                return Ok(self.read(visit, reply).await?.0);
+                return Ok(self.read(request, reply).await?.0);
             }
             stale => stale,
         };
         headers.extend(stored.iter().flat_map(|(entry, _)| entry.conditions()));
-        let limit = BodyLimit::Refuse(worker.services.settings.fetch.max_body);
+        let limit = BodyLimit::Refuse(services.settings.fetch.max_body);
         let reply = self
-            .fetch(visit, &Ask { method, body, abandon: Some(&self.over), ..Ask::get(&url, headers, limit) })
+            .fetch(
+                request,
+                &Ask { method, body, abandon: Some(&self.over), ..Ask::get(&url, headers, limit) },
+            )
             .await?;
         let was_stored = stored.is_some();
         let (resource, entry) = match stored.filter(|_| reply.status == StatusCode::NOT_MODIFIED) {
-            Some((entry, old)) => (self.read(visit, old).await?.0, entry.renewed_by(&reply)),
+            Some((entry, old)) => (self.read(request, old).await?.0, entry.renewed_by(&reply)),
             None => {
-                let (resource, reply) = self.read(visit, reply).await?;
+                let (resource, reply) = self.read(request, reply).await?;
                 // A tab that has no session yet needs one of its own.
                 let reply = reply.filter(|reply| {
                     (is_file && has_cookie) || !reply.headers.contains_key(header::SET_COOKIE)
                 });
                 match reply.filter(|_| key.is_some() && !job.spec.no_bodies) {
-                    Some(reply) => (resource, self.store(visit, reply).await?),
+                    Some(reply) => (resource, self.store(reply).await?),
                     None => (resource, None),
                 }
             }
         };
         // With no new entry, an old one is removed: the site has said something else since.
         if let Some(key) = key.filter(|_| entry.is_some() || was_stored) {
-            worker
-                .services
-                .frontier
-                .insist(worker.cache.change(&key, &visit.charge.domain, entry.as_ref()))
-                .await?;
+            services.frontier.insist(cache.change(&key, &request.charge.domain, entry.as_ref())).await?;
         }
         Ok(resource)
     }
 
     /// Once for each origin, since the fleet knows all of this page's requests by one ticket.
-    async fn robots(&self, visit: &Visit<'_>) -> Result<Arc<Rules>, Stop> {
+    async fn robots(&self, request: &Context<'_>) -> Result<Arc<RobotsRules>, Unloaded> {
         let once = self
             .robots
             .lock()
             .unwrap_or_else(PoisonError::into_inner)
-            .entry(visit.charge.origin.clone())
+            .entry(request.charge.origin.clone())
             .or_default()
             .clone();
+        let lookup = RobotsLookup { cache: self.backing.robots, net: self.backing.net, context: request };
         let read = || async {
-            match self.patiently(visit, || visit.robots(None)).await {
-                Err(Stop::Unloaded(Unloaded::LeftOut(why))) => {
-                    visit.save_robots(RobotsProgress::GivenUp(visit.charge.ticket.clone())).await?;
+            match self.patiently(request, || lookup.rules(None)).await {
+                Err(Unloaded::LeftOut(why)) => {
+                    lookup.save(RobotsProgress::GivenUp(request.charge.ticket.clone())).await?;
                     Ok(Err(why))
                 }
                 read => read.map(Ok),
@@ -203,21 +193,22 @@ impl<'a> Loader<'a> {
     }
 
     /// Where a ticket would go back to the frontier, this has to wait.
-    async fn patiently<T, F>(&self, visit: &Visit<'_>, attempt: impl Fn() -> F) -> Result<T, Stop>
+    async fn patiently<T, F>(&self, request: &Context<'_>, attempt: impl Fn() -> F) -> Result<T, Unloaded>
     where
-        F: Future<Output = Result<Result<T, Unsent>, Fault>>,
+        F: Future<Output = Result<T, Unsent>>,
     {
-        let (charge, began) = (&visit.charge, Instant::now());
+        let charge = &request.charge;
+        let began = Instant::now();
         loop {
-            let wait = match attempt().await? {
+            let wait = match attempt().await {
                 Ok(done) => return Ok(done),
-                Err(Unsent::Skipped(fate)) => return Err(left_out(fate.reason)),
-                Err(Unsent::Withdrawn) => return Err(halts(Unrendered::Withdrawn)),
+                Err(Unsent::Skipped(ending)) => return Err(left_out(ending.reason)),
+                Err(Unsent::Withdrawn) => return Err(Unloaded::Halts(Unrendered::Withdrawn)),
                 Err(Unsent::NoRobots) => return Err(left_out(Reason::RobotsUnreachable)),
+                Err(Unsent::Fault(fault)) => return Err(fault.into()),
                 Err(Unsent::NotNow(wait)) => wait,
             };
-            let site = visit
-                .worker
+            let site = request
                 .services
                 .frontier
                 .insist(ReadOrigin { domain: charge.domain.clone(), origin: charge.origin.clone() })
@@ -226,7 +217,7 @@ impl<'a> Loader<'a> {
             let is_down = site.down.is_some() && charge.origin != self.page.charge.origin;
             match patience(wait, began.elapsed(), own_attempts) {
                 Patience::Waits if !is_down => {}
-                Patience::Withdraws => return Err(halts(Unrendered::Withdrawn)),
+                Patience::Withdraws => return Err(Unloaded::Halts(Unrendered::Withdrawn)),
                 _ => return Err(left_out("to a paused or slow site")),
             }
             self.waiting.fetch_add(1, Ordering::Relaxed);
@@ -235,25 +226,25 @@ impl<'a> Loader<'a> {
                 .clamp(Duration::from_millis(20), Duration::from_secs(1));
             let slept = self.over.run_until_cancelled(tokio::time::sleep(pause)).await;
             self.waiting.fetch_sub(1, Ordering::Relaxed);
-            slept.ok_or(halts(Unrendered::Withdrawn))?;
+            slept.ok_or(Unloaded::Halts(Unrendered::Withdrawn))?;
         }
     }
 
-    async fn fetch(&self, visit: &Visit<'_>, ask: &Ask<'_>) -> Result<Reply, Stop> {
+    async fn fetch(&self, request: &Context<'_>, ask: &Ask<'_>) -> Result<Reply, Unloaded> {
         let Sent { slot, answer } =
-            self.patiently(visit, || visit.request(ask, visit.charge.clone())).await?;
+            self.patiently(request, || self.backing.net.request(request, ask, &request.charge)).await?;
         // A page's parts that fail add no strikes, or a few forbidden images would pause their domain.
         let report = match &answer {
             Ok(_) => retry::answered(),
             Err(failure) if self.over.is_cancelled() && failure.kind != Kind::Throttled => Report::default(),
-            Err(failure) => retry::report(failure, (1, 1), &slot.grant, visit.moment(&slot)),
+            Err(failure) => retry::report(failure, (1, 1), &slot.grant, request.moment(slot.now())),
         };
         slot.release(report).await?;
         answer.map_err(|failure| match failure.kind {
-            Kind::Throttled if visit.charge.domain == self.page.charge.domain => {
-                halts(Unrendered::Failed(failure))
+            Kind::Throttled if request.charge.domain == self.page.charge.domain => {
+                Unloaded::Halts(Unrendered::Failed(failure))
             }
-            Kind::Local => halts(Unrendered::Failed(failure)),
+            Kind::Local => Unloaded::Halts(Unrendered::Failed(failure)),
             _ => left_out(if failure.status.is_some() {
                 format!("answered {}", failure.cause())
             } else {
@@ -263,41 +254,48 @@ impl<'a> Loader<'a> {
     }
 
     /// Gives the reply back if it may be stored.
-    async fn read(&self, visit: &Visit<'_>, mut reply: Reply) -> Result<(Resource, Option<Reply>), Stop> {
-        let settings = visit.worker.services.settings.clone();
-        let read = visit.off_the_runtime(move || {
-            let (body, mut wishes) =
-                (reply.whole_body(settings.fetch.max_body)?, Wishes::of(&settings.agent));
-            wishes.read_headers(&reply.headers, &reply.url);
-            if reply.content() == Content::Html {
-                html::scan(&body, reply.charset(), &reply.url, [false; 2], &mut wishes);
-            }
-            if wishes.paywall {
+    async fn read(
+        &self,
+        request: &Context<'_>,
+        mut reply: Reply,
+    ) -> Result<(Resource, Option<Reply>), Unloaded> {
+        let settings = request.services.settings.clone();
+        let read = self.backing.readers.run(move || {
+            let body = reply.whole_body(settings.fetch.max_body)?;
+            let directives = reply.scan(&body, ScanOptions::no_urls(&settings.agent)).directives;
+            if directives.paywall {
                 return Err(Failure::last(Reason::Paywall, ""));
             }
-            Ok((
-                Resource::of(&reply, &body),
-                Some(reply).filter(|reply| !wishes.noarchive && !reply.is_personal()),
-            ))
+            let resource = Resource::of(&reply, &body);
+            Ok((resource, Some(reply).filter(|reply| !directives.noarchive && !reply.is_personal())))
         });
-        read.await.and_then(|read| read).map_err(|failure| left_out(failure.reason))
+        read.await.map_err(|failure| left_out(failure.reason))
     }
 
-    async fn stored(&self, visit: &Visit<'_>, key: Option<&str>) -> Result<Option<(Entry, Reply)>, Fault> {
+    async fn stored(
+        &self,
+        request: &Context<'_>,
+        key: Option<&str>,
+    ) -> Result<Option<(CacheEntry, Reply)>, Fault> {
         let Some(key) = key else { return Ok(None) };
-        let entry = visit.worker.services.frontier.insist(ReadCache { key: key.into() }).await?;
-        let Some(entry) = entry.and_then(|entry| serde_json::from_str::<Entry>(&entry).ok()) else {
+        let entry = request.services.frontier.insist(ReadCache { key: key.into() }).await?;
+        let Some(entry) = entry.and_then(|entry| serde_json::from_str::<CacheEntry>(&entry).ok()) else {
             return Ok(None);
         };
-        Ok(visit.stored_reply(&entry).await.map(|reply| (entry, reply)))
+        Ok(self
+            .backing
+            .cache
+            .stored_reply(request, self.backing.readers, &entry)
+            .await
+            .map(|reply| (entry, reply)))
     }
 
     /// `None` if it is not to be stored. No record points to it, so `gc` may take it.
-    async fn store(&self, visit: &Visit<'_>, mut reply: Reply) -> Result<Option<Entry>, Fault> {
-        let Some(entry) = Entry::of(&reply, 0) else { return Ok(None) };
+    async fn store(&self, mut reply: Reply) -> Result<Option<CacheEntry>, Fault> {
+        let Some(entry) = CacheEntry::of(&reply, 0) else { return Ok(None) };
         reply.drop_cookies();
-        let member = visit.off_the_runtime(move || reply.members(false).map_err(Failure::local)).await;
-        let Ok(member) = member.and_then(|member| member) else { return Ok(None) };
-        Ok(Some(entry.stored_at(visit.worker.bodies.commit(member).await?, false)))
+        let member = self.backing.readers.run(move || reply.members(false).map_err(Failure::local)).await;
+        let Ok(member) = member else { return Ok(None) };
+        Ok(Some(entry.stored_at(self.backing.bodies.commit(member).await?, false)))
     }
 }

@@ -6,19 +6,20 @@ use std::time::Duration;
 
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
-use mosey_shared::Fault;
-use mosey_shared::job::Mode;
-use mosey_shared::record::Reason;
+use mosey_model::job::Mode;
+use mosey_model::record::Reason;
 use serde_json::{Value, json};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 use url::Url;
 
-use super::messages::{Resource, Wanted};
-use super::resource::{EXCLUDED, Loader, Place, Unloaded};
-use super::{Rendering, Unrendered};
-use crate::browser::{Event, Events, Lost, Tab};
-use crate::visit::Visit;
+use super::backing::Backing;
+use super::browser::{BrowserEvent, Events, Lost, Tab};
+use super::messages::{PageRequest, Resource};
+use super::resource::{EXCLUDED, LoadTurn, Loader, Unloaded};
+use super::unrendered::Unrendered;
+use crate::context::Context;
+use crate::rendering::Rendering;
 
 /// They report on the visitor, guess at the next page, or never end.
 const NEVER_SENT: [&str; 6] =
@@ -29,14 +30,14 @@ const IN_HAND: usize = 1024;
 const TICK: Duration = Duration::from_millis(100);
 
 pub(super) struct Traffic<'a> {
-    visit: &'a Visit<'a>,
+    context: &'a Context<'a>,
     tab: &'a Tab,
     loader: Loader<'a>,
     over: CancellationToken,
-    state: Mutex<State>,
+    state: Mutex<TrafficState>,
 }
 
-struct State {
+struct TrafficState {
     /// Until the browser has asked for it.
     page: Option<Resource>,
     open: u32,
@@ -50,20 +51,18 @@ struct State {
     has_framed_another_origin: bool,
 }
 
-type Halt = Result<Unrendered, Fault>;
-
 enum Choice {
     Refuse,
     /// A failure would set off the page's `onerror`, which often asks for another image.
     GiveBlankImage,
     GivePage(Resource),
-    Load(Box<Wanted>),
+    Load(Box<PageRequest>),
 }
 
 impl<'a> Traffic<'a> {
-    pub(super) fn new(visit: &'a Visit<'a>, tab: &'a Tab, page: Resource) -> Self {
-        let over = visit.shift.child_token();
-        let state = State {
+    pub(super) fn new(context: &'a Context<'a>, backing: Backing<'a>, tab: &'a Tab, page: Resource) -> Self {
+        let over = context.withdraw.child_token();
+        let state = TrafficState {
             page: Some(page),
             open: 0,
             requests: 0,
@@ -73,10 +72,16 @@ impl<'a> Traffic<'a> {
             has_foreign_frames: false,
             has_framed_another_origin: false,
         };
-        Self { visit, tab, loader: Loader::new(visit, over.clone()), over, state: Mutex::new(state) }
+        Self {
+            context,
+            tab,
+            loader: Loader::new(context, backing, over.clone()),
+            over,
+            state: Mutex::new(state),
+        }
     }
 
-    fn state(&self) -> MutexGuard<'_, State> {
+    fn state(&self) -> MutexGuard<'_, TrafficState> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
@@ -127,20 +132,21 @@ impl<'a> Traffic<'a> {
         &self,
         events: &mut Events,
         work: impl Future<Output = Result<T, Unrendered>>,
-    ) -> Result<Result<T, Unrendered>, Fault> {
-        let (mut answering, mut work) = (FuturesUnordered::new(), Box::pin(work));
+    ) -> Result<T, Unrendered> {
+        let mut answering = FuturesUnordered::new();
+        let mut work = Box::pin(work);
         let result = loop {
             tokio::select! {
                 biased;
                 Some(halt) = answering.next() => if let Some(halt) = halt {
-                    break Halt::map(halt, Err);
+                    break Err(halt);
                 },
                 event = events.recv(), if answering.len() < IN_HAND => match event {
                     Some(event) => answering.push(self.answer(event)),
-                    None => break Ok(Err(Lost("the browser has ended, or the page floods it".into()).into())),
+                    None => break Err(Lost("the browser has ended, or the page floods it".into()).into()),
                 },
-                done = &mut work => break Ok(done),
-                () = self.over.cancelled() => break Ok(Err(Unrendered::Withdrawn)),
+                done = &mut work => break done,
+                () = self.over.cancelled() => break Err(Unrendered::Withdrawn),
             }
         };
         self.over.cancel();
@@ -148,11 +154,11 @@ impl<'a> Traffic<'a> {
         result
     }
 
-    async fn answer(&self, event: Event) -> Option<Halt> {
+    async fn answer(&self, event: BrowserEvent) -> Option<Unrendered> {
         if event.method != "Fetch.requestPaused" {
             self.state().has_foreign_frames |= event.params["targetInfo"]["type"] == "iframe";
             let has_crashed = self.over.run_until_cancelled(self.tab.handle(&event)).await == Some(false);
-            return has_crashed.then(|| Ok(Lost("the page crashed its tab".into()).into()));
+            return has_crashed.then(|| Lost("the page crashed its tab".into()).into());
         }
         let choice = self.choose(&event.params);
         // A page that asks again for what it is refused would otherwise never be idle.
@@ -180,48 +186,49 @@ impl<'a> Traffic<'a> {
     }
 
     fn choose(&self, paused: &Value) -> Choice {
-        let (Some(wanted), kind) = (Wanted::of(paused), paused["resourceType"].as_str().unwrap_or_default())
+        let (Some(wanted), kind) =
+            (PageRequest::of(paused), paused["resourceType"].as_str().unwrap_or_default())
         else {
             return Choice::Refuse;
         };
         let mut state = self.state();
         if kind == "Document" && paused["frameId"] == self.tab.id {
             // Another page is a URL of its own, with its own record.
-            if state.page.is_none() && wanted.url != self.visit.task.url && wanted.is_get() {
+            if state.page.is_none() && wanted.url != self.context.task.url && wanted.is_get() {
                 state.moved_to.get_or_insert(wanted.url);
             }
             return state.page.take().map_or(Choice::Refuse, Choice::GivePage);
         }
         state.has_framed_another_origin |=
-            kind == "Document" && wanted.url.origin() != self.visit.task.url.origin();
+            kind == "Document" && wanted.url.origin() != self.context.task.url.origin();
         let is_icon = kind == "Other"
             && paused["request"]["headers"]["Accept"]
                 .as_str()
                 .is_some_and(|types| types.starts_with("image/"));
         if is_icon
             || NEVER_SENT.contains(&kind)
-            || (self.visit.job.spec.mode == Mode::Javascript && ONLY_SHOWN.contains(&kind))
+            || (self.context.job.spec.mode == Mode::Javascript && ONLY_SHOWN.contains(&kind))
         {
             return if kind == "Image" { Choice::GiveBlankImage } else { Choice::Refuse };
         }
         state.requests += 1;
-        if state.requests > self.visit.worker.services.settings.browser.max_requests {
+        if state.requests > self.context.services.settings.browser.max_requests {
             *state.left_out.entry("over `browser.max_requests`".into()).or_default() += 1;
             return Choice::Refuse;
         }
         Choice::Load(Box::new(wanted))
     }
 
-    async fn resource(&self, choice: Choice) -> Result<Option<(Resource, Place<'_>)>, Halt> {
+    async fn resource(&self, choice: Choice) -> Result<Option<(Resource, LoadTurn<'_>)>, Unrendered> {
         let wanted = match choice {
             Choice::Refuse => return Ok(None),
             Choice::GiveBlankImage => return Ok(Some((Resource::blank_image(), None))),
             Choice::GivePage(page) => return Ok(Some((page, None))),
             Choice::Load(wanted) => *wanted,
         };
-        match self.loader.load(wanted).await.map_err(Err)? {
+        match self.loader.load(wanted).await {
             Ok(loaded) => Ok(Some(loaded)),
-            Err(Unloaded::Halts(unrendered)) => Err(Ok(unrendered)),
+            Err(Unloaded::Halts(unrendered)) => Err(unrendered),
             Err(Unloaded::LeftOut(why)) => {
                 *self.state().left_out.entry(why).or_default() += 1;
                 Ok(None)

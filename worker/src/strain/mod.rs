@@ -3,13 +3,13 @@
 
 use std::time::Duration;
 
-use mosey_shared::Time;
-use mosey_shared::frontier::limits::{MEMORY, WINDOW_ERRORS};
-use mosey_shared::frontier::steps::{Ease, Sample, Strain, Window};
-use mosey_shared::task::Task;
+use mosey_frontier::limits::{MEMORY, WINDOW_ERRORS};
+use mosey_frontier::steps::{Strain, Throttle, Window};
+use mosey_model::Time;
+use mosey_model::failure::{Failure, Kind};
+use mosey_model::report::Sample;
+use mosey_model::task::Task;
 use serde::{Deserialize, Serialize};
-
-use mosey_shared::failure::{Failure, Kind};
 
 /// The share of errors that any site has.
 const BACKGROUND: f64 = 0.004;
@@ -34,7 +34,7 @@ const LOWEST_RATE: f64 = 0.2;
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
-struct Memory {
+struct ThrottleMemory {
     /// The mean reply, in seconds.
     usual: Option<f64>,
     debt: f64,
@@ -54,7 +54,7 @@ struct Memory {
 }
 
 /// `task` has not yet counted the failure. A page that has failed before says nothing by failing again.
-pub(crate) fn sample(task: &Task, failure: Option<&Failure>, took: Duration) -> Option<Sample> {
+pub fn sample(task: &Task, failure: Option<&Failure>, took: Duration) -> Option<Sample> {
     match failure.map(|failure| failure.kind) {
         None => Some(Sample { error: false, recovered: task.transients > 0, took }),
         Some(Kind::Transient) if task.transients == 0 => Some(Sample { error: true, recovered: false, took }),
@@ -63,24 +63,27 @@ pub(crate) fn sample(task: &Task, failure: Option<&Failure>, took: Duration) -> 
 }
 
 /// Also whether the rate is cut.
-pub(crate) fn judge(Strain { window, budget, ease, .. }: &Strain, now: Time) -> (Ease, bool) {
-    let mut memory: Memory =
-        ease.as_ref().and_then(|ease| serde_json::from_str(&ease.memory).ok()).unwrap_or_default();
-    let eased = ease.as_ref().and_then(|ease| ease.rate).filter(|rate| rate < budget);
-    let sent = (f64::from(window.answers) / window.span.as_secs_f64()).min(eased.unwrap_or(*budget));
-    let (is_slow, is_failing) = (memory.is_slow(window), memory.is_failing(window, eased.is_some(), now));
+pub fn judge(Strain { window, budget, throttle, .. }: &Strain, now: Time) -> (Throttle, bool) {
+    let mut memory: ThrottleMemory = throttle
+        .as_ref()
+        .and_then(|throttle| serde_json::from_str(&throttle.memory).ok())
+        .unwrap_or_default();
+    let throttled = throttle.as_ref().and_then(|throttle| throttle.rate).filter(|rate| rate < budget);
+    let sent = (f64::from(window.answers) / window.span.as_secs_f64()).min(throttled.unwrap_or(*budget));
+    let is_slow = memory.is_slow(window);
+    let is_failing = memory.is_failing(window, throttled.is_some(), now);
     let cut = is_slow || (is_failing && !memory.gives_up(sent, now));
-    let rate = match eased {
-        _ if cut => Some(memory.cut(window, sent, eased.is_some()).min(*budget)),
+    let rate = match throttled {
+        _ if cut => Some(memory.cut(window, sent, throttled.is_some()).min(*budget)),
         Some(rate) if memory.debt < DEBT / 2.0 || memory.tolerated.is_some() => {
             Some(memory.grow(window, rate)).filter(|rate| rate < budget)
         }
         held => held,
     };
-    (Ease { rate, memory: serde_json::to_string(&memory).expect("plain data") }, cut)
+    (Throttle { rate, memory: serde_json::to_string(&memory).expect("plain data") }, cut)
 }
 
-impl Memory {
+impl ThrottleMemory {
     fn is_slow(&mut self, window: &Window) -> bool {
         let mean = window.took.as_secs_f64() / f64::from(window.answers);
         let usual = self.usual.unwrap_or(mean);
@@ -93,8 +96,9 @@ impl Memory {
     }
 
     /// A few broken pages are no strain, so a trickle of errors counts only if pages then recover.
-    fn is_failing(&mut self, window: &Window, is_eased: bool, now: Time) -> bool {
-        let (answers, errors) = (f64::from(window.answers), f64::from(window.errors));
+    fn is_failing(&mut self, window: &Window, is_throttled: bool, now: Time) -> bool {
+        let answers = f64::from(window.answers);
+        let errors = f64::from(window.errors);
         self.tolerated.take_if(|(_, until)| *until <= now);
         let tolerated = self.tolerated.map_or(0.0, |(share, _)| share);
         let limit = DEBT + 60.0 * tolerated;
@@ -105,7 +109,7 @@ impl Memory {
         (self.answers, self.errors) =
             (self.answers.saturating_add(window.answers), self.errors.saturating_add(window.errors));
         let is_run = window.errors >= WINDOW_ERRORS && errors >= RUN * answers;
-        window.errors > 0 && self.debt >= limit && (is_run || is_eased || self.recovered >= DEBT)
+        window.errors > 0 && self.debt >= limit && (is_run || is_throttled || self.recovered >= DEBT)
     }
 
     /// Whether cutting has proved useless against a modest share of errors.
@@ -131,11 +135,11 @@ impl Memory {
         true
     }
 
-    fn cut(&mut self, window: &Window, sent: f64, was_eased: bool) -> f64 {
-        if !was_eased {
+    fn cut(&mut self, window: &Window, sent: f64, was_throttled: bool) -> f64 {
+        if !was_throttled {
             self.floor = (sent / 32.0).max(LOWEST_RATE);
         }
-        self.ceiling = (self.has_grown && (was_eased || self.answers < CALM)).then_some(sent);
+        self.ceiling = (self.has_grown && (was_throttled || self.answers < CALM)).then_some(sent);
         (self.has_grown, self.debt, self.answers, self.errors) = (false, 0.0, 0, 0);
         let served = 1.0 - f64::from(window.errors) / f64::from(window.answers);
         (sent * (0.9 * served).clamp(0.25, 0.72)).max(self.floor)

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use mosey_shared::frontier::limits::WINDOW;
+use mosey_frontier::limits::WINDOW;
 
 use super::*;
 
@@ -11,10 +11,13 @@ const BUDGET: f64 = 100.0;
 /// Evenly paced requests for `seconds`, each with whether it failed. `origin` is given the time, and
 /// says whether it fails and how long it takes. A failed page answers its retry if `recovers`.
 fn crawl(seconds: f64, recovers: bool, mut origin: impl FnMut(f64) -> (bool, f64)) -> Vec<(f64, bool)> {
-    let (mut now, mut log, mut window, mut ease, mut owed) =
-        (0.0, Vec::new(), Window::default(), None::<Ease>, 0);
+    let mut now = 0.0;
+    let mut log = Vec::new();
+    let mut window = Window::default();
+    let mut throttle = None::<Throttle>;
+    let mut owed = 0;
     while now < seconds {
-        let gap = ease.as_ref().and_then(|ease| ease.rate).unwrap_or(BUDGET).recip();
+        let gap = throttle.as_ref().and_then(|throttle| throttle.rate).unwrap_or(BUDGET).recip();
         now += gap;
         let (failed, took) = origin(now);
         log.push((now, failed));
@@ -26,8 +29,9 @@ fn crawl(seconds: f64, recovers: bool, mut origin: impl FnMut(f64) -> (bool, f64
         window.took += Duration::from_secs_f64(took);
         window.span += Duration::from_secs_f64(gap);
         if window.errors >= WINDOW_ERRORS || (window.answers >= WINDOW && window.span.as_secs() >= 1) {
-            let strain = Strain { at: Time(0), window: std::mem::take(&mut window), budget: BUDGET, ease };
-            ease = Some(judge(&strain, Time((now * 1e6) as i64)).0);
+            let strain =
+                Strain { at: Time(0), window: std::mem::take(&mut window), budget: BUDGET, throttle };
+            throttle = Some(judge(&strain, Time((now * 1e6) as i64)).0);
         }
     }
     log
@@ -42,7 +46,8 @@ fn during(log: &[(f64, bool)], span: Range<f64>) -> (f64, f64) {
 
 /// A token bucket, whose rate may change with time.
 fn limited(burst: f64, capacity: impl Fn(f64) -> f64) -> impl FnMut(f64) -> (bool, f64) {
-    let (mut tokens, mut last) = (burst, 0.0);
+    let mut tokens = burst;
+    let mut last = 0.0;
     move |now| {
         tokens = burst.min(tokens + (now - std::mem::replace(&mut last, now)) * capacity(now));
         let failed = tokens < 1.0;
@@ -70,8 +75,11 @@ fn errors_settle_under_one_in_a_hundred_with_most_of_the_capacity_used() {
 fn errors_settle_too_when_a_healthy_site_loses_capacity_at_once_or_in_steps() {
     for seed in 0..100 {
         let mut random = fastrand::Rng::with_seed(seed);
-        let (capacity, burst) = (20.0 + 75.0 * random.f64(), 2.0 + 20.0 * random.f64());
-        let (from, steps, step_takes) = (30.0 * random.f64(), random.u8(..5), 10.0 * random.f64());
+        let capacity = 20.0 + 75.0 * random.f64();
+        let burst = 2.0 + 20.0 * random.f64();
+        let from = 30.0 * random.f64();
+        let steps = random.u8(..5);
+        let step_takes = 10.0 * random.f64();
         let falling = |now: f64| match ((now - from) / step_takes).floor() {
             ..0.0 => 1000.0,
             step => capacity * 1.25_f64.powf((f64::from(steps) - step).max(0.0)),

@@ -1,8 +1,8 @@
 use std::time::Duration;
 
-use mosey_shared::Token;
-use mosey_shared::budget::Budget;
-use mosey_shared::record::Reason;
+use mosey_model::Token;
+use mosey_model::budget::Budget;
+use mosey_model::record::Reason;
 
 use super::*;
 
@@ -14,12 +14,13 @@ fn site() -> Domain {
     "a.test".parse().unwrap()
 }
 
-fn entry(second: i64, event: Event) -> Entry {
-    Entry { at: time(second), domain: site(), event }
+fn entry(second: i64, event: Event) -> JournalEntry {
+    JournalEntry { at: time(second), domain: site(), event }
 }
 
-fn granted(second: i64, rate: f64) -> Entry {
-    let (permit, job) = (Token::generate(), JobId::generate());
+fn granted(second: i64, rate: f64) -> JournalEntry {
+    let permit = Token::generate();
+    let job = mosey_frontier::new_job_id();
     let budget = Budget { rate, ..Budget::default() };
     entry(second, Event::Granted { permit, job, key: None, starts: time(second), budget })
 }
@@ -28,33 +29,36 @@ fn hold(cause: &str, ends: Time) -> Hold {
     Hold { subject: site().to_string(), cause: cause.into(), ends }
 }
 
-fn paused(second: i64, Hold { subject, cause, ends }: Hold) -> Entry {
+fn paused(second: i64, Hold { subject, cause, ends }: Hold) -> JournalEntry {
     entry(second, Event::Paused { subject, cause, ends })
 }
 
-fn failed(second: i64, example: String) -> Entry {
-    entry(second, Event::Failed { job: JobId::generate(), reason: Reason::Timeout, example, trace_id: None })
+fn failed(second: i64, example: String) -> JournalEntry {
+    entry(
+        second,
+        Event::Failed { job: mosey_frontier::new_job_id(), reason: Reason::Timeout, example, trace_id: None },
+    )
 }
 
-fn read(history: &mut History, second: i64, first: u64, entries: Vec<Entry>) {
+fn read(history: &mut History, second: i64, first: u64, entries: Vec<JournalEntry>) {
     history.absorb(Journal { now: time(second), first, end: first + entries.len() as u64, entries });
 }
 
 /// One that began at second 0.
-fn history_at(second: i64, entries: Vec<Entry>) -> History {
+fn history_at(second: i64, entries: Vec<JournalEntry>) -> History {
     let mut history = History::default();
     read(&mut history, 0, 0, Vec::new());
     read(&mut history, second, 0, entries);
     history
 }
 
-fn known(series: &Series) -> Vec<u32> {
+fn known(series: &TimeSeries) -> Vec<u32> {
     series.iter().flatten().copied().collect()
 }
 
 #[test]
 fn requests_are_counted_by_domain_and_by_whole_second() {
-    let other = Entry { domain: "b.test".parse().unwrap(), ..granted(2, 5.0) };
+    let other = JournalEntry { domain: "b.test".parse().unwrap(), ..granted(2, 5.0) };
     let history = history_at(3, vec![granted(0, 5.0), granted(0, 5.0), other, granted(3, 5.0)]);
 
     assert_eq!(known(&history.fleet_plot().requests), [2, 0, 1]);
@@ -147,7 +151,7 @@ fn very_many_domains_shorten_their_own_plots_and_not_the_fleets() {
     let domains: Vec<Domain> = (0..count).map(|n| format!("d{n}.test").parse().unwrap()).collect();
     let requests = (0..12).flat_map(|second| {
         let request = granted(second, 5.0);
-        domains.iter().map(move |domain| Entry { domain: domain.clone(), ..request.clone() })
+        domains.iter().map(move |domain| JournalEntry { domain: domain.clone(), ..request.clone() })
     });
     let history = history_at(12, requests.collect());
 

@@ -1,0 +1,38 @@
+//! `cat`: one stored body.
+
+use std::io::{self, Write};
+
+use anyhow::{Context, Result, bail};
+use mosey_model::JobId;
+use mosey_model::record::Partial;
+use mosey_runtime::Services;
+use mosey_scheduler::jobs::results::RecordReader;
+use mosey_store::warc;
+
+use crate::exit::Exit;
+use crate::list;
+use crate::terminal::say;
+
+pub(crate) async fn cat(services: &Services, job: JobId, url: &str) -> Result<Exit> {
+    let url = list::url_to_look_for(url)?;
+    let Some(record) = RecordReader::open(services, job.clone()).await?.find(&url).await? else {
+        bail!("job {job} has no record of {url}: `mosey export {job}` lists those that it has");
+    };
+    let Some(location) = &record.warc else {
+        let why = record.detail.unwrap_or_else(|| "the job was started with --no-bodies".into());
+        bail!("no body was stored for {url}: {why}");
+    };
+    if record.partial == Some(Partial::Body) {
+        say(format!("This is only a part of the page: {}", record.detail.as_deref().unwrap_or_default()));
+    }
+    if let Some(target) = &record.location {
+        tracing::info!("{url} redirects to {target}, which has a record of its own");
+    }
+    let member = services.store.warc_member(location).await?;
+    let copied =
+        warc::decoded_body(member).and_then(|mut body| io::copy(&mut body, &mut io::stdout().lock()));
+    copied
+        .and_then(|_| io::stdout().flush())
+        .with_context(|| format!("cannot print the body in {}", location.file))?;
+    Ok(Exit::Done)
+}

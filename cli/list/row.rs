@@ -1,0 +1,36 @@
+//! A row of a list, and what the user has said of its form.
+
+use std::io;
+
+use mosey_model::task::Meta;
+use url::Url;
+
+use super::address::{parse_url, shown};
+
+/// A record wraps `meta`, and JSON readers refuse what is nested too deep.
+pub(super) const DEEPEST_META: usize = 32;
+
+pub(crate) struct ListRow {
+    pub url: Url,
+    pub meta: Option<Meta>,
+}
+
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Hints<'a> {
+    /// Its ending settles what the content leaves open.
+    pub file_name: &'a str,
+    /// `--column`: a name, or a number from 1.
+    pub column: Option<&'a str>,
+}
+
+pub(super) fn row_of(url: &str, meta: Meta) -> Result<ListRow, String> {
+    if url.contains(['\0', char::REPLACEMENT_CHARACTER]) {
+        return Err("it is not UTF-8: save the file as UTF-8".into());
+    }
+    let url = parse_url(url).map_err(|why| format!("{}: {why}", shown(url)))?;
+    Ok(ListRow { url, meta: Some(meta).filter(|meta| !meta.is_empty()) })
+}
+
+pub(super) fn refusal(why: impl Into<String>) -> io::Error {
+    io::Error::new(io::ErrorKind::InvalidInput, why.into())
+}

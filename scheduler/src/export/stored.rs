@@ -1,0 +1,13 @@
+//! A record's body, from the store.
+
+use anyhow::Result;
+use mosey_content::document::Document;
+use mosey_model::record::Record;
+use mosey_runtime::Services;
+
+/// `None` if no body was stored.
+pub(super) async fn document(services: &Services, record: &Record) -> Result<Option<Document>> {
+    let Some(place) = &record.warc else { return Ok(None) };
+    let body = services.store.body(place).await?;
+    Ok(Some(Document::new(body, record.url.parse()?, record.content_type.clone())))
+}

@@ -1,0 +1,111 @@
+//! What became of a URL, or where it waits.
+
+use mosey_frontier::steps::{HasSeen, JobReport, Pile, ReadJob, Search, Searched, Sighting};
+use mosey_model::record::Record;
+use mosey_model::retry::Retry;
+use mosey_model::task::{PackedTask, Task, seen_mark};
+use mosey_model::{Fault, JobId, Origin, Time};
+use mosey_runtime::Services;
+use url::Url;
+
+use super::results::{Maker, OwnJobs, RecordReader};
+
+/// A URL can move from a place not yet searched to one that has been.
+const ROUNDS: usize = 5;
+
+pub enum Whereabouts {
+    Settled(Box<Record>),
+    Unsettled { report: Box<JobReport>, task: Box<Task>, place: Place },
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Place {
+    /// Behind this many of its job's URLs on the same origin.
+    Queued(u64),
+    Delayed {
+        cause: String,
+        due: Time,
+    },
+    InQueue,
+    WithWorker,
+}
+
+/// In the newest job that has the URL and that no API tenant made, or else only in `job`.
+pub async fn find(
+    services: &Services,
+    url: &Url,
+    job: Option<JobId>,
+) -> Result<Option<(JobId, Whereabouts)>, Fault> {
+    if let Some(job) = job {
+        return Ok(find_in_job(services, url, &job).await?.map(|found| (job, found)));
+    }
+    let mut jobs = OwnJobs::list(services).await?;
+    while let Some((job, maker)) = jobs.next().await? {
+        if maker == Maker::User
+            && let Some(found) = find_in_job(services, url, &job).await?
+        {
+            return Ok(Some((job, found)));
+        }
+    }
+    Ok(None)
+}
+
+async fn find_in_job(services: &Services, url: &Url, job: &JobId) -> Result<Option<Whereabouts>, Fault> {
+    let frontier = &services.frontier;
+    for _ in 0..ROUNDS {
+        // In this order, because a job that ends forgets what it has seen.
+        let seen = frontier.run(HasSeen { job: job.clone(), mark: seen_mark(url) }).await?;
+        let running =
+            frontier.run(ReadJob { job: job.clone() }).await?.filter(|report| !report.job.state.has_ended());
+        let has_ended = running.is_none();
+        if let Some(report) = running {
+            if !seen {
+                return Ok(None);
+            } else if let Some((task, place)) = find_waiting(services, url, &report).await? {
+                return Ok(Some(Whereabouts::Unsettled {
+                    report: Box::new(report),
+                    task: Box::new(task),
+                    place,
+                }));
+            }
+        }
+        let record = RecordReader::open(services, job.clone()).await?.find(url).await?;
+        if record.is_some() || has_ended {
+            return Ok(record.map(|record| Whereabouts::Settled(Box::new(record))));
+        }
+    }
+    Err(Fault::Unavailable(format!("job {job} has this URL, but it kept moving: ask again")))
+}
+
+/// In the order in which a URL moves, so that it is caught up with.
+async fn find_waiting(
+    services: &Services,
+    url: &Url,
+    report: &JobReport,
+) -> Result<Option<(Task, Place)>, Fault> {
+    let ranks = (0..=report.job.counts.deepest).chain([Retry::LAST]);
+    let retries = report.retries.iter().map(|retries| Pile::Retries(retries.cause.clone()));
+    let lines = ranks.map(|rank| Pile::Queue { origin: Origin::of(url), rank });
+    let mut ahead_in_all = 0;
+    for pile in retries.chain(lines).chain([Pile::Tickets]) {
+        let mut search =
+            Search { job: report.job.id.clone(), pile, needle: PackedTask::start_for(url), cursor: None };
+        loop {
+            let Searched { found, next, ahead } = services.frontier.run(search.clone()).await?;
+            ahead_in_all += ahead;
+            if let Some(Sighting { task, due, claimed }) = found {
+                let place = match search.pile {
+                    Pile::Queue { .. } => Place::Queued(ahead_in_all),
+                    Pile::Retries(cause) => Place::Delayed { cause, due: due.unwrap_or(report.now) },
+                    Pile::Tickets if claimed => Place::WithWorker,
+                    Pile::Tickets => Place::InQueue,
+                };
+                return Ok(Some((task.unpack()?, place)));
+            } else if next.is_none() {
+                break;
+            }
+            search.cursor = next;
+        }
+    }
+    Ok(None)
+}

@@ -1,0 +1,72 @@
+//! Moves the journal from the frontier to the store.
+
+use std::time::Duration;
+
+use mosey_frontier::Outage;
+use mosey_frontier::steps::{Journal, ReadJournal, TrimJournal};
+use mosey_model::Fault;
+use mosey_model::journal::{Event, JournalEntry};
+use mosey_runtime::Services;
+use mosey_runtime::health::Dependency;
+use mosey_store::hour_of;
+
+/// Entries for one `ReadJournal`.
+pub(crate) const READ_AT_ONCE: u32 = 2000;
+/// In a fleet an entry stays at least this long, so that every scheduler's dashboard has seen it.
+const LOOK_EVERY: Duration = Duration::from_secs(5);
+/// A file is written when its oldest entry is this old, or when there is a file's worth.
+const OLDEST: Duration = Duration::from_secs(30);
+const IN_A_FILE: u64 = 50_000;
+
+pub(crate) async fn run(services: &Services) -> Result<(), Fault> {
+    let outage = Outage::of("the store to take the journal");
+    let mut ripe = 0;
+    // An embedded crawl has no dashboard, and its end waits for whatever is left.
+    let (look_every, enough) =
+        if services.settings.is_fleet() { (LOOK_EVERY, IN_A_FILE) } else { (LOOK_EVERY / 20, IN_A_FILE / 5) };
+    loop {
+        let Journal { now, first, end, entries } =
+            services.frontier.insist(ReadJournal { from: 0, count: 1 }).await?;
+        if entries.first().is_some_and(|oldest| now - oldest.at >= OLDEST || ripe >= first + enough) {
+            let stored = outage.sift(store_below(services, ripe.min(end)).await)?;
+            services.health.set(Dependency::Store, stored.is_some());
+        }
+        ripe = end;
+        tokio::time::sleep(look_every).await;
+    }
+}
+
+/// For a process that is the last to write to the journal, as an embedded crawl is.
+pub async fn store_all(services: &Services) -> Result<(), Fault> {
+    store_below(services, services.frontier.run(ReadJournal { from: 0, count: 0 }).await?.end).await
+}
+
+async fn store_below(Services { frontier, store, .. }: &Services, end: u64) -> Result<(), Fault> {
+    let mut next = 0;
+    let mut file = Vec::<JournalEntry>::new();
+    let mut last = None;
+    loop {
+        let Journal { first, mut entries, .. } =
+            frontier.run(ReadJournal { from: next, count: READ_AT_ONCE }).await?;
+        entries.truncate(end.saturating_sub(first) as usize);
+        if let Some(entry) = entries.last() {
+            next = first + entries.len() as u64;
+            last = Some(entry.at);
+        }
+        let is_last = entries.is_empty();
+        // The records have the failures in full.
+        file.extend(entries.into_iter().filter(|entry| !matches!(entry.event, Event::Failed { .. })));
+        if is_last || file.len() as u64 >= IN_A_FILE {
+            while let Some(hour) = file.first().map(|entry| hour_of(entry.at)) {
+                let later = file.split_off(file.partition_point(|entry| hour_of(entry.at) <= hour).max(1));
+                store.put_journal(std::mem::replace(&mut file, later)).await?;
+            }
+            if let Some(last) = last {
+                frontier.run(TrimJournal { upto: next, last }).await?;
+            }
+        }
+        if is_last {
+            return Ok(());
+        }
+    }
+}

@@ -1,0 +1,75 @@
+//! The URLs that one reply names.
+
+use std::collections::HashSet;
+
+use mosey_model::link_filter::LinkFilter;
+use url::Url;
+
+use crate::dates::Changed;
+
+/// With a long `<base>`, a small page could otherwise resolve to gigabytes of links.
+const MOST_URLS: usize = 100_000;
+const MOST_BYTES: usize = 32 << 20;
+
+/// Each in the order of the reply.
+#[derive(Default)]
+pub struct FoundUrls {
+    /// A page's links.
+    pub urls: Vec<Url>,
+    /// Those with `rel=next`.
+    pub next: Vec<Url>,
+    /// The reply is a sitemap, an index or a feed.
+    pub is_listing: bool,
+    /// The entries of a sitemap or a feed.
+    pub listed: Vec<(Url, Option<Changed>)>,
+    /// Those of a sitemap index.
+    pub sitemaps: Vec<Url>,
+    /// What a page needs, and what a style sheet does.
+    pub assets: Vec<Url>,
+    pub imports: Vec<Url>,
+    /// Why these are not all.
+    pub note: Option<String>,
+}
+
+impl FoundUrls {
+    /// An asset keeps its own, or a replay of its page would not find it.
+    pub fn drop_params(&mut self, filter: &LinkFilter) {
+        let listed = self.listed.iter_mut().map(|(url, _)| url);
+        self.urls.iter_mut().chain(&mut self.next).chain(listed).for_each(|url| filter.drop_params(url));
+    }
+}
+
+#[derive(Default)]
+pub struct UrlQuota {
+    urls: usize,
+    bytes: usize,
+}
+
+impl UrlQuota {
+    /// Whether it still fits.
+    pub(crate) fn take(&mut self, url: &Url) -> bool {
+        (self.urls, self.bytes) = (self.urls + 1, self.bytes + url.as_str().len());
+        !self.is_exceeded()
+    }
+
+    /// Each target once, whatever its fragment, for as long as they fit.
+    pub(crate) fn resolve(
+        &mut self,
+        hrefs: &[impl AsRef<str>],
+        resolve: impl Fn(&str) -> Option<Url>,
+    ) -> Vec<Url> {
+        let (hrefs, mut seen) = (
+            hrefs.iter().map(|href| href.as_ref().split_inclusive('#').next().unwrap_or_default()),
+            HashSet::with_capacity(hrefs.len().min(MOST_URLS)),
+        );
+        hrefs.filter(|href| seen.insert(*href)).filter_map(resolve).take_while(|url| self.take(url)).collect()
+    }
+
+    pub(crate) fn is_exceeded(&self) -> bool {
+        self.urls > MOST_URLS || self.bytes > MOST_BYTES
+    }
+
+    pub(crate) fn note(&self) -> Option<String> {
+        self.is_exceeded().then(|| "it has too many links, and only the first were followed".into())
+    }
+}

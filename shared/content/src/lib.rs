@@ -1,0 +1,26 @@
+//! Internal to mosey, with no stable API: bytes in, meaning out. It has no I/O, and is the only reader of a page.
+//!
+//! - What a body is: its [`coding`], [`extent`], [`media`] type and [`encoding`].
+//! - For a crawl: a [`page`]'s title, [`directives`] and [`found`] URLs, and a [`listing`] with its [`dates`].
+//! - For an export: a [`document`]'s main content as text or Markdown, and its [`fields`].
+//! - [`personal`] data, and how it is taken out.
+#![doc(hidden)]
+#![forbid(clippy::disallowed_methods, clippy::disallowed_types, clippy::disallowed_macros)]
+
+pub mod coding;
+pub mod dates;
+pub mod directives;
+pub mod document;
+pub mod encoding;
+pub mod extent;
+pub mod fields;
+pub mod found;
+mod html;
+pub mod listing;
+mod main_content;
+mod markdown;
+pub mod media;
+pub mod page;
+pub mod personal;
+mod tags;
+mod xml;

@@ -1,0 +1,101 @@
+//! Gathers the steps of one lane into batches, and runs one batch at a time.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use mosey_model::Fault;
+use tokio::sync::{mpsc, oneshot};
+use tokio::time::Instant;
+
+use crate::backend::Backend;
+use crate::steps::{StepReply, StepRequest};
+
+pub(crate) const QUEUED_STEPS: usize = 1024;
+/// For each lane, the longest that it waits for more steps. A batch costs as much as a dozen of them, so a
+/// busy lane waits, and the longer the larger its last batch was.
+pub(crate) const LINGER: [Duration; 3] =
+    [Duration::from_millis(4), Duration::from_millis(10), Duration::ZERO];
+const LINGER_FOR_A_STEP: Duration = Duration::from_micros(250);
+const BUSY: usize = 4;
+
+/// A step, and who gets its reply and the time at which it was sent.
+pub(crate) type Call = (Arc<StepRequest>, oneshot::Sender<Result<(StepReply, Instant), Fault>>);
+
+/// The most that a batch may weigh. In a busy Redis every script waits for one of each other lane, and permits
+/// that wait are void. Lighter batches move that wait into the workers, where it does no harm.
+struct Allowance {
+    most: usize,
+    weight: usize,
+    quickest: Duration,
+}
+
+impl Allowance {
+    const SLOW: Duration = Duration::from_millis(20);
+
+    fn of(most: usize) -> Self {
+        Self { most, weight: most, quickest: Duration::MAX }
+    }
+
+    fn note(&mut self, took: Duration) {
+        self.quickest = self.quickest.min(took);
+        let is_slow = took - self.quickest > Self::SLOW;
+        let weight = if is_slow { self.weight * 3 / 4 } else { self.weight + self.most / 32 };
+        self.weight = weight.clamp(self.most / 8, self.most);
+    }
+}
+
+pub(crate) async fn run(backend: Arc<dyn Backend>, mut calls: mpsc::Receiver<Call>, linger: Duration) {
+    let mut next = calls.recv().await;
+    let mut allowance = Allowance::of(backend.batch_weight());
+    while let Some((request, caller)) = next.take() {
+        let mut weight = request.weight();
+        let mut requests = vec![request];
+        let mut callers = vec![caller];
+        while let Ok((request, caller)) = calls.try_recv() {
+            weight += request.weight();
+            if weight > allowance.weight {
+                next = Some((request, caller));
+                break;
+            }
+            requests.push(request);
+            callers.push(caller);
+        }
+        let sent = Instant::now();
+        // A caller that has gone away needs no reply.
+        match backend.run(&requests).await {
+            Ok(replies) => {
+                allowance.note(sent.elapsed());
+                callers.into_iter().zip(replies).for_each(|(to, reply)| drop(to.send(Ok((reply, sent)))));
+            }
+            Err(fault) => {
+                // The next server may be further away.
+                allowance = Allowance::of(allowance.most);
+                // Those in the queue would each wait for the same timeout.
+                let queued = next.take().into_iter().chain(std::iter::from_fn(|| calls.try_recv().ok()));
+                callers.extend(queued.take(QUEUED_STEPS).map(|(_, caller)| caller));
+                callers.into_iter().for_each(|to| drop(to.send(Err(fault.clone()))));
+            }
+        }
+        if next.is_none() {
+            if requests.len() >= BUSY && !linger.is_zero() {
+                tokio::time::sleep(linger.min(LINGER_FOR_A_STEP * requests.len() as u32)).await;
+            }
+            next = calls.recv().await;
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn batches_shrink_for_a_busy_server_but_not_for_a_distant_one() {
+        let mut allowance = Allowance::of(800);
+        let mut after = |took| {
+            (0..50).for_each(|_| allowance.note(Duration::from_millis(took)));
+            allowance.weight
+        };
+        assert_eq!([after(40), after(80), after(45)], [800, 100, 800]);
+    }
+}

@@ -1,0 +1,104 @@
+//! The numbers that both back ends work by. Lua gets them as the table `LIMIT`.
+
+use std::time::Duration;
+
+use mosey_model::time::micros;
+
+macro_rules! limits {
+    (
+        spans { $($(#[$span_doc:meta])* $span:ident = $length:expr;)* }
+        counts { $($(#[$count_doc:meta])* $count:ident = $number:expr;)* }
+    ) => {
+        $($(#[$span_doc])* pub const $span: Duration = $length;)*
+        $($(#[$count_doc])* pub const $count: u32 = $number;)*
+
+        pub(crate) fn as_lua() -> String {
+            let fields = [
+                $(format!("{} = {}", stringify!($span), micros::count($span)),)*
+                $(format!("{} = {}", stringify!($count), $count),)*
+            ];
+            format!("local LIMIT = {{ {} }}\n", fields.join(", "))
+        }
+    };
+}
+
+limits! {
+    spans {
+        /// A ticket, a claim or a process lapses when it has not been heard of for this long.
+        LAPSE = Duration::from_secs(10);
+        /// A ticket counts against the workers' room until it has not been heard of for this long. A frozen
+        /// worker is sent more than its own room, since a message may hold many tickets.
+        SILENCE = Duration::from_secs(3);
+        /// The same as `LAPSE`, for an `enqueue` that has not sealed its job.
+        INTAKE_LAPSE = Duration::from_secs(20);
+        /// A URL is dispatched when its domain could take it this soon.
+        HORIZON = Duration::from_millis(900);
+        /// A ticket with no permit yet counts against its domain for this long.
+        PENDING = Duration::from_secs(2);
+        /// How far ahead a token may be reserved.
+        RESERVE = Duration::from_millis(100);
+        /// A slot's lease outlasts the request's timeout by this.
+        LEASE_GRACE = Duration::from_secs(1);
+        /// When to look again at something whose wake-up might be lost with a worker.
+        RECHECK = Duration::from_millis(500);
+        /// The least time between two looks at a domain that is out of tokens.
+        TICK = Duration::from_millis(5);
+        /// After a pause, a domain's budget climbs from a quarter to all of it in this time.
+        RAMP = Duration::from_secs(10);
+        /// State that no longer limits anything is forgotten after this.
+        IDLE = Duration::from_secs(60);
+        /// Trouble that nobody has probed for this long is forgotten, and so is an ended job.
+        MEMORY = Duration::from_secs(3600);
+        /// With no scheduler to move it to the store, the journal is kept this long after its last entry.
+        JOURNAL_LIFE = Duration::from_secs(24 * 3600);
+        /// Longer than any delay. A block brings its domain's retries forward by this.
+        RECALL = Duration::from_secs(32 * 24 * 3600);
+        /// How long no record may come to point into a file that `gc` is removing.
+        CONDEMNED = Duration::from_secs(24 * 3600);
+        /// The longest that a request waits in a leaky bucket's queue.
+        BUCKET_WAIT = Duration::from_secs(5);
+        /// When a key with too many unfinished jobs is told to ask again.
+        JOBS_RECHECK = Duration::from_secs(5);
+        /// A key that spends half of a window's quota this soon is flagged.
+        RUSH = Duration::from_secs(10);
+        /// How long an `Idempotency-Key` is remembered.
+        REPLAYS = Duration::from_secs(24 * 3600);
+        /// How long a robots.txt is good for.
+        ROBOTS_LIFE = Duration::from_secs(24 * 3600);
+        /// The same while Redis is short of memory, so that the copies cannot fill what is left.
+        BRIEF_ROBOTS_LIFE = Duration::from_secs(300);
+    }
+    counts {
+        /// Failures in a row that put a domain or an origin on probes.
+        STRIKES = mosey_model::report::STRIKES;
+        /// Lapsed claims that fail a URL.
+        LOST_CLAIMS = 5;
+        /// Tickets for one domain before the next domain gets its turn.
+        VISIT = 32;
+        /// Items that one step handles in one loop, so that no step holds the back end for long.
+        CHUNK = 200;
+        /// About as many domains as one `Retire` takes a job out of. Each costs several commands.
+        RETIRED_DOMAINS = 32;
+        /// Waiting URLs that one `Search` looks at.
+        SEARCHED = 2000;
+        /// Failed URLs that one batch writes to the journal.
+        FAILURES_NOTED = 5;
+        /// Records in each of a job's files but the last.
+        RECORDS_IN_A_FILE = 1000;
+        /// Events that may wait for one key's webhook, and be on their way to it.
+        WEBHOOKS = 1000;
+        WEBHOOKS_AT_ONCE = 4;
+        /// Redirects in a row.
+        HOPS = 10;
+        /// Offers of an API or a feed that a job keeps.
+        OFFERS = 10;
+        /// Answers that make a window for judging an origin's strain, once they span a second.
+        WINDOW = 10;
+        /// Errors that end a window at once.
+        WINDOW_ERRORS = 4;
+        /// Hashes that Redis's cache index is spread over, so that one can expire or be dropped quickly.
+        CACHE_SHARDS = 1024;
+        /// A job waits while this many of its records have not reached the store.
+        UNARCHIVED = 20_000;
+    }
+}

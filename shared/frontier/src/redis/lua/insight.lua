@@ -1,0 +1,96 @@
+-- Steps that only look: the load, an origin, and where a URL is.
+
+local backlog = require('backlog')
+local context = require('context')
+local gates = require('gates')
+local holds = require('holds')
+local jobs = require('jobs')
+local leases = require('leases')
+local meta = require('meta')
+local queues = require('queues')
+local room = require('room')
+local sites = require('sites')
+
+local call, now, key, job_key = redis.call, context.now, context.key, context.job_key
+local insight = {}
+
+function insight.ReadLoad()
+  backlog.write()
+  local load = { unserved = 0, holds = leases.count('holds') }
+  local sample = context.due(key('ready'), LIMIT.CHUNK / 2)
+  if sample[1] and (meta.number('capacity') or 0) <= call('HLEN', key('tickets')) then
+    for _, domain in ipairs(sample) do
+      local first = call('ZRANGE', key('turns:' .. domain), 0, 0)[1]
+      if first and jobs.is_runnable(jobs.find(first)) then
+        local waiting = tonumber(call('HGET', job_key(first, 'domains'), domain)) or 0
+        load.unserved = load.unserved + math.min(waiting, (room.at_domain(domain)))
+      end
+    end
+    load.unserved = math.floor(load.unserved * call('ZCOUNT', key('ready'), '-inf', now) / #sample)
+  end
+  return load
+end
+
+function insight.ReadOrigin(step)
+  local site = sites.get(step.origin)
+  local host, throttle = gates.of_host(step.domain, step.origin), sites.throttle(site)
+  return {
+    rate = site.pace and site.pace.rate, host_rate = host and host.rate, throttled_rate = throttle and throttle.rate,
+    down = holds.of_trouble(site, step.origin),
+  }
+end
+
+function insight.HasSeen(step)
+  return call('SISMEMBER', job_key(step.job, 'seen'), step.mark) == 1
+end
+
+local function is_sought(task, step)
+  return task:sub(1, #step.needle) == step.needle
+end
+
+-- Queues and retries are searched from the tail, since their heads move as they are served.
+local function search_queue(step, queue, from, to)
+  local list = queues.key(step.job, queue.rank .. ' ' .. queue.origin)
+  local items, length = call('LRANGE', list, 0 - to, -1 - from), call('LLEN', list)
+  for i, item in ipairs(items) do
+    local task = queues.read_item(item)
+    if is_sought(task, step) then
+      return { found = { task = task, claimed = false }, ahead = math.max(0, length - to) + i - 1 }
+    end
+  end
+  return length > to and { next = to } or { ahead = length }
+end
+
+local function search_retries(step, cause, from, to)
+  local items = call('ZREVRANGE', job_key(step.job, 'retries:' .. cause), from, to - 1, 'WITHSCORES')
+  for i = 1, #items, 2 do
+    local task = cmsgpack.unpack(items[i])[5]
+    if is_sought(task, step) then
+      return { found = { task = task, due = tonumber(items[i + 1]), claimed = false } }
+    end
+  end
+  return { next = #items == 2 * (to - from) and to or nil }
+end
+
+local function search_tickets(step, cursor)
+  local scan = call('HSCAN', key('tickets'), cursor, 'COUNT', LIMIT.CHUNK)
+  for i = 2, #scan[2], 2 do
+    local url = cmsgpack.unpack(scan[2][i])
+    if url.job == step.job and is_sought(url.task, step) then
+      return { found = { task = url.task, claimed = url.claimant ~= nil } }
+    end
+  end
+  return { next = scan[1] ~= '0' and tonumber(scan[1]) or nil }
+end
+
+function insight.Search(step)
+  local from = step.cursor or 0
+  if step.pile == 'Tickets' then
+    return search_tickets(step, from)
+  elseif step.pile.Queue then
+    return search_queue(step, step.pile.Queue, from, from + LIMIT.SEARCHED)
+  end
+  return search_retries(step, step.pile.Retries, from, from + LIMIT.SEARCHED)
+end
+
+return insight

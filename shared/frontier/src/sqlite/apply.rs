@@ -1,0 +1,50 @@
+//! Runs a step in a transaction.
+
+use super::state::Tx;
+use crate::steps::{Step, StepReply, StepRequest, with_all_steps};
+
+pub(super) trait Apply: Step {
+    fn apply(&self, tx: &mut Tx<'_>) -> rusqlite::Result<Self::Reply>;
+}
+
+macro_rules! only_in_a_fleet {
+    ($($step:ident),*) => {$(
+        impl Apply for crate::steps::$step {
+            fn apply(&self, _: &mut Tx<'_>) -> rusqlite::Result<Self::Reply> {
+                Err(rusqlite::Error::ToSqlConversionFailure("only a fleet has this step".into()))
+            }
+        }
+    )*};
+}
+
+only_in_a_fleet!(
+    SetTiers,
+    HasTier,
+    Unflag,
+    ReadKeys,
+    ReadDurability,
+    ReadOrderState,
+    ApplyOrders,
+    EndRestore,
+    ListKeys,
+    ListOwnJobs,
+    Decide,
+    HoldCall,
+    Lend,
+    ReadLoan,
+    EndLoan,
+    TakeWebhooks,
+    EndWebhook
+);
+
+macro_rules! apply_any {
+    ($($step:ident -> $reply:ty,)*) => {
+        pub(super) fn apply(request: &StepRequest, tx: &mut Tx<'_>) -> rusqlite::Result<StepReply> {
+            match request {
+                $(StepRequest::$step(step) => step.apply(tx).map(StepReply::$step),)*
+            }
+        }
+    };
+}
+
+with_all_steps!(apply_any);

@@ -1,0 +1,88 @@
+//! A job's patterns for the links that it follows.
+
+use regex::RegexSet;
+use url::Url;
+
+use crate::job::JobSpec;
+
+/// A job's `--include`, `--exclude`, `--next` and `--drop-param`.
+pub struct LinkFilter {
+    include: Option<RegexSet>,
+    exclude: Option<RegexSet>,
+    next: Option<RegexSet>,
+    dropped: Option<RegexSet>,
+}
+
+/// `None` if there are no patterns: even an empty set takes longer to build than an API request to answer.
+fn compile(patterns: &[String]) -> Result<Option<RegexSet>, regex::Error> {
+    (!patterns.is_empty()).then(|| RegexSet::new(patterns)).transpose()
+}
+
+impl LinkFilter {
+    pub fn new(spec: &JobSpec) -> Result<Self, regex::Error> {
+        let whole_name = |name: &String| format!("^{}$", regex::escape(name).replace(r"\*", ".*"));
+        Ok(Self {
+            include: compile(&spec.include)?,
+            exclude: compile(&spec.exclude)?,
+            next: compile(spec.incremental.as_ref().map_or(&[], |incremental| &incremental.next))?,
+            dropped: compile(&Vec::from_iter(spec.drop_params.iter().map(whole_name)))?,
+        })
+    }
+
+    pub fn passes(&self, url: &Url) -> bool {
+        self.include.as_ref().is_none_or(|include| include.is_match(url.as_str())) && !self.excludes(url)
+    }
+
+    /// The parameters that stay are not rewritten.
+    pub fn drop_params(&self, url: &mut Url) {
+        let (Some(query), Some(dropped)) = (url.query(), &self.dropped) else { return };
+        let stays = |pair: &&str| {
+            !url::form_urlencoded::parse(pair.as_bytes()).any(|(name, _)| dropped.is_match(&name))
+        };
+        let kept = query.split('&').filter(stays).collect::<Vec<_>>().join("&");
+        if kept != query {
+            url.set_query(Some(kept.as_str()).filter(|kept| !kept.is_empty()));
+        }
+    }
+
+    pub fn excludes(&self, url: &Url) -> bool {
+        self.exclude.as_ref().is_some_and(|exclude| exclude.is_match(url.as_str()))
+    }
+
+    pub fn is_next(&self, url: &Url) -> bool {
+        self.next.as_ref().is_some_and(|next| next.is_match(url.as_str()))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn dropping_parameters_leaves_the_others_as_they_were_written() {
+        let filter = LinkFilter::new(&JobSpec {
+            drop_params: vec!["utm_*".into(), "a.b".into()],
+            ..JobSpec::default()
+        })
+        .unwrap();
+        for (query, kept) in [
+            ("?z=%7e&utm_x=1&&a+=90%&utm%5Fy", "?z=%7e&&a+=90%"),
+            ("?utm_=1&a.b", ""),
+            ("?axb&xutm_=1", "?axb&xutm_=1"),
+            ("?", "?"),
+        ] {
+            let mut url = format!("http://a.test/{query}").parse().unwrap();
+            filter.drop_params(&mut url);
+            assert_eq!(url.as_str(), format!("http://a.test/{kept}"));
+        }
+    }
+
+    #[test]
+    fn exclude_outranks_include() {
+        let spec =
+            JobSpec { include: vec!["/docs/".into()], exclude: vec![r"\.pdf$".into()], ..JobSpec::default() };
+        let filter = LinkFilter::new(&spec).unwrap();
+        let passes = |path: &str| filter.passes(&format!("http://a.test{path}").parse().unwrap());
+        assert_eq!([passes("/docs/a"), passes("/docs/a.pdf"), passes("/blog")], [true, false, false]);
+    }
+}

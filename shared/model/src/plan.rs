@@ -1,0 +1,46 @@
+//! The budgets that a settings file gives each domain.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::budget::{Budget, Limits};
+use crate::hours::Timetable;
+use crate::{Domain, Time};
+
+/// The budgets of a settings file.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct Budgets {
+    pub default: Budget,
+    pub domains: BTreeMap<Domain, Plan>,
+}
+
+/// What the settings say of one domain.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Plan {
+    pub limits: Limits,
+    pub hours: Option<Timetable>,
+    /// The domain whose budget this one draws on. One that others draw on names itself.
+    pub pool: Option<Domain>,
+    pub hosts: BTreeMap<String, Limits>,
+}
+
+impl Plan {
+    /// The domain whose budget gives the values that this plan leaves open.
+    pub fn lender(&self, own: &Domain) -> Option<&Domain> {
+        self.pool.as_ref().filter(|pool| *pool != own)
+    }
+
+    pub fn limits_at(&self, now: Time) -> Limits {
+        self.hours.as_ref().map_or(self.limits, |hours| hours.at(now).0.or(self.limits))
+    }
+}
+
+impl Budgets {
+    /// Without any operator's orders.
+    pub fn of(&self, domain: &Domain, now: Time) -> Budget {
+        let Some(plan) = self.domains.get(domain) else { return self.default };
+        plan.limits_at(now).over(plan.lender(domain).map_or(self.default, |lender| self.of(lender, now)))
+    }
+}

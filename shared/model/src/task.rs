@@ -1,0 +1,204 @@
+//! A URL on its way through the frontier.
+
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+use url::Url;
+use utoipa::ToSchema;
+
+use crate::{Fault, Time};
+
+/// Millions of these wait in Redis, hence the one-letter names and the omitted defaults.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Task {
+    #[serde(rename = "u")]
+    pub url: Url,
+    #[serde(rename = "d", default, skip_serializing_if = "is_default")]
+    pub depth: u32,
+    /// How many bytes the referrer shares with `url`, and the rest of it.
+    #[serde(rename = "r", default, skip_serializing_if = "is_default")]
+    pub(crate) referrer: Option<(usize, String)>,
+    /// Redirects that led here.
+    #[serde(rename = "h", default, skip_serializing_if = "is_default")]
+    pub hops: u32,
+    /// One of them left its host, or TLS.
+    #[serde(rename = "y", default, skip_serializing_if = "is_default")]
+    pub strayed: bool,
+    #[serde(rename = "a", default, skip_serializing_if = "is_default")]
+    pub attempts: u32,
+    /// Of `attempts`, those that count against `retry.refused`.
+    #[serde(rename = "f", default, skip_serializing_if = "is_default")]
+    pub refusals: u32,
+    /// Of `attempts`, those that count against `retry.transient`.
+    #[serde(rename = "t", default, skip_serializing_if = "is_default")]
+    pub transients: u32,
+    /// Of the latest attempt.
+    #[serde(rename = "s", default, skip_serializing_if = "is_default")]
+    pub status: Option<u16>,
+    /// Unless it is a seed at depth 0, or a link below.
+    #[serde(rename = "o", default, skip_serializing_if = "is_default")]
+    pub(crate) role: Option<Role>,
+    /// A copy from before this time is out of date. With `NEVER` the site is always asked.
+    #[serde(rename = "m", default, skip_serializing_if = "is_default")]
+    pub changed: Time,
+    /// Of a sitemap or an asset, the indexes or style sheets above it.
+    /// Of a next page, the pages before it that only repeated `offered`.
+    #[serde(rename = "k", default, skip_serializing_if = "is_default")]
+    pub streak: u32,
+    /// Of a next page, short marks of the new links on the page before.
+    #[serde(rename = "n", default, skip_serializing_if = "is_default")]
+    pub offered: Vec<String>,
+    /// The proxy that the site refused, which the next try must use again.
+    #[serde(rename = "p", default, skip_serializing_if = "is_default")]
+    pub proxy: Option<u32>,
+    /// Its stored body has gone, so the cache is of no use.
+    #[serde(rename = "w", default, skip_serializing_if = "is_default")]
+    pub whole: bool,
+    #[serde(rename = "x", default, skip_serializing_if = "is_default")]
+    pub meta: Option<Meta>,
+    /// The `traceparent` of the API request that it came in.
+    #[serde(rename = "c", default, skip_serializing_if = "is_default")]
+    pub caller: Option<String>,
+}
+
+/// The other columns of a seed's row, in their order.
+pub type Meta = indexmap::IndexMap<String, serde_json::Value>;
+
+/// How a URL came into its job. A redirect's target has the role of the URL that led to it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Role {
+    Seed,
+    Link,
+    /// Named by robots.txt or by a sitemap index.
+    Sitemap,
+    /// An entry of a sitemap or a feed.
+    Listed,
+    /// A later page of a seed, in an incremental job.
+    Next,
+    /// What a page or a style sheet needs to be shown.
+    Asset,
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
+impl Task {
+    pub fn seed(url: Url) -> Self {
+        Self {
+            url,
+            depth: 0,
+            referrer: None,
+            hops: 0,
+            strayed: false,
+            attempts: 0,
+            refusals: 0,
+            transients: 0,
+            status: None,
+            role: None,
+            changed: Time(0),
+            streak: 0,
+            offered: Vec::new(),
+            proxy: None,
+            whole: false,
+            meta: None,
+            caller: None,
+        }
+    }
+
+    pub fn role(&self) -> Role {
+        self.role.unwrap_or(if self.depth == 0 { Role::Seed } else { Role::Link })
+    }
+
+    /// A URL at the same depth as this one.
+    pub fn beside(&self, url: Url, role: Role) -> Self {
+        Self { depth: self.depth, role: Some(role), ..self.lead_to(url) }
+    }
+
+    pub fn link(&self, url: Url) -> Self {
+        Self { depth: self.depth + 1, ..self.lead_to(url) }
+    }
+
+    pub fn redirect(&self, url: Url) -> Self {
+        let Self { depth, role, changed, streak, .. } = *self;
+        Self {
+            depth,
+            role,
+            changed,
+            streak,
+            offered: self.offered.clone(),
+            meta: self.meta.clone(),
+            caller: self.caller.clone(),
+            hops: self.hops + 1,
+            strayed: self.strayed || crate::headers::strays(&self.url, &url),
+            ..self.lead_to(url)
+        }
+    }
+
+    pub(crate) fn lead_to(&self, url: Url) -> Self {
+        // A parsed URL is ASCII, so any offset is a character boundary.
+        let from = self.url.as_str();
+        let shared = from.bytes().zip(url.as_str().bytes()).take_while(|(a, b)| a == b).count();
+        Self { referrer: Some((shared, from[shared..].into())), ..Self::seed(url) }
+    }
+
+    pub fn referrer(&self) -> Option<String> {
+        let (shared, rest) = self.referrer.as_ref()?;
+        Some(format!("{}{rest}", self.url.as_str().get(..*shared)?))
+    }
+
+    pub fn pack(&self) -> PackedTask {
+        PackedTask(serde_json::to_string(self).expect("a task is plain data"))
+    }
+}
+
+/// A task as the frontier holds it, unread.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct PackedTask(pub String);
+
+impl PackedTask {
+    /// What every task for this URL starts with.
+    pub fn start_for(url: &Url) -> String {
+        let mut packed = Task::seed(url.clone()).pack().0;
+        packed.pop();
+        packed
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.0.len()
+    }
+
+    pub fn unpack(&self) -> Result<Task, Fault> {
+        serde_json::from_str(&self.0)
+            .map_err(|error| Fault::Fatal(format!("unreadable waiting URL: {error}")))
+    }
+}
+
+/// What a job remembers of a URL that it has seen: 96 bits of its SHA-256. Among a billion URLs the
+/// chance that any two share a mark is under 1 in 10^11.
+pub fn seen_mark(url: &Url) -> String {
+    mark_of(url.as_str())
+}
+
+pub fn mark_of(text: &str) -> String {
+    data_encoding::BASE64_NOPAD.encode(&Sha256::digest(text)[..12])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_referrer_survives_packing() {
+        for (from, to) in [
+            ("http://a.test/docs/one", "http://a.test/docs/two"),
+            ("http://a.test/docs/one", "https://b.test/"),
+            ("http://a.test/é", "http://a.test/éè"),
+            ("http://a.test/longer", "http://a.test/"),
+        ] {
+            let from = Task::seed(from.parse().unwrap());
+            let link = from.link(to.parse().unwrap()).pack().unpack().unwrap();
+            assert_eq!((link.referrer(), link.depth), (Some(from.url.into()), 1));
+        }
+    }
+}

@@ -1,0 +1,80 @@
+//! A scheduler's or a worker's place in the fleet.
+
+use std::time::Duration;
+
+use mosey_frontier::Outage;
+use mosey_frontier::steps::{Beat, MemberKind, SetTiers};
+use mosey_model::{Fault, Token};
+use tokio::sync::watch;
+
+use crate::health::Dependency;
+use crate::services::Services;
+
+const BEAT_EVERY: Duration = Duration::from_secs(2);
+
+/// URLs that a process can hold, for each `Lane`.
+pub type Capacity = [u32; 2];
+
+pub struct Member {
+    services: Services,
+    id: Token,
+    role: MemberKind,
+}
+
+impl Member {
+    /// Waits for the frontier and the store.
+    pub async fn join(services: &Services, role: MemberKind) -> Result<Self, Fault> {
+        let member = Self { services: services.clone(), id: Token::generate(), role };
+        Outage::of("Redis").outlast(|| services.check_durability()).await?;
+        member.bind().await?;
+        services.health.set(Dependency::Store, true);
+        Ok(member)
+    }
+
+    async fn bind(&self) -> Result<(), Fault> {
+        let Services { settings, frontier, .. } = &self.services;
+        let is_scheduler = self.role == MemberKind::Scheduler;
+        let bind = || async {
+            self.services.bind(is_scheduler.then(|| settings.budgets())).await?;
+            if is_scheduler && settings.is_fleet() && settings.api.listen.is_some() {
+                frontier.run(SetTiers { tiers: settings.api.tiers() }).await?;
+            }
+            Ok(())
+        };
+        Outage::of("Redis and the store").outlast(bind).await
+    }
+
+    /// Says that it lives, with the capacity that it has now, until that has no sender. Then it leaves.
+    pub async fn stay(&self, mut capacity: watch::Receiver<Capacity>) -> Result<(), Fault> {
+        let beat = |capacity: Option<Capacity>| Beat {
+            member: self.id.clone(),
+            role: self.role,
+            capacity: capacity.map(|[urls, _]| urls),
+            renders: capacity.map_or(0, |[_, renders]| renders),
+        };
+        let Services { frontier, health, .. } = &self.services;
+        let mut ending = capacity.clone();
+        let stay = async {
+            loop {
+                let current = Some(*capacity.borrow_and_update());
+                let mut joined = frontier.try_once(beat(current)).await?;
+                if joined != Some(true) {
+                    health.set(Dependency::Frontier, false);
+                    joined = Some(frontier.insist(beat(current)).await?);
+                }
+                if joined == Some(false) {
+                    self.bind().await?;
+                }
+                health.set(Dependency::Frontier, true);
+                let _ = tokio::time::timeout(BEAT_EVERY, capacity.changed()).await;
+            }
+        };
+        tokio::select! {
+            failed = stay => return failed,
+            () = async { while ending.changed().await.is_ok() {} } => {}
+        }
+        // If this is lost, the member lapses.
+        let _ = frontier.run(beat(None)).await;
+        Ok(())
+    }
+}

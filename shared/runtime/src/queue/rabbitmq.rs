@@ -1,0 +1,294 @@
+//! The work queue of a fleet: a topic exchange into a quorum queue, with a dead-letter queue.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::time::{Duration, UNIX_EPOCH};
+
+use async_trait::async_trait;
+use futures_util::StreamExt;
+use lapin::options::{BasicPublishOptions, BasicRejectOptions, ExchangeDeclareOptions, QueueDeclareOptions};
+use lapin::protocol::{AMQPErrorKind, AMQPHardError, AMQPSoftError};
+use lapin::types::{AMQPValue, FieldTable, ShortString};
+use lapin::{
+    BasicProperties, Channel, Confirmation, Connection, ConnectionProperties, Consumer, ErrorKind,
+    ExchangeKind,
+};
+use mosey_model::Fault;
+
+use super::address::AmqpAddress;
+use super::message::{Lane, Message};
+use super::transport::{Delivery, Publisher, Subscription, TIMEOUT, WorkQueue};
+use crate::telemetry::{Carried, KeyValue};
+
+const HEARTBEAT_SECONDS: u16 = 5;
+/// Microseconds since the Unix epoch: AMQP's own timestamp has only seconds.
+const SENT_HEADER: &str = "sent-at";
+/// A quorum queue can come back from a crash that followed its creation with no process behind it.
+const BROKEN_AFTER: u32 = 5;
+const BUNDLE: usize = 16;
+const DEAD_LETTERS_KEPT: i64 = 10_000;
+
+#[derive(Clone)]
+pub(super) struct RabbitMq {
+    pub address: AmqpAddress,
+    pub namespace: String,
+    /// For each lane, attempts in a row in which the broker answered and its queue did not.
+    pub dead_ends: Arc<[AtomicU32; 2]>,
+}
+
+/// Publishing and consuming have one each: an alarm blocks all that a publisher's connection writes.
+pub(super) struct AmqpSession {
+    broker: RabbitMq,
+    connection: Connection,
+    channel: Channel,
+}
+
+struct Consuming {
+    session: AmqpSession,
+    consumer: Consumer,
+    lane: Lane,
+    /// The rest of a bundle.
+    in_hand: VecDeque<Delivery>,
+}
+
+impl AmqpSession {
+    async fn hang_up(&self) {
+        let _ =
+            tokio::time::timeout(Duration::from_secs(1), self.connection.close(200, "leaving".into())).await;
+    }
+}
+
+impl RabbitMq {
+    fn name(&self, part: &str) -> ShortString {
+        format!("{}.{part}", self.namespace).into()
+    }
+
+    async fn open(&self) -> lapin::Result<AmqpSession> {
+        let mut uri = self.address.uri.clone();
+        uri.query.heartbeat.get_or_insert(HEARTBEAT_SECONDS);
+        uri.query.connection_timeout.get_or_insert(TIMEOUT.as_secs() * 1000);
+        let properties = ConnectionProperties::default().with_connection_name("mosey".into());
+        let connection = Connection::connect_uri(uri, properties).await?;
+        let channel = connection.create_channel().await?;
+        self.declare(&channel).await?;
+        Ok(AmqpSession { broker: self.clone(), connection, channel })
+    }
+
+    async fn declare(&self, channel: &Channel) -> lapin::Result<()> {
+        let text = |text: &str| AMQPValue::LongString(text.into());
+        let dead = [("x-max-length", AMQPValue::LongLongInt(DEAD_LETTERS_KEPT))];
+        let lane = [
+            ("x-queue-type", text("quorum")),
+            ("x-dead-letter-exchange", text("")),
+            ("x-dead-letter-routing-key", text(self.name("dead").as_str())),
+            // From 4.0 the default is 20, and a lost connection counts for all that it had prefetched.
+            ("x-delivery-limit", AMQPValue::LongLongInt(1_000_000)),
+        ];
+        for (queue, arguments) in
+            [("dead", &dead[..])].into_iter().chain(Lane::ALL.map(|of| (of.name(), &lane[..])))
+        {
+            let mut table = FieldTable::default();
+            for (name, value) in arguments {
+                table.insert((*name).into(), value.clone());
+            }
+            channel.queue_declare(self.name(queue), QueueDeclareOptions::durable(), table).await?;
+        }
+        let durable = ExchangeDeclareOptions { durable: true, ..Default::default() };
+        channel
+            .exchange_declare(self.name("urls"), ExchangeKind::Topic, durable, FieldTable::default())
+            .await?;
+        for lane in Lane::ALL.map(Lane::name) {
+            channel
+                .queue_bind(
+                    self.name(lane),
+                    self.name("urls"),
+                    format!("{lane}.#").into(),
+                    Default::default(),
+                    FieldTable::default(),
+                )
+                .await?;
+        }
+        Ok(())
+    }
+
+    async fn within_timeout<T>(&self, work: impl Future<Output = lapin::Result<T>>) -> Result<T, Fault> {
+        let silent = || self.unavailable("no answer in 5 s, as during a memory or disk alarm");
+        tokio::time::timeout(TIMEOUT, work).await.map_err(|_| silent())?.map_err(|error| self.fault(&error))
+    }
+
+    fn fault(&self, error: &lapin::Error) -> Fault {
+        let ErrorKind::ProtocolError(refusal) = error.kind() else { return self.unavailable(error) };
+        let advice = match refusal.kind() {
+            AMQPErrorKind::Soft(AMQPSoftError::ACCESSREFUSED) => "check the user name and password in `amqp`",
+            AMQPErrorKind::Hard(AMQPHardError::NOTALLOWED) => "check the vhost in `amqp`",
+            AMQPErrorKind::Soft(AMQPSoftError::PRECONDITIONFAILED) => {
+                "delete that queue, or choose another `namespace`"
+            }
+            _ => return self.unavailable(error),
+        };
+        Fault::Fatal(format!("RabbitMQ at {} refused ({}): {advice}", self.address, refusal.get_message()))
+    }
+
+    fn unavailable(&self, why: impl std::fmt::Display) -> Fault {
+        let address = &self.address;
+        Fault::Unavailable(format!(
+            "cannot use RabbitMQ at {address} ({why}): check that it runs, and the `amqp` setting"
+        ))
+    }
+}
+
+#[async_trait]
+impl WorkQueue for RabbitMq {
+    fn describe(&self, operation: &'static str, message: &Message) -> (String, Vec<KeyValue>) {
+        let (name, mut attributes) =
+            super::transport::describe("rabbitmq", self.name("urls").as_str(), operation, message);
+        attributes.extend([
+            KeyValue::new("messaging.rabbitmq.destination.routing_key", routing_key(message).to_string()),
+            KeyValue::new("server.address", self.address.uri.authority.host.clone()),
+            KeyValue::new("server.port", i64::from(self.address.uri.authority.port)),
+        ]);
+        (name, attributes)
+    }
+
+    async fn publisher(&self) -> Result<Box<dyn Publisher>, Fault> {
+        self.within_timeout(async {
+            let session = self.open().await?;
+            session.channel.confirm_select(Default::default()).await?;
+            Ok(Box::new(session) as Box<dyn Publisher>)
+        })
+        .await
+    }
+
+    async fn subscribe(&self, lane: Lane, prefetch: u16) -> Result<Box<dyn Subscription>, Fault> {
+        let session = self.within_timeout(self.open()).await?;
+        let queue = self.name(lane.name());
+        let channel = &session.channel;
+        let dead_ends = &self.dead_ends[lane as usize];
+        if dead_ends.fetch_add(1, Ordering::Relaxed) >= BROKEN_AFTER {
+            tracing::warn!("{queue} takes no consumer, so it is made anew: its tickets lapse and come again");
+            dead_ends.store(0, Ordering::Relaxed);
+            self.within_timeout(channel.queue_delete(queue.clone(), Default::default())).await?;
+            self.within_timeout(self.declare(channel)).await?;
+        }
+        self.within_timeout(channel.basic_qos(prefetch, Default::default())).await?;
+        let consumer = self
+            .within_timeout(channel.basic_consume(
+                queue,
+                "".into(),
+                Default::default(),
+                FieldTable::default(),
+            ))
+            .await?;
+        dead_ends.store(0, Ordering::Relaxed);
+        Ok(Box::new(Consuming { session, consumer, lane, in_hand: VecDeque::new() }))
+    }
+}
+
+/// Cut to the 255 bytes that AMQP allows. A domain is ASCII.
+fn routing_key(message: &Message) -> ShortString {
+    let mut key = format!("{}.{}", message.lane.name(), message.domain);
+    key.truncate(255);
+    key.into()
+}
+
+pub(super) fn properties(message: &Message) -> BasicProperties {
+    let persistent =
+        BasicProperties::default().with_content_type("application/json".into()).with_delivery_mode(2);
+    let Some(Carried { traceparent, sent }) = &message.trace else { return persistent };
+    let micros = sent.duration_since(UNIX_EPOCH).unwrap_or_default().as_micros();
+    let mut headers = FieldTable::default();
+    headers.insert("traceparent".into(), AMQPValue::LongString(traceparent.as_str().into()));
+    headers.insert(SENT_HEADER.into(), AMQPValue::LongLongInt(micros as i64));
+    persistent.with_headers(headers)
+}
+
+fn carried_trace(properties: &BasicProperties) -> Option<Carried> {
+    let headers = properties.headers().as_ref()?.inner();
+    let micros = headers.get(SENT_HEADER)?.as_long_long_int()?;
+    let sent = UNIX_EPOCH.checked_add(Duration::from_micros(micros.unsigned_abs()))?;
+    Some(Carried { traceparent: headers.get("traceparent")?.as_long_string()?.to_string(), sent })
+}
+
+#[async_trait]
+impl Publisher for AmqpSession {
+    async fn publish(&mut self, messages: Vec<Message>) -> Result<(), Fault> {
+        let options = BasicPublishOptions { mandatory: true, immediate: false };
+
+        let publish = async |(message, others): (&Message, &[Message])| {
+            let exchange = self.broker.name("urls");
+            let key = routing_key(message);
+            self.channel
+                .basic_publish(exchange, key, options, &message.encode(others), properties(message))
+                .await?
+                .await
+        };
+        // A few tickets are likely those of a slow domain, which the workers should share.
+        let runs = messages
+            .chunk_by(Message::can_share_with)
+            .flat_map(|run| run.chunks(if messages.len() < BUNDLE { 1 } else { BUNDLE }));
+        let confirms = futures_util::future::try_join_all(runs.filter_map(<[_]>::split_first).map(publish));
+        // An `Ack` that carries the message means that no queue took it.
+        if self
+            .broker
+            .within_timeout(confirms)
+            .await?
+            .iter()
+            .all(|confirm| matches!(confirm, Confirmation::Ack(None)))
+        {
+            Ok(())
+        } else {
+            Err(self.broker.unavailable("the queue did not take a message"))
+        }
+    }
+
+    fn is_connected(&self) -> bool {
+        self.channel.status().connected() && self.connection.status().connected()
+    }
+
+    async fn close(self: Box<Self>) {
+        // A blocked connection cannot be closed, and each new one would be blocked beside it.
+        while self.connection.status().blocked() && self.connection.status().connected() {
+            tokio::time::sleep(Duration::from_millis(250)).await;
+        }
+        self.hang_up().await;
+    }
+}
+
+#[async_trait]
+impl Subscription for Consuming {
+    async fn next(&mut self) -> Result<Delivery, Fault> {
+        let broker = &self.session.broker;
+        loop {
+            if let Some(delivery) = self.in_hand.pop_front() {
+                return Ok(delivery);
+            }
+            let delivery =
+                self.consumer.next().await.ok_or_else(|| broker.unavailable("the queue was deleted"))?;
+            // Whatever ended a subscription that once worked, a new one may work.
+            let delivery = delivery.map_err(|error| broker.unavailable(error))?;
+            match Message::decode(&delivery.data) {
+                Ok(messages) => {
+                    let trace = carried_trace(&delivery.properties);
+                    let lane = self.lane;
+                    let acker = Some(Arc::new(delivery.acker));
+                    let deliver = |message| Delivery {
+                        message: Message { trace: trace.clone(), lane, ..message },
+                        acker: acker.clone(),
+                    };
+                    self.in_hand.extend(messages.into_iter().map(deliver));
+                }
+                Err(why) => {
+                    tracing::warn!("set a message aside in {}: {why}", broker.name("dead"));
+                    tokio::spawn(async move {
+                        delivery.acker.reject(BasicRejectOptions { requeue: false }).await
+                    });
+                }
+            }
+        }
+    }
+
+    async fn close(self: Box<Self>) {
+        self.session.hang_up().await;
+    }
+}

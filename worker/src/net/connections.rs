@@ -1,0 +1,94 @@
+//! Bounds the connections that a worker keeps open. The HTTP client's pool has a limit only for each
+//! host, and a wide crawl meets thousands of hosts a second.
+
+use std::collections::HashMap;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use mosey_model::Origin;
+
+pub(crate) const IDLE: Duration = Duration::from_secs(15);
+/// The pool looks for idle connections only once in each `IDLE`.
+const GONE_AFTER: Duration = Duration::from_secs(31);
+
+/// An origin, and the proxy that leads to it.
+type Destination = (Origin, Option<u32>);
+
+pub(crate) struct Connections {
+    most: u32,
+    ledger: Mutex<Ledger>,
+}
+
+struct Ledger {
+    routes: HashMap<Destination, Pooled>,
+    total: u32,
+    next_sweep: Instant,
+}
+
+struct Pooled {
+    open: u32,
+    busy: u32,
+    last_used: Instant,
+}
+
+/// While it lasts, a request may use a pooled connection and leave it open.
+pub(crate) struct Kept<'a>(&'a Connections, Destination);
+
+impl Connections {
+    pub(crate) fn new(most: u32) -> Self {
+        Self {
+            most,
+            ledger: Mutex::new(Ledger { routes: HashMap::new(), total: 0, next_sweep: Instant::now() }),
+        }
+    }
+
+    fn ledger(&self) -> MutexGuard<'_, Ledger> {
+        self.ledger.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// `None` if the request's connection must be closed after it.
+    pub(crate) fn keep(&self, route: Destination, now: Instant) -> Option<Kept<'_>> {
+        let Ledger { routes, total, next_sweep } = &mut *self.ledger();
+        if now >= *next_sweep {
+            routes.retain(|_, pooled| pooled.busy > 0 || now - pooled.last_used < GONE_AFTER);
+            (*total, *next_sweep) =
+                (routes.values().map(|pooled| pooled.open).sum(), now + Duration::from_secs(1));
+        }
+        let needs_another = routes.get(&route).is_none_or(|pooled| pooled.busy == pooled.open);
+        if needs_another && *total >= self.most {
+            return None;
+        }
+        let pooled = routes.entry(route.clone()).or_insert(Pooled { open: 0, busy: 0, last_used: now });
+        pooled.busy += 1;
+        pooled.open += u32::from(needs_another);
+        *total += u32::from(needs_another);
+        Some(Kept(self, route))
+    }
+}
+
+impl Drop for Kept<'_> {
+    fn drop(&mut self) {
+        if let Some(pooled) = self.0.ledger().routes.get_mut(&self.1) {
+            (pooled.busy, pooled.last_used) = (pooled.busy - 1, Instant::now());
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_full_pool_serves_only_its_own_until_they_have_gone() {
+        let connections = Connections::new(2);
+        let keep_at = |host, time| {
+            connections.keep((Origin::of(&format!("http://{host}.test").parse().unwrap()), None), time)
+        };
+        let keep = |host| keep_at(host, Instant::now());
+        let both = [keep("a"), keep("a")];
+        assert!(both.iter().all(Option::is_some) && keep("a").is_none());
+        drop(both);
+        assert!(keep("a").is_some() && keep("b").is_none());
+        assert!(keep_at("b", Instant::now() + GONE_AFTER).is_some());
+    }
+}

@@ -1,0 +1,274 @@
+//! Waits for a permit. Of the visits that wait for the same thing only one polls the frontier, and a
+//! slot that this worker frees wakes one more.
+
+use std::pin::pin;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use mosey_frontier::Frontier;
+use mosey_frontier::limits::RESERVE;
+use mosey_frontier::steps::{
+    Acquire, Acquired, Charge, Release, Released, SetThrottle, reach_after, time_to_ask_again,
+};
+use mosey_model::record::Reason;
+use mosey_model::report::{Answer, Ending, Grant, Report};
+use mosey_model::{Fault, JobId, Origin, Time, Token};
+use mosey_runtime::Services;
+use quick_cache::sync::Cache;
+use tokio::sync::{Mutex, MutexGuard, Notify};
+use tokio::time::{Instant, sleep};
+use tokio_util::sync::CancellationToken;
+
+use super::proxies::DIAGNOSIS;
+use crate::{observe, strain};
+
+/// A longer wait for a token is spent in the frontier, not in a worker.
+const LONGEST_WAIT: Duration = Duration::from_secs(1);
+/// So is the rest of a wait that others have kept making longer.
+const PATIENCE: Duration = Duration::from_secs(3);
+
+pub(crate) struct Permits {
+    frontier: Frontier,
+    timeout: Duration,
+    /// How long a slot may be held.
+    lease: Duration,
+    slack: Duration,
+    waiters: Cache<(JobId, Origin), Arc<Waiters>>,
+    warned: AtomicBool,
+}
+
+#[derive(Default)]
+struct Waiters {
+    /// Those whose permit was void have a head of their own, so that they need not go to the back.
+    heads: [Mutex<()>; 2],
+    slot_freed: Notify,
+    /// Whoever is woken loses its place, which is in vain while they all wait for tokens.
+    lacks_tokens: AtomicBool,
+}
+
+/// Leave to start one request, now. Only `Permits::acquire` makes one.
+pub(crate) struct Permit<'a> {
+    slot: Slot<'a>,
+    void_at: Instant,
+}
+
+/// A lease on one of a domain's concurrency slots. If it is never released, it runs out.
+pub(crate) struct Slot<'a> {
+    permits: &'a Permits,
+    waiters: Arc<Waiters>,
+    id: Token,
+    charge: Charge,
+    pub grant: Box<Grant>,
+    started: Instant,
+    /// What the site did with the request, if one reached it.
+    pub answer: Option<Answer>,
+}
+
+impl Permits {
+    pub(crate) fn new(Services { frontier, settings, .. }: &Services) -> Self {
+        Self {
+            frontier: frontier.clone(),
+            timeout: settings.fetch.timeout,
+            lease: settings.fetch.timeout
+                + if settings.network.uses_proxies() { DIAGNOSIS } else { Duration::ZERO },
+            slack: settings.worker.permit_slack,
+            waiters: Cache::new(4 * usize::from(settings.worker.capacity).max(64)),
+            warned: AtomicBool::new(false),
+        }
+    }
+
+    /// `had_waited` is for how long, if an earlier permit was void.
+    pub(crate) async fn acquire(
+        &self,
+        charge: &Charge,
+        ahead: bool,
+        had_waited: Option<Duration>,
+        withdraw: &CancellationToken,
+    ) -> Result<Permit<'_>, Unsent> {
+        let key = (charge.job.clone(), charge.origin.clone());
+        let waiters = self.waiters.get_or_insert_with(&key, || Ok::<_, Fault>(Arc::default()))?;
+        let id = Token::generate();
+        let began = Instant::now();
+        let first = &waiters.heads[usize::from(had_waited.is_some())];
+        let waited = || began.elapsed() + had_waited.unwrap_or_default();
+        // Kept across turns of the loop, and with it this visit's place among those that wait for a slot.
+        let mut slot_freed = pin!(waiters.slot_freed.notified());
+        let mut head = None;
+        let mut pause = None;
+        while began.elapsed() < PATIENCE {
+            tokio::select! {
+                biased;
+                () = withdraw.cancelled() => return Err(Unsent::Withdrawn),
+                () = await_turn(first, &mut head, pause) => {}
+                () = &mut slot_freed => slot_freed.set(waiters.slot_freed.notified()),
+            }
+            let reach = reach_after(waited());
+            let acquire =
+                Acquire { permit: id.clone(), charge: charge.clone(), timeout: self.lease, reach, ahead };
+            // Were the time in this worker's own queue counted, void permits would keep that queue long for ever.
+            let (acquired, asked) = self.frontier.insist_timed(acquire).await?;
+            if let Acquired::Later(_) | Acquired::Busy = acquired {
+                waiters.lacks_tokens.store(acquired != Acquired::Busy, Ordering::Relaxed);
+            }
+            pause = Some(match acquired {
+                Acquired::Granted(grant) => {
+                    drop(head);
+                    let void_at = asked + grant.wait + self.slack;
+                    let started = Instant::now() + grant.wait;
+                    if !grant.wait.is_zero() {
+                        tokio::time::sleep_until(started).await;
+                    }
+                    let slot = Slot {
+                        permits: self,
+                        waiters: waiters.clone(),
+                        id,
+                        charge: charge.clone(),
+                        grant,
+                        started,
+                        answer: None,
+                    };
+                    return Ok(Permit { slot, void_at });
+                }
+                Acquired::Later(wait) if wait > LONGEST_WAIT => return Err(Unsent::NotNow(wait)),
+                // Domains that share a slow budget get their tickets at the same moment. Chance gives each its turns.
+                Acquired::Later(wait) if wait > LONGEST_WAIT / 2 => {
+                    time_to_ask_again(wait, waited()) + (RESERVE / 10).mul_f64(fastrand::f64())
+                }
+                Acquired::Later(wait) => time_to_ask_again(wait, waited()),
+                Acquired::Busy => {
+                    (began.elapsed() / 4).clamp(Duration::from_millis(2), Duration::from_millis(20))
+                }
+                Acquired::Blocked(detail) => {
+                    return Err(Unsent::Skipped(Ending { reason: Reason::Blocked, detail }));
+                }
+                Acquired::Withdrawn => return Err(Unsent::Withdrawn),
+            });
+        }
+        Err(Unsent::NotNow(Duration::ZERO))
+    }
+
+    pub(crate) fn warn_of_lateness(&self) {
+        if !self.warned.swap(true, Ordering::Relaxed) {
+            tracing::warn!(
+                "permits arrive over {:?} late and are void: this machine is overloaded, or Redis is far away \
+                 and `worker.permit_slack` must be longer",
+                self.slack
+            );
+        }
+    }
+}
+
+/// `pause` is set once the visit has been refused.
+async fn await_turn<'a>(
+    first: &'a Mutex<()>,
+    head: &mut Option<MutexGuard<'a, ()>>,
+    pause: Option<Duration>,
+) {
+    if head.is_none() {
+        let Ok(free) = first.try_lock() else {
+            *head = Some(first.lock().await);
+            return;
+        };
+        *head = pause.map(|_| free);
+    }
+    if let Some(pause) = pause {
+        sleep(pause).await;
+    }
+}
+
+impl<'a> Permit<'a> {
+    /// A worker that stalled must not wake into a burst.
+    pub(crate) fn is_void(&self) -> bool {
+        Instant::now() > self.void_at
+    }
+
+    /// Of a probe: the proxy whose refusal began the pause.
+    pub(crate) fn refused_proxy(&self) -> Option<u32> {
+        let Grant { domain_trouble, origin_trouble, .. } = &*self.slot.grant;
+        domain_trouble.iter().chain(origin_trouble).find_map(|trouble| trouble.proxy)
+    }
+
+    pub(crate) fn into_slot(self) -> Slot<'a> {
+        self.slot
+    }
+}
+
+impl Slot<'_> {
+    pub(crate) fn elapsed(&self) -> Duration {
+        self.started.elapsed()
+    }
+
+    /// On the frontier's clock.
+    pub(crate) fn now(&self) -> Time {
+        self.grant.at + self.elapsed()
+    }
+
+    /// A second or more before the lease ends.
+    pub(crate) fn deadline(&self) -> Instant {
+        self.started + self.permits.timeout
+    }
+
+    /// Nothing was sent, so the token goes back too.
+    pub(crate) async fn hand_back(self) -> Result<(), Fault> {
+        let unspent = Some(self.grant.at);
+        self.release(Report { unspent, ..Report::default() }).await.map(drop)
+    }
+
+    pub(crate) async fn release(self, report: Report) -> Result<Released, Fault> {
+        let report = Report { answer: self.answer, ..report };
+        let release = Release { permit: self.id, charge: self.charge.clone(), report: report.clone() };
+        let released = self.permits.frontier.insist(release).await?;
+        if !self.waiters.lacks_tokens.load(Ordering::Relaxed) {
+            self.waiters.slot_freed.notify_one();
+        }
+        if released.paused {
+            observe::pause(&self.charge, &report);
+        }
+        if let Some(window) = &released.strain {
+            let (throttle, cut) = strain::judge(window, self.grant.at);
+            let Charge { domain, origin, .. } = self.charge.clone();
+            if let (true, Some(rate)) = (cut, throttle.rate) {
+                observe::slowdown(&self.charge, rate);
+            }
+            self.permits
+                .frontier
+                .insist(SetThrottle { domain, origin, throttle, judged: window.at, cut })
+                .await?;
+        }
+        Ok(released)
+    }
+}
+
+/// Why no request was sent.
+pub(crate) enum Unsent {
+    /// A rule forbids it.
+    Skipped(Ending),
+    /// The budget has no room for at least this long.
+    NotNow(Duration),
+    /// Its robots.txt could not be had, and its origin is on probes.
+    NoRobots,
+    /// Its job or its worker is stopping.
+    Withdrawn,
+    /// The frontier has failed for good.
+    Fault(Fault),
+}
+
+impl From<Fault> for Unsent {
+    fn from(fault: Fault) -> Self {
+        Self::Fault(fault)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_waiter_asks_again_while_the_token_can_be_reserved_and_the_oldest_first() {
+        let ms = Duration::from_millis;
+        let asks = [0, 500, 1000, 2500].map(|waited| time_to_ask_again(ms(400), ms(waited)));
+        assert!(asks.is_sorted_by(|newer, older| newer > older), "{asks:?}");
+        assert!(asks.iter().all(|ask| (ms(400) - RESERVE..ms(400)).contains(ask)), "{asks:?}");
+    }
+}

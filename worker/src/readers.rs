@@ -1,0 +1,32 @@
+//! Where bodies are decoded and parsed. A long parse on the runtime's threads would make other visits'
+//! permits late.
+
+use mosey_model::failure::Failure;
+use mosey_model::record::Reason;
+use tokio::sync::Semaphore;
+
+/// One for each core.
+pub(crate) struct Readers(Semaphore);
+
+impl Readers {
+    pub(crate) fn new() -> Self {
+        Self(Semaphore::new(std::thread::available_parallelism().map_or(1, usize::from)))
+    }
+
+    pub(crate) async fn run<T: Send + 'static>(
+        &self,
+        work: impl FnOnce() -> Result<T, Failure> + Send + 'static,
+    ) -> Result<T, Failure> {
+        let _reader = self.0.acquire().await;
+        let panicked = |_| Failure::last(Reason::BadReply, "the body could not be read");
+        tokio::task::spawn_blocking(work).await.map_err(panicked)?
+    }
+
+    /// On the runtime's own thread, for work that costs no more than handing it to another.
+    pub(crate) async fn run_light<T>(&self, work: impl FnOnce() -> T) -> T {
+        let _reader = self.0.acquire().await;
+        // Whatever else is ready goes first, since a permit may be waiting in it.
+        tokio::task::yield_now().await;
+        work()
+    }
+}

@@ -1,0 +1,101 @@
+//! Opens a page in its tab, waits until it is ready, and takes its DOM or its picture.
+
+use std::time::Duration;
+
+use mosey_model::failure::Failure;
+use mosey_model::job::{Mode, Policy};
+use mosey_model::record::Reason;
+use serde_json::json;
+
+use super::browser::{Lost, Tab};
+use super::traffic::Traffic;
+use super::unrendered::{Unrendered, timed_out};
+use crate::context::Context;
+use crate::rendering::{Picture, Rendering};
+
+/// As in Playwright and Puppeteer.
+const QUIET: Duration = Duration::from_millis(500);
+const LOOK_EVERY: Duration = Duration::from_millis(25);
+/// A page that is too busy to say what it has stored counts as having stored something.
+const STATE_TIMEOUT: Duration = Duration::from_secs(2);
+
+/// Whether the page may leave cookies or storage in its tab, or have found some there.
+pub(super) async fn has_state(tab: &Tab, traffic: &Traffic<'_>) -> bool {
+    // Only the page's own origin can be asked what it has stored.
+    traffic.has_framed_another_origin()
+        || !matches!(tokio::time::timeout(STATE_TIMEOUT, tab.is_stateless()).await, Ok(Ok(true)))
+}
+
+/// The DOM once the page is ready, and what else the job wants of it.
+pub(super) async fn capture(
+    context: &Context<'_>,
+    tab: &Tab,
+    traffic: &Traffic<'_>,
+) -> Result<(String, Rendering), Unrendered> {
+    let spec = &context.job.spec;
+    let timeout = context.services.settings.browser.timeout;
+    let is_ready = tokio::select! {
+        ready = load(context, tab, traffic) => ready.map(|()| true)?,
+        () = traffic.until_spent(timeout) => false,
+    };
+    if !is_ready && spec.wait_for.is_some() {
+        return Err(timed_out("the --wait-for selector matched nothing"));
+    }
+    // A page that is merely restless still answers, and one that loops does not.
+    let dom = tokio::time::timeout(if is_ready { timeout } else { timeout / 10 }, tab.document()).await;
+    let dom = dom.map_err(|_| timed_out("the page's scripts did not end"))??;
+    let mut rendering = traffic.summary();
+    rendering.is_partial |= !is_ready;
+    rendering.notes.extend((!is_ready).then(|| "it was still loading at `browser.timeout`".into()));
+    if spec.mode != Mode::Javascript {
+        let take = async {
+            let (bytes, is_whole) = tab.picture(spec.mode).await?;
+            rendering.is_partial |= !is_whole;
+            rendering.notes.extend((!is_whole).then(|| "the picture was cut at 4096 by 16384 pixels".into()));
+            let is_read = context.job.personal_data != Policy::Keep && !traffic.has_foreign_frames();
+            let text = if is_read { Some(tab.all_text().await?) } else { None };
+            Ok::<_, Lost>(Picture {
+                content_type: if spec.mode == Mode::Pdf { "application/pdf" } else { "image/png" },
+                bytes,
+                text,
+            })
+        };
+        let picture = tokio::time::timeout(timeout, take)
+            .await
+            .map_err(|_| timed_out("its picture was not ready"))??;
+        rendering.picture = Some(picture);
+    }
+    Ok((dom, rendering))
+}
+
+async fn load(context: &Context<'_>, tab: &Tab, traffic: &Traffic<'_>) -> Result<(), Unrendered> {
+    if let Some(why) =
+        tab.call("Page.navigate", json!({ "url": context.task.url })).await?["errorText"].as_str()
+    {
+        return Err(Unrendered::Failed(Failure::last(
+            Reason::Render,
+            format!("the browser does not open it: {why}"),
+        )));
+    }
+    let Some(selector) = &context.job.spec.wait_for else {
+        // It is answered only once the scripts that are running have ended, and those may ask for more.
+        while tab.evaluate("document.readyState").await? != Ok("complete".into())
+            || traffic.idle_for() < QUIET
+        {
+            tokio::time::sleep(QUIET.saturating_sub(traffic.idle_for()).max(LOOK_EVERY)).await;
+            if traffic.has_moved() && traffic.idle_for() >= QUIET {
+                break;
+            }
+        }
+        return Ok(());
+    };
+    // While the parser waits for a script, the rest of the page is not there.
+    let matches =
+        format!("document.querySelector({}) !== null && document.readyState !== 'loading'", json!(selector));
+    let malformed =
+        |()| Unrendered::Failed(Failure::last(Reason::Render, "--wait-for is not a CSS selector"));
+    while tab.evaluate(&matches).await?.map_err(malformed)? != true && !traffic.has_moved() {
+        tokio::time::sleep(LOOK_EVERY).await;
+    }
+    Ok(())
+}

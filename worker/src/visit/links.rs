@@ -1,0 +1,151 @@
+//! Which of the URLs that a reply names its job is offered, and in what role.
+
+use std::sync::Arc;
+
+use mosey_content::dates::Changed;
+use mosey_content::found::FoundUrls;
+use mosey_content::personal;
+use mosey_frontier::steps::Candidate;
+use mosey_model::task::{Role, Task};
+use mosey_model::{JobId, Time};
+use url::Url;
+
+use crate::jobs::{Admitted, JobRules};
+
+/// The protocol allows no index inside an index, but sites have them. Style sheets may nest as deep.
+const DEEPEST_INDEX: u32 = 5;
+
+/// What a page adds to its job.
+#[derive(Default)]
+pub(crate) struct Links {
+    pub anchors: Vec<String>,
+    /// A plain link comes with its key in `Admitted`.
+    pub new: Vec<(Option<u128>, Candidate)>,
+    pub note: Option<String>,
+    pub counts_as_page: CountsAsPage,
+}
+
+/// Whether a 2xx reply counts among its job's pages. A sitemap or a feed is only the way to them, and a
+/// job that got nothing else has not succeeded.
+#[derive(Default)]
+pub(crate) enum CountsAsPage {
+    #[default]
+    Yes,
+    No,
+    /// In an incremental job, a listing stands for those of its entries that earlier runs got.
+    IfAnEntryIsKnown(JobId),
+}
+
+/// A page, as the source of links.
+#[derive(Clone)]
+pub(crate) struct LinkSource {
+    pub job: Arc<JobRules>,
+    pub page: Task,
+    pub admitted: Arc<Admitted>,
+    pub epoch: Time,
+    pub now: Time,
+}
+
+impl LinkSource {
+    pub(crate) fn links(&self, found: FoundUrls) -> Links {
+        let counts_as_page = self.counts_as_page(&found);
+        let FoundUrls { urls, listed, sitemaps, mut assets, imports, mut note, .. } = found;
+        let Self { job, page, .. } = self;
+        let links = urls.into_iter().filter_map(|url| {
+            let key = self.admitted.key_if_new(job, self.epoch, &url, Role::Link)?;
+            Some((Some(key), self.candidate(&page.link(url))?))
+        });
+        // A server may answer a missing image with a page, whose own images are missing too.
+        if page.role() == Role::Asset {
+            assets.clear();
+        }
+        assets.extend(imports.into_iter().filter(|_| page.streak <= DEEPEST_INDEX));
+        let assets = assets.into_iter().filter(|url| *url != page.url).filter_map(|url| {
+            let key = self.admitted.key_if_new(job, self.epoch, &url, Role::Asset)?;
+            let mut task = page.beside(url, Role::Asset);
+            task.streak = if page.role() == Role::Asset { page.streak + 1 } else { 0 };
+            Some((Some(key), self.candidate(&task)?))
+        });
+        let listed = listed.into_iter().map(|(url, changed)| {
+            let mut task = page.beside(url, Role::Listed);
+            task.changed = changed.map_or(Time(0), |changed| self.outdated_before(changed));
+            task
+        });
+        let is_too_deep = page.streak >= DEEPEST_INDEX && !sitemaps.is_empty();
+        if is_too_deep {
+            note = Some(format!("its sitemaps were not read: it lies inside {DEEPEST_INDEX} other indexes"));
+        }
+        let sitemaps = sitemaps.into_iter().filter(|_| !is_too_deep).map(|url| self.sitemap(url));
+        let others = sitemaps.chain(listed).filter_map(|task| Some((None, self.candidate(&task)?)));
+        Links { anchors: Vec::new(), new: links.chain(assets).chain(others).collect(), note, counts_as_page }
+    }
+
+    /// An incremental job may never look at the page again, so it assumes the latest moment of change.
+    fn outdated_before(&self, changed: Changed) -> Time {
+        if self.job.spec.incremental.is_some() { changed.to } else { changed.outdates_cache(self.now) }
+    }
+
+    fn counts_as_page(&self, found: &FoundUrls) -> CountsAsPage {
+        let filter = &self.job.filter;
+        let is_seed = self.page.role() == Role::Seed;
+        if !found.is_listing {
+            return if self.page.role() == Role::Sitemap { CountsAsPage::No } else { CountsAsPage::Yes };
+        }
+        let entries = || found.listed.iter().map(|(url, _)| url);
+        let named = || entries().chain(&found.sitemaps);
+        // As with `--exclude .`, which asks for the listing itself.
+        if is_seed && named().next().is_some() && named().all(|url| filter.excludes(url)) {
+            return CountsAsPage::Yes;
+        }
+        if self.job.spec.incremental.is_none() || !found.sitemaps.is_empty() {
+            return CountsAsPage::No;
+        }
+        let has_no_news = is_seed && found.note.is_none() && !entries().any(|url| filter.passes(url));
+        if has_no_news { CountsAsPage::Yes } else { CountsAsPage::IfAnEntryIsKnown(self.job.id.clone()) }
+    }
+
+    /// For `--sitemaps`: those that a seed's robots.txt names.
+    pub(crate) fn sitemaps(&self, named: &[Url]) -> Vec<(Option<u128>, Candidate)> {
+        let wanted = named.iter().filter(|_| self.job.spec.sitemaps && self.page.role() == Role::Seed);
+        let candidate = |url: &Url| {
+            let url = mosey_model::crawlable(url.clone()).ok()?;
+            let key = self.admitted.key_if_new(&self.job, self.epoch, &url, Role::Sitemap)?;
+            Some((Some(key), self.candidate(&self.sitemap(url))?))
+        };
+        wanted.filter_map(candidate).collect()
+    }
+
+    /// An incremental job asks for every sitemap: an index's dates are too often stale.
+    fn sitemap(&self, url: Url) -> Task {
+        let mut task = self.page.beside(url, Role::Sitemap);
+        task.streak = self.page.streak + 1;
+        task.changed = if self.job.spec.incremental.is_some() { Time::NEVER } else { Time(0) };
+        task
+    }
+
+    /// Where a seed redirects to is a seed too, as far as the scope goes.
+    pub(crate) fn redirect(&self, target: Url) -> Links {
+        let spec = &self.job.spec;
+        let anchors =
+            spec.scope.anchor(&target).filter(|_| spec.has_scope() && self.page.role() == Role::Seed);
+        let new = self.candidate(&self.page.redirect(target)).map(|candidate| (None, candidate));
+        Links { anchors: anchors.into_iter().collect(), new: new.into_iter().collect(), ..Links::default() }
+    }
+
+    /// `None` if the job's patterns or its policy rule the URL out.
+    pub(crate) fn candidate(&self, task: &Task) -> Option<Candidate> {
+        let JobRules { spec, filter, personal_data, .. } = &*self.job;
+        let url = &task.url;
+        let (passes, needs_scope) = match task.role() {
+            Role::Seed => (true, false),
+            Role::Link => (filter.passes(url), true),
+            // `--include` names the pages that are wanted, not the way to them.
+            Role::Sitemap | Role::Asset => (!filter.excludes(url), false),
+            Role::Next => (!filter.excludes(url), true),
+            // Whoever gives a sitemap or a feed wants what it lists, wherever that is.
+            Role::Listed => (filter.passes(url), spec.sitemaps),
+        };
+        let needs = || if needs_scope { spec.scope.anchors_covering(url) } else { Vec::new() };
+        (passes && !personal::forbids(*personal_data, url)).then(|| Candidate::new(task, needs()))
+    }
+}
