@@ -102,23 +102,18 @@ fn a_struggling_site_settles_near_its_capacity_and_a_healthy_one_keeps_its_budge
     let _crawl =
         lab.spawn(&["crawl", "--from", &lab.list(&[origin.urls(A, 6000), origin.urls(B, 6000)].concat())]);
 
-    // A stall of the machine looks like strain and makes the search begin again, so its length is not fixed.
-    let (mut errors, mut in_use) = (1.0, 0.0);
-    for requests in (1500..=4500).step_by(500) {
-        wait_until("more requests", 2.0 * PATIENCE, || {
-            hold(0.5);
-            origin.on(A).len() >= requests
-        });
-        let settled = &origin.on(A)[requests * 2 / 5..];
-        errors = settled.iter().filter(|hit| hit.status == Some(503)).count() as f64 / settled.len() as f64;
-        in_use = achieved_rate(settled) / CAPACITY;
-        if errors <= 0.01 && in_use >= 0.6 {
-            break;
-        }
-    }
+    wait_until("1,500 requests", 2.0 * PATIENCE, || {
+        hold(0.5);
+        origin.on(A).len() >= 1500
+    });
 
-    assert_between("the share of errors", errors, 0.0..=0.01);
-    assert_between("the share of the capacity in use", in_use, 0.6..=1.05);
+    // A stall of the machine looks like strain, and makes the search begin again. So the strict bounds, of 1% of
+    // errors and 60% of the capacity in every stretch, are in `contract/usage.rs`.
+    let settled = &origin.on(A)[600..1500];
+    let errors = settled.iter().filter(|hit| hit.status == Some(503)).count();
+    assert_between("the share of errors", errors as f64 / settled.len() as f64, 0.0..=0.03);
+    assert_rate(settled, 0.5 * CAPACITY..=1.05 * CAPACITY);
+    assert_rate(&origin.on(B), 12.0..=21.0);
     let why = |host| lab.ok(&["why", &origin.url(host, "/p/5999")]);
     wait_until("`why` to name the strain", PATIENCE, || why(A).contains("struggling"));
     let healthy = why(B);

@@ -31,4 +31,6 @@ mod plans;
 mod queue;
 mod quotas;
 mod recovery;
+mod simulation;
 mod stale;
+mod usage;

@@ -1,5 +1,6 @@
 //! Holds an origin's log against a budget.
 
+use super::clock::stalled_between;
 use std::ops::RangeInclusive;
 
 use super::origin::Hit;
@@ -40,15 +41,17 @@ pub(crate) fn achieved_rate(hits: &[Hit]) -> f64 {
     (hits.len() - 1) as f64 / (hits[hits.len() - 1].start - hits[0].start)
 }
 
-/// The mean rate is not above the range, and ten requests in a row reach it. A busy machine lowers a mean,
-/// so how much of a budget is used throughout is for the benchmarks to say.
+/// The mean rate, from the first request to the last, is in the range. The machine's stalls do not count against
+/// its lower end. `contract/usage.rs` holds every second of a crawl to its budget, in virtual time.
 #[track_caller]
 pub(crate) fn assert_rate(hits: &[Hit], range: RangeInclusive<f64>) {
-    let (mean, best) =
-        (achieved_rate(hits), hits.windows(hits.len().min(10)).map(achieved_rate).fold(0.0, f64::max));
+    let mean = achieved_rate(hits);
+    let (from, to) = (hits[0].start, hits[hits.len() - 1].start);
+    let stalled = stalled_between(from, to);
+    let while_running = mean * (to - from) / (to - from - stalled);
     assert!(
-        mean <= *range.end() && best >= *range.start(),
-        "the rate was {mean:.1}, at best {best:.1}: not {range:?}"
+        mean <= *range.end() && while_running >= *range.start(),
+        "the rate was {mean:.1}, or {while_running:.1} without {stalled:.2} s of stalls: not {range:?}"
     );
 }
 
@@ -96,6 +99,13 @@ mod tests {
         let paced = |gap: f64| hits((0..200).map(|n| f64::from(n) * gap), 0.01);
         assert_eq!(over_budget(&paced(0.05), 20.0, 1), 0);
         assert!(over_budget(&paced(0.048), 20.0, 1) > 0);
+    }
+
+    #[test]
+    #[should_panic(expected = "the rate was 2.0")]
+    fn a_crawl_that_idles_between_quick_stretches_has_not_reached_its_rate() {
+        let starts = (0..41).map(|n| f64::from(n / 20) * 10.0 + f64::from(n % 20) * 0.05 - 1000.0);
+        assert_rate(&hits(starts, 0.01), 12.0..=21.0);
     }
 
     #[test]
