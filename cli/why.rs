@@ -131,7 +131,7 @@ async fn of_wait(services: &Services, report: &JobReport, task: Task, place: Pla
             let when = words::clock(*due, now);
             ("retrying", None, format!("request {} {what}, next try {when}", task.attempts))
         }
-        Place::InQueue => ("queued", None, "it is in the queue, on its way to a worker".into()),
+        Place::Dispatched => ("queued", None, "it is in the queue, on its way to a worker".into()),
         Place::WithWorker => {
             ("fetching", None, "a worker has it: waiting for a permit, fetching or storing".into())
         }

@@ -4,6 +4,7 @@
 //! - `submit`, `options`, `scrape`: new jobs.
 //! - `jobs`, `results`: the jobs that a tenant has.
 //! - `permits`: other crawlers in the budget.
+//! - `state`, `notices`: what all requests share, and the log of those that met a limit.
 //! - `refusal`, `openapi`: errors, and the document.
 
 mod call;

@@ -1,4 +1,4 @@
-//! Adds to the handlers' own descriptions what the call makes true of them all.
+//! Adds to the handlers' own descriptions what `call.rs` makes true of them all.
 
 use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;

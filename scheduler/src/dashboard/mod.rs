@@ -4,6 +4,7 @@
 //! - `view`: what the page shows.
 //! - `controls`: its orders for jobs and domains.
 //! - `guard`: keeps other sites' pages out.
+//! - `state`, `error`: what the routes share, and how they fail.
 //! - `files`: the page itself, from `page/`.
 
 mod controls;

@@ -48,15 +48,15 @@ pub(super) struct View {
     time_zone: String,
     namespace: String,
     fleet: FleetPanel,
-    jobs: Panels<JobView>,
-    domains: Panels<DomainPanel>,
+    jobs: Paged<JobView>,
+    domains: Paged<DomainPanel>,
     domain: Option<DomainPanel>,
     failures: Vec<FailureView>,
-    keys: Panels<KeyReport>,
+    keys: Paged<KeyReport>,
 }
 
 #[derive(Serialize)]
-struct Panels<T> {
+struct Paged<T> {
     number: u32,
     items: Vec<T>,
     more: bool,
@@ -140,7 +140,7 @@ async fn read(dashboard: &Dashboard, selection: &Selection, domain: Option<Domai
     // Read after the domains, so that it has the start of every pause that they report.
     let history = dashboard.feed.read().await?;
     let plotted = |report| DomainPanel::of(report, &history, fleet.now);
-    let domains = Panels {
+    let domains = Paged {
         number: selection.domains_page,
         more: domains.len() > DOMAINS_ON_A_PAGE,
         items: domains.into_iter().take(DOMAINS_ON_A_PAGE).map(plotted).collect(),
@@ -179,7 +179,7 @@ async fn read(dashboard: &Dashboard, selection: &Selection, domain: Option<Domai
 }
 
 /// Of the first thousand, the flagged and then those with the least left.
-async fn read_keys(frontier: &Frontier) -> Result<Panels<KeyReport>, Fault> {
+async fn read_keys(frontier: &Frontier) -> Result<Paged<KeyReport>, Fault> {
     let mut keys = frontier.run(ListKeys { after: None }).await?;
     for chunks in 1..5 {
         if keys.len() < chunks * CHUNK as usize {
@@ -193,7 +193,7 @@ async fn read_keys(frontier: &Frontier) -> Result<Panels<KeyReport>, Fault> {
     });
     let more = keys.len() > KEYS_SHOWN;
     keys.truncate(KEYS_SHOWN);
-    Ok(Panels { number: 0, items: keys, more })
+    Ok(Paged { number: 0, items: keys, more })
 }
 
 /// The unfinished jobs, and then a few that have just ended.
@@ -202,13 +202,13 @@ async fn read_jobs(
     mut ids: Vec<JobId>,
     mut recent: Vec<JobId>,
     number: u32,
-) -> Result<Panels<JobView>, Fault> {
+) -> Result<Paged<JobView>, Fault> {
     recent.retain(|id| !ids.contains(id));
     ids.extend(recent.into_iter().take(ENDED_JOBS));
     let mut rest = ids.into_iter().skip(number as usize * JOBS_ON_A_PAGE);
     let reads: Vec<_> = rest.by_ref().take(JOBS_ON_A_PAGE).map(|job| frontier.run(ReadJob { job })).collect();
     let items = try_join_all(reads).await?.iter().flatten().map(JobView::of).collect();
-    Ok(Panels { number, items, more: rest.next().is_some() })
+    Ok(Paged { number, items, more: rest.next().is_some() })
 }
 
 impl JobView {

@@ -11,3 +11,10 @@ pub(super) async fn document(services: &Services, record: &Record) -> Result<Opt
     let body = services.store.body(place).await?;
     Ok(Some(Document::new(body, record.url.parse()?, record.content_type.clone())))
 }
+
+/// Call it after the document has been used.
+pub(super) fn warn_if_unread(record: &Record, document: Option<&Document>) {
+    if document.is_some_and(Document::was_too_deep) {
+        tracing::warn!("{} is nested too deeply to be read", record.url);
+    }
+}

@@ -1,6 +1,6 @@
 //! What became of a URL, or where it waits.
 
-use mosey_frontier::steps::{HasSeen, JobReport, Pile, ReadJob, Search, Searched, Sighting};
+use mosey_frontier::steps::{HasSeen, JobReport, ReadJob, Search, SearchArea, Searched, Sighting};
 use mosey_model::record::Record;
 use mosey_model::retry::Retry;
 use mosey_model::task::{PackedTask, Task, seen_mark};
@@ -26,7 +26,7 @@ pub enum Place {
         cause: String,
         due: Time,
     },
-    InQueue,
+    Dispatched,
     WithWorker,
 }
 
@@ -84,21 +84,21 @@ async fn find_waiting(
     report: &JobReport,
 ) -> Result<Option<(Task, Place)>, Fault> {
     let ranks = (0..=report.job.counts.deepest).chain([Retry::LAST]);
-    let retries = report.retries.iter().map(|retries| Pile::Retries(retries.cause.clone()));
-    let lines = ranks.map(|rank| Pile::Queue { origin: Origin::of(url), rank });
+    let retries = report.retries.iter().map(|retries| SearchArea::Retries(retries.cause.clone()));
+    let queues = ranks.map(|rank| SearchArea::Queue { origin: Origin::of(url), rank });
     let mut ahead_in_all = 0;
-    for pile in retries.chain(lines).chain([Pile::Tickets]) {
+    for area in retries.chain(queues).chain([SearchArea::Tickets]) {
         let mut search =
-            Search { job: report.job.id.clone(), pile, needle: PackedTask::start_for(url), cursor: None };
+            Search { job: report.job.id.clone(), area, needle: PackedTask::start_for(url), cursor: None };
         loop {
             let Searched { found, next, ahead } = services.frontier.run(search.clone()).await?;
             ahead_in_all += ahead;
             if let Some(Sighting { task, due, claimed }) = found {
-                let place = match search.pile {
-                    Pile::Queue { .. } => Place::Queued(ahead_in_all),
-                    Pile::Retries(cause) => Place::Delayed { cause, due: due.unwrap_or(report.now) },
-                    Pile::Tickets if claimed => Place::WithWorker,
-                    Pile::Tickets => Place::InQueue,
+                let place = match search.area {
+                    SearchArea::Queue { .. } => Place::Queued(ahead_in_all),
+                    SearchArea::Retries(cause) => Place::Delayed { cause, due: due.unwrap_or(report.now) },
+                    SearchArea::Tickets if claimed => Place::WithWorker,
+                    SearchArea::Tickets => Place::Dispatched,
                 };
                 return Ok(Some((task.unpack()?, place)));
             } else if next.is_none() {

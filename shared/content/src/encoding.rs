@@ -9,6 +9,7 @@ use crate::media::Content;
 use crate::tags::{Tag, start_tags};
 
 static CHARSET: LazyLock<Regex> = LazyLock::new(|| pattern("(?i-u)charset"));
+static IN_CONTENT: LazyLock<Regex> = LazyLock::new(|| pattern(r#"(?i-u)charset\s*=\s*["']?([\w:.-]+)"#));
 static XML_DECLARATION: LazyLock<Regex> =
     LazyLock::new(|| pattern(r#"(?i-u)\A<\?xml\s[^>]*encoding\s*=\s*["']?([\w:.-]+)"#));
 
@@ -48,9 +49,10 @@ fn named_by(meta: &Tag<'_>) -> Option<&'static Encoding> {
     let [charset, purpose, content] = meta.attributes(["charset", "http-equiv", "content"]);
     let in_content = || {
         purpose.filter(|purpose| purpose.trim().eq_ignore_ascii_case("content-type"))?;
-        Some(content?.to_ascii_lowercase().split_once("charset=")?.1.to_owned().into())
+        Encoding::for_label(&IN_CONTENT.captures(content?.as_bytes())?[1])
     };
-    Encoding::for_label(charset.or_else(in_content)?.trim_matches(['"', '\'', ';', ' ']).as_bytes())
+    let label = charset.as_deref().map(|label| label.trim_matches(['"', '\'', ';', ' ']));
+    label.map_or_else(in_content, |label| Encoding::for_label(label.as_bytes()))
 }
 
 #[cfg(test)]
@@ -70,6 +72,7 @@ mod tests {
         for (content_type, body, expected) in [
             ("text/html", "<!-- <meta charset=koi8-r> --><meta charset=gbk>", "GBK"),
             ("text/html", "<script>'<meta charset=koi8-r>'</script>", "UTF-8"),
+            ("text/html", "<meta http-equiv=content-type content='text/html; charset = gbk; x=y'>", "GBK"),
             ("text/html", "<meta charset=utf-16>", "UTF-8"),
             ("application/json", r#"{"html": "<meta charset=koi8-r>"}"#, "UTF-8"),
             ("application/xhtml+xml", "<?xml version='1.0' encoding='koi8-r'?><html/>", "KOI8-R"),

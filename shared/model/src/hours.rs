@@ -20,7 +20,7 @@ const DAYS: [&str; 7] = ["monday", "tuesday", "wednesday", "thursday", "friday",
 
 /// One entry of `hours`.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Period {
+pub struct HoursEntry {
     /// The days on which it begins, from Monday as 0.
     pub days: Vec<usize>,
     /// Minutes after midnight. Unless `to` is later, it ends on the next day.
@@ -38,10 +38,10 @@ pub struct Timetable {
 }
 
 impl Timetable {
-    /// Where spans overlap, the first counts.
-    pub fn new(spans: &[Period], zone: &TimeZone, now: Timestamp) -> Self {
+    /// Where entries overlap, the first counts.
+    pub fn new(entries: &[HoursEntry], zone: &TimeZone, now: Timestamp) -> Self {
         let mut minutes = vec![Limits::default(); WEEK_MINUTES];
-        for Period { days, from, to, limits } in spans.iter().rev() {
+        for HoursEntry { days, from, to, limits } in entries.iter().rev() {
             let end = if to > from { *to } else { to + DAY_MINUTES };
             for minute in days.iter().flat_map(|day| (*from..end).map(move |at| day * DAY_MINUTES + at)) {
                 minutes[minute % WEEK_MINUTES] = *limits;
@@ -96,10 +96,10 @@ pub fn parse_clock(text: &str) -> Option<usize> {
 mod tests {
     use super::*;
 
-    fn span(days: &str, from: &str, to: &str, rate: f64) -> Period {
+    fn entry(days: &str, from: &str, to: &str, rate: f64) -> HoursEntry {
         let from = parse_clock(from).unwrap();
         let to = parse_clock(to).unwrap();
-        Period {
+        HoursEntry {
             days: parse_days(days).unwrap(),
             from,
             to,
@@ -111,13 +111,18 @@ mod tests {
         Time(text.parse::<Timestamp>().unwrap().as_microsecond())
     }
 
-    fn berlin(spans: &[Period]) -> Timetable {
-        Timetable::new(spans, &TimeZone::get("Europe/Berlin").unwrap(), time("2027-01-01T00:00Z").timestamp())
+    fn berlin(entries: &[HoursEntry]) -> Timetable {
+        Timetable::new(
+            entries,
+            &TimeZone::get("Europe/Berlin").unwrap(),
+            time("2027-01-01T00:00Z").timestamp(),
+        )
     }
 
     #[test]
     fn a_night_belongs_to_the_day_on_which_it_begins_and_the_first_span_wins() {
-        let table = berlin(&[span("fri-sun", "22:00", "06:00", 20.0), span("mon-fri", "5:00", "17:00", 1.0)]);
+        let table =
+            berlin(&[entry("fri-sun", "22:00", "06:00", 20.0), entry("mon-fri", "5:00", "17:00", 1.0)]);
         for (now, rate) in [
             ("2027-01-08T05:30+01:00", Some(1.0)),
             ("2027-01-08T17:00+01:00", None),
@@ -133,7 +138,7 @@ mod tests {
 
     #[test]
     fn it_agrees_with_the_calendar_through_years_of_daylight_saving() {
-        let table = berlin(&[span("sun", "02:30", "03:30", 1.0)]);
+        let table = berlin(&[entry("sun", "02:30", "03:30", 1.0)]);
         let zone = TimeZone::get("Europe/Berlin").unwrap();
         let is_inside = |now: Time| {
             let local = now.timestamp().to_zoned(zone.clone());

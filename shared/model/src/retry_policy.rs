@@ -46,12 +46,12 @@ pub fn transient<'de, D: Deserializer<'de>>(from: D) -> Result<Backoff, D::Error
 fn backoff<'de, D: Deserializer<'de>>(from: D, default: Backoff) -> Result<Backoff, D::Error> {
     #[derive(Deserialize)]
     struct Written {
-        base: Option<Span>,
-        cap: Option<Span>,
+        base: Option<WrittenDuration>,
+        cap: Option<WrittenDuration>,
         attempts: Option<u32>,
     }
     #[derive(Deserialize)]
-    struct Span(#[serde(deserialize_with = "duration")] Duration);
+    struct WrittenDuration(#[serde(deserialize_with = "duration")] Duration);
 
     let Written { base, cap, attempts } = Written::deserialize(from)?;
     let base = base.map_or(default.base, |span| span.0);

@@ -12,7 +12,7 @@ mod objects;
 mod orders;
 pub mod permissions;
 mod s3;
-pub mod spool;
+mod spool;
 mod store;
 pub mod warc;
 

@@ -232,10 +232,14 @@ impl Game {
         let (task, origin) = (issued.task.unpack().unwrap(), charge(&issued).origin);
         self.both(ReadOrigin { domain: issued.domain.clone(), origin: origin.clone() });
         self.both(HasSeen { job: job.clone(), mark: seen_mark(&task.url) });
-        for pile in [Pile::Queue { origin, rank: task.depth }, Pile::Retries("403".into()), Pile::Tickets] {
+        for area in [
+            SearchArea::Queue { origin, rank: task.depth },
+            SearchArea::Retries("403".into()),
+            SearchArea::Tickets,
+        ] {
             self.both(Search {
                 job: issued.job.clone(),
-                pile,
+                area,
                 needle: PackedTask::start_for(&task.url),
                 cursor: None,
             });

@@ -6,7 +6,7 @@ use jiff::tz::TimeZone;
 use mosey_frontier::limits::{MEMORY, WINDOW_ERRORS};
 use mosey_frontier::steps::*;
 use mosey_model::budget::{Budget, Limits};
-use mosey_model::hours::{Period, Timetable};
+use mosey_model::hours::{HoursEntry, Timetable};
 use mosey_model::orders::DomainOrder;
 use mosey_model::plan::{Budgets, Plan};
 use mosey_model::report::{Report, Sample};
@@ -34,7 +34,7 @@ fn planned(bench: Bench, plans: impl IntoIterator<Item = (&'static str, Plan)>) 
 
 fn timetable(days: Vec<usize>, from: usize, to: usize, limits: Limits) -> Timetable {
     Timetable::new(
-        &[Period { days, from, to, limits }],
+        &[HoursEntry { days, from, to, limits }],
         &TimeZone::get("America/New_York").unwrap(),
         START.timestamp(),
     )

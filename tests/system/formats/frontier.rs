@@ -6,7 +6,7 @@ use jiff::tz::TimeZone;
 use mosey_frontier::limits::{RESERVE, STRIKES};
 use mosey_frontier::steps::*;
 use mosey_model::budget::Limits;
-use mosey_model::hours::{Period, Timetable};
+use mosey_model::hours::{HoursEntry, Timetable};
 use mosey_model::job::{JobSpec, JobState};
 use mosey_model::orders::DomainOrder;
 use mosey_model::plan::{Budgets, Plan};
@@ -35,7 +35,7 @@ fn token(name: &str) -> Token {
 fn fill(bench: &Bench) {
     let limits = Limits { rate: Some(2.5), ..Limits::default() };
     let hours = Timetable::new(
-        &[Period { days: vec![0], from: 60, to: 120, limits }],
+        &[HoursEntry { days: vec![0], from: 60, to: 120, limits }],
         &TimeZone::UTC,
         START.timestamp(),
     );

@@ -41,13 +41,13 @@ pub(crate) fn achieved_rate(hits: &[Hit]) -> f64 {
     (hits.len() - 1) as f64 / (hits[hits.len() - 1].start - hits[0].start)
 }
 
-/// The mean rate, from the first request to the last, is in the range. The machine's stalls do not count against
+/// The mean rate, from the first request to the last, is in the range. The machine's stalls, up to half of that time, do not count against
 /// its lower end. `contract/usage.rs` holds every second of a crawl to its budget, in virtual time.
 #[track_caller]
 pub(crate) fn assert_rate(hits: &[Hit], range: RangeInclusive<f64>) {
     let mean = achieved_rate(hits);
     let (from, to) = (hits[0].start, hits[hits.len() - 1].start);
-    let stalled = stalled_between(from, to);
+    let stalled = stalled_between(from, to).min((to - from) / 2.0);
     let while_running = mean * (to - from) / (to - from - stalled);
     assert!(
         mean <= *range.end() && while_running >= *range.start(),

@@ -295,7 +295,10 @@ impl<'a> Loader<'a> {
         let Some(entry) = CacheEntry::of(&reply, 0) else { return Ok(None) };
         reply.drop_cookies();
         let member = self.backing.readers.run(move || reply.members(false).map_err(Failure::local)).await;
-        let Ok(member) = member else { return Ok(None) };
+        let unwritable = |failure: &Failure| {
+            tracing::warn!("cannot write a temporary file (see TMPDIR): {}", failure.detail)
+        };
+        let Ok(member) = member.inspect_err(unwritable) else { return Ok(None) };
         Ok(Some(entry.stored_at(self.backing.bodies.commit(member).await?, false)))
     }
 }

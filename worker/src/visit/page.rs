@@ -100,7 +100,7 @@ pub(crate) fn read(mut reply: Reply, wanted: ReadOptions<'_>) -> Result<PageRead
     if let Some(picture) = reply.rendering.picture.take() {
         let is_clean = |text: &str| personal::redact(text, &url).is_none();
         if is_screened
-            && !(picture.text.as_deref().is_some_and(is_clean) && is_clean(&String::from_utf8_lossy(&text)))
+            && !(picture.text.as_deref().is_some_and(is_clean) && is_clean(&encoding.decode(&text).0))
         {
             let detail =
                 "it has personal data, or another site's frame that may, and a picture cannot be redacted"

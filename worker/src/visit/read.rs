@@ -26,7 +26,7 @@ pub(super) enum Via {
 }
 
 #[expect(clippy::large_enum_variant, reason = "the large one is the usual one")]
-pub(super) enum Reading {
+pub(super) enum ReadResult {
     /// With its WARC records, if it is to be stored.
     Read(Settled, Option<Spool>),
     Unreadable(Failure),
@@ -40,7 +40,7 @@ pub(super) async fn read(
     mut reply: Reply,
     via: Via,
     record: &Record,
-) -> Result<Reading, Fault> {
+) -> Result<ReadResult, Fault> {
     let Context { services, job, charge, .. } = context;
     let settings = services.settings.clone();
     let status = Some(reply.status.as_u16());
@@ -79,7 +79,7 @@ pub(super) async fn read(
     let done = if is_light { readers.run_light(work).await } else { Box::pin(readers.run(work)).await };
     let (source, mut record, redirect, page, links) = match done {
         Ok(done) => done,
-        Err(failure) => return Ok(Reading::Unreadable(Failure { status, ..failure })),
+        Err(failure) => return Ok(ReadResult::Unreadable(Failure { status, ..failure })),
     };
 
     let PageReading { withheld, noarchive, redacted, size, digest, title, found, offers, member } = page;
@@ -107,5 +107,5 @@ pub(super) async fn read(
         (record, links) = Box::pin(redirects::follow(&services.frontier, &source, target, record)).await?;
     }
     let offers = job.offers(&charge.domain, offers);
-    Ok(Reading::Read(Settled { links, offers, ..Settled::of(record) }, member))
+    Ok(ReadResult::Read(Settled { links, offers, ..Settled::of(record) }, member))
 }

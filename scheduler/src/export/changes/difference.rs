@@ -32,6 +32,7 @@ pub(super) async fn differs(
     let differs_as = |form| old.as_form(form) != new.as_form(form);
     // Such as a PDF, which has no fields that could stay the same.
     if old.html().is_none() || new.html().is_none() {
+        stored::warn_if_unread(before, Some(&old));
         return Ok(!has_same_bytes || differs_as(BodyForm::Text));
     }
     if args.body.is_none() && args.fields.is_empty() {

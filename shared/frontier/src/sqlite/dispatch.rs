@@ -147,7 +147,7 @@ impl Tx<'_> {
         let mut room = self.room_at(&gate)?;
         if let (Ok(own), Some(pool)) = (room, self.pool_gate(domain)?) {
             room = self.room_at(&pool)?.map(|in_pool| in_pool.min(own));
-            // Each domain may have one ticket in queue for the pool, or a busy one would keep the others out.
+            // Each domain may have one ticket waiting for the pool, or a busy one would keep the others out.
             if room.is_err()
                 && self.leases.pending.live(domain.as_str(), self.now) == 0
                 && self.tokens_at(&pool, self.now + HORIZON)? >= 1.0

@@ -11,7 +11,7 @@ use super::sql::{Packed, Sql};
 use super::state::Tx;
 use crate::limits::{CHUNK, SEARCHED};
 use crate::steps::{
-    HasSeen, Journal, Load, OriginReport, Pile, ReadJournal, ReadLoad, ReadOrigin, Search, Searched,
+    HasSeen, Journal, Load, OriginReport, ReadJournal, ReadLoad, ReadOrigin, Search, SearchArea, Searched,
     Sighting, TrimJournal,
 };
 
@@ -124,14 +124,14 @@ impl Apply for Search {
         let read = |row: &rusqlite::Row<'_>| {
             Ok(Sighting { task: PackedTask(row.get(0)?), due: row.get(1)?, claimed: row.get(2)? })
         };
-        let found = match &self.pile {
-            Pile::Queue { origin, rank } => return self.in_queue(tx, origin, *rank),
-            Pile::Retries(cause) => {
+        let found = match &self.area {
+            SearchArea::Queue { origin, rank } => return self.in_queue(tx, origin, *rank),
+            SearchArea::Retries(cause) => {
                 let sql =
                     "SELECT task, due, 0 FROM retries WHERE job = ? AND cause = ? AND instr(task, ?) = 1";
                 tx.db.one(sql, params![self.job, cause, self.needle], read)?
             }
-            Pile::Tickets => {
+            SearchArea::Tickets => {
                 let sql = "SELECT task, NULL, claimant IS NOT NULL FROM tickets WHERE job = ? AND instr(task, ?) = 1";
                 tx.db.one(sql, params![self.job, self.needle], read)?
             }

@@ -51,7 +51,7 @@ pub struct HasSeen {
 #[derive(Clone, Debug, Serialize)]
 pub struct Search {
     pub job: JobId,
-    pub pile: Pile,
+    pub area: SearchArea,
     /// What its `PackedTask` starts with.
     pub needle: String,
     /// The `next` of the reply before.
@@ -59,7 +59,7 @@ pub struct Search {
 }
 
 #[derive(Clone, Debug, Serialize)]
-pub enum Pile {
+pub enum SearchArea {
     Queue { origin: Origin, rank: u32 },
     Retries(String),
     Tickets,

@@ -1,7 +1,7 @@
 //! What an operator has ordered: a domain's budget, pause or block, and the API's keys.
 //!
 //! A fleet writes each order to the store's log first, and Redis applies the log's entries in turn. Embedded
-//! mode's database is itself in the store, so it takes a [`OrderDomain`] directly.
+//! mode's database is itself in the store, so it takes an [`OrderDomain`] directly.
 
 use mosey_model::orders::{DomainOrder, OrderEntry};
 use mosey_model::{Domain, Time};

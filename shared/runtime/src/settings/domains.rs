@@ -8,7 +8,7 @@ use jiff::tz::TimeZone;
 use mosey_model::Domain;
 use mosey_model::budget::Limits;
 use mosey_model::headers::Header;
-use mosey_model::hours::{Period, Timetable, parse_clock, parse_days};
+use mosey_model::hours::{HoursEntry, Timetable, parse_clock, parse_days};
 use mosey_model::plan::Plan;
 use mosey_model::secret::Secret;
 use serde::Deserialize;
@@ -64,7 +64,7 @@ fn checked(written: Limits, preset: Option<Preset>) -> Result<Limits, String> {
 
 /// Errors in this file start with the end of a key, and its closing backtick.
 impl Hours {
-    fn span(&self) -> Result<Period, String> {
+    fn span(&self) -> Result<HoursEntry, String> {
         let Self { rate, burst, concurrency, preset, .. } = *self;
         let clock = |key, text: &Option<String>| {
             parse_clock(text.as_deref().unwrap_or("00:00"))
@@ -76,7 +76,7 @@ impl Hours {
         if limits == Limits::default() {
             return Err("rate`, `burst`, `concurrency` or `preset` must be set".into());
         }
-        Ok(Period { days, from: clock("from", &self.from)?, to: clock("to", &self.to)?, limits })
+        Ok(HoursEntry { days, from: clock("from", &self.from)?, to: clock("to", &self.to)?, limits })
     }
 }
 

@@ -93,7 +93,7 @@ fn is_misspelt(name: &str, value: &str) -> bool {
 }
 
 /// The settings, and the keys that are none.
-pub fn read(tree: Value) -> Result<(Settings, Vec<String>), ConfigError> {
+fn read(tree: Value) -> Result<(Settings, Vec<String>), ConfigError> {
     let mut unknown = Vec::new();
     let settings = serde_ignored::deserialize(tree, |key| unknown.push(key.to_string()))?;
     unknown.sort();

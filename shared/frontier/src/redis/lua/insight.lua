@@ -85,12 +85,12 @@ end
 
 function insight.Search(step)
   local from = step.cursor or 0
-  if step.pile == 'Tickets' then
+  if step.area == 'Tickets' then
     return search_tickets(step, from)
-  elseif step.pile.Queue then
-    return search_queue(step, step.pile.Queue, from, from + LIMIT.SEARCHED)
+  elseif step.area.Queue then
+    return search_queue(step, step.area.Queue, from, from + LIMIT.SEARCHED)
   end
-  return search_retries(step, step.pile.Retries, from, from + LIMIT.SEARCHED)
+  return search_retries(step, step.area.Retries, from, from + LIMIT.SEARCHED)
 end
 
 return insight
