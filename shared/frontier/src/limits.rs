@@ -41,6 +41,10 @@ limits! {
         LEASE_GRACE = Duration::from_secs(1);
         /// When to look again at something whose wake-up might be lost with a worker.
         RECHECK = Duration::from_millis(500);
+        /// In the turns for the workers' places, each place that is held counts as a turn that was this much later.
+        PLACE = Duration::from_secs(60);
+        /// An origin whose last page took less than this is quick.
+        QUICK = Duration::from_secs(1);
         /// The least time between two looks at a domain that is out of tokens.
         TICK = Duration::from_millis(5);
         /// After a pause, a domain's budget climbs from a quarter to all of it in this time.
@@ -75,6 +79,11 @@ limits! {
         LOST_CLAIMS = 5;
         /// Tickets for one domain before the next domain gets its turn.
         VISIT = 32;
+        /// A share takes no more places once it holds this many for each that is free: alone, 92% of them.
+        HELD_FOR_EACH_FREE = 12;
+        /// The load is estimated from this many shares, and this many domains of each of their first jobs.
+        SAMPLED = 5;
+        SAMPLED_JOBS = 20;
         /// Items that one step handles in one loop, so that no step holds the back end for long.
         CHUNK = 200;
         /// About as many domains as one `Retire` takes a job out of. Each costs several commands.

@@ -33,4 +33,5 @@ mod quotas;
 mod recovery;
 mod simulation;
 mod stale;
+mod turns;
 mod usage;

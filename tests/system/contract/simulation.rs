@@ -7,7 +7,7 @@ use std::time::Duration;
 use mosey_frontier::steps::*;
 use mosey_model::failure::{Failure, Kind};
 use mosey_model::record::Reason;
-use mosey_model::report::Report;
+use mosey_model::report::{Answer, Report};
 use mosey_model::retry_policy::RetryPolicy;
 use mosey_model::{Time, Token, retry};
 use mosey_worker::strain;
@@ -33,14 +33,15 @@ struct InFlight {
     issued: Issued,
     permit: Token,
     ends: Time,
+    took: Duration,
     failed: bool,
 }
 
 pub(crate) struct Simulation<'a> {
     bench: &'a Bench,
     began: Time,
-    /// How long each answer takes.
-    latency: Duration,
+    /// How long the answer to a URL takes.
+    latency: fn(&str) -> Duration,
     dispatch_at: Time,
     waiting: BTreeMap<String, Waiting>,
     in_flight: Vec<InFlight>,
@@ -48,7 +49,7 @@ pub(crate) struct Simulation<'a> {
 }
 
 impl<'a> Simulation<'a> {
-    pub(crate) fn new(bench: &'a Bench, latency: Duration) -> Self {
+    pub(crate) fn new(bench: &'a Bench, latency: fn(&str) -> Duration) -> Self {
         let now = bench.now();
         Self {
             bench,
@@ -64,8 +65,10 @@ impl<'a> Simulation<'a> {
     /// `fails` is given each request's URL and time, and says whether the site answers it with a 500.
     pub(crate) fn run(&mut self, seconds: u64, mut fails: impl FnMut(&str, f64) -> bool) {
         for _ in 0..seconds {
+            // An order or a new job wakes the scheduler.
+            self.dispatch_at = self.bench.now();
             let end = self.bench.now() + Duration::from_secs(1);
-            self.bench.sweep();
+            self.keep_alive();
             while self.bench.now() < end {
                 self.finish_requests();
                 self.dispatch();
@@ -76,6 +79,12 @@ impl<'a> Simulation<'a> {
                 self.bench.pass(next - self.bench.now());
             }
         }
+    }
+
+    fn keep_alive(&self) {
+        let waiting = self.waiting.values().flat_map(|waiting| &waiting.tickets);
+        let held = waiting.chain(self.in_flight.iter().map(|request| &request.issued));
+        self.bench.run(Renew { tickets: held.map(|issued| issued.ticket.clone()).collect() });
     }
 
     fn dispatch(&mut self) {
@@ -105,8 +114,9 @@ impl<'a> Simulation<'a> {
                     let url = short(&issued);
                     let at = (grant.at - self.began).as_secs_f64();
                     let failed = fails(&url, at);
+                    let took = (self.latency)(&url);
                     self.requests.push(Request { url, at, failed });
-                    self.in_flight.push(InFlight { issued, permit, ends: grant.at + self.latency, failed });
+                    self.in_flight.push(InFlight { issued, permit, ends: grant.at + took, took, failed });
                     continue;
                 }
                 Acquired::Later(wait) => time_to_ask_again(wait, Duration::ZERO),
@@ -122,14 +132,15 @@ impl<'a> Simulation<'a> {
     fn finish_requests(&mut self) {
         let bench = self.bench;
         let now = bench.now();
-        for InFlight { issued, permit, failed, .. } in
+        for InFlight { issued, permit, took, failed, .. } in
             self.in_flight.extract_if(.., |request| request.ends <= now)
         {
             let task = issued.task.unpack().unwrap();
             let failure = failed.then(|| Failure::new(Kind::Transient, Reason::ServerError, "500"));
-            let sample = strain::sample(&task, failure.as_ref(), self.latency);
+            let sample = strain::sample(&task, failure.as_ref(), took);
+            let answer = Some(Answer { result: "200".into(), refused: false, took });
             if let Some(window) =
-                bench.release(&issued, permit, Report { sample, ..retry::answered() }).strain
+                bench.release(&issued, permit, Report { sample, answer, ..retry::answered() }).strain
             {
                 let Charge { domain, origin, .. } = charge(&issued);
                 let (throttle, cut) = strain::judge(&window, now);

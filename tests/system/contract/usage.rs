@@ -27,7 +27,7 @@ fn rate(rate: f64) -> Limits {
     Limits { rate: Some(rate), ..Limits::default() }
 }
 
-fn during<'a>(requests: &'a [Request], prefix: &'a str, seconds: Range<u32>) -> Vec<&'a Request> {
+pub(super) fn during<'a>(requests: &'a [Request], prefix: &'a str, seconds: Range<u32>) -> Vec<&'a Request> {
     let seconds = f64::from(seconds.start)..f64::from(seconds.end);
     requests
         .iter()
@@ -37,7 +37,7 @@ fn during<'a>(requests: &'a [Request], prefix: &'a str, seconds: Range<u32>) -> 
 
 /// Each stretch of `length` seconds has the rate, to within one request and 3%.
 #[track_caller]
-fn assert_steady(requests: &[Request], prefix: &str, seconds: Range<u32>, length: u32, rate: f64) {
+pub(super) fn assert_steady(requests: &[Request], prefix: &str, seconds: Range<u32>, length: u32, rate: f64) {
     let expected = rate * f64::from(length);
     for from in seconds.step_by(length as usize) {
         let count = during(requests, prefix, from..from + length).len() as f64;
@@ -53,7 +53,7 @@ fn two_jobs_on_two_domains_use_both_budgets(bench: Bench) {
     for _ in 0..2 {
         bench.job(&[numbered("a", 150), numbered("b", 150)].concat());
     }
-    let mut crawl = Simulation::new(&bench, ms(30));
+    let mut crawl = Simulation::new(&bench, |_| ms(30));
     crawl.run(12, |_, _| false);
     for site in ["a/", "b/"] {
         assert_steady(&crawl.requests, site, 1..12, 1, 20.0);
@@ -69,7 +69,7 @@ fn a_slow_domain_or_job_leaves_the_others_their_whole_rate(bench: Bench) {
         &numbered("b/slow", 100),
     );
     bench.job(&[numbered("a", 100), numbered("b/fast", 500)].concat());
-    let mut crawl = Simulation::new(&bench, ms(30));
+    let mut crawl = Simulation::new(&bench, |_| ms(30));
     crawl.run(11, |_, _| false);
     assert_steady(&crawl.requests, "a/", 1..11, 10, 0.8);
     assert_steady(&crawl.requests, "b/", 1..11, 1, 40.0);
@@ -79,7 +79,7 @@ fn a_slow_domain_or_job_leaves_the_others_their_whole_rate(bench: Bench) {
 fn a_rate_that_is_raised_in_mid_job_is_used_at_once(bench: Bench) {
     let bench = bench.staffed(Budget::default());
     bench.job(&numbered("a", 400));
-    let mut crawl = Simulation::new(&bench, ms(30));
+    let mut crawl = Simulation::new(&bench, |_| ms(30));
     crawl.run(5, |_, _| false);
     bench.command("a", DomainOrder::Set(rate(40.0)));
     crawl.run(5, |_, _| false);
@@ -90,7 +90,7 @@ fn a_rate_that_is_raised_in_mid_job_is_used_at_once(bench: Bench) {
 fn a_slow_site_has_all_of_its_slots_in_use(bench: Bench) {
     let bench = bench.staffed(Budget { concurrency: 4, ..FAST });
     bench.job(&numbered("a", 200));
-    let mut crawl = Simulation::new(&bench, ms(250));
+    let mut crawl = Simulation::new(&bench, |_| ms(250));
     crawl.run(8, |_, _| false);
     assert_steady(&crawl.requests, "a/", 1..8, 1, 16.0);
 }
@@ -103,7 +103,7 @@ fn a_struggling_site_stays_near_its_capacity_and_a_healthy_one_keeps_its_budget(
     bench.job(&[numbered("a", 4000), numbered("b", 1000)].concat());
     let mut tokens = BURST;
     let mut last = 0.0;
-    let mut crawl = Simulation::new(&bench, ms(20));
+    let mut crawl = Simulation::new(&bench, |_| ms(20));
 
     crawl.run(80, |url, now| {
         // One page in a hundred is simply broken.

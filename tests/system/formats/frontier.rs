@@ -127,6 +127,9 @@ fn fill(bench: &Bench) {
     bench.run(Requeue { ticket: ticket("a/delayed").ticket.clone(), claimant: None, retry: Some(retry) });
     bench.give_back(ticket("a/returned"));
     bench.give_back(ticket("b/refused"));
+    // So that a domain waits for a place.
+    bench.run(Beat { member: token("worker"), role: MemberKind::Worker, capacity: Some(1), renders: 0 });
+    assert_eq!(bench.run(Dispatch { seed: token("5eed"), timeout: TIMEOUT }).tickets, []);
 }
 
 fn assert_it_goes_on_to_the_end(bench: &Bench) {
@@ -163,21 +166,25 @@ fn redis_keys_of_every_version_open_whole() {
     for name in ["redis-1.jsonl", "redis-2.jsonl"] {
         let bench = Bench::redis();
         redis_dump::load(&bench.home, &read_golden(name));
+        // The first write converts it, which starts an epoch.
+        bench.sweep();
         bench.restore();
         assert_it_goes_on_to_the_end(&bench);
     }
 }
 
 #[test]
-fn the_database_is_written_as_in_version_1() {
+fn the_database_is_written_as_in_version_2() {
     let bench = Bench::sqlite();
     fill(&bench);
-    assert_golden("database-1.sql", &sqlite_dump::dump(&bench.home));
+    assert_golden("database-2.sql", &sqlite_dump::dump(&bench.home));
 }
 
 #[test]
-fn a_database_of_version_1_opens_whole() {
-    assert_it_goes_on_to_the_end(&Bench::at(sqlite_dump::load(&read_golden("database-1.sql"))));
+fn a_database_of_every_version_opens_whole() {
+    for name in ["database-1.sql", "database-2.sql"] {
+        assert_it_goes_on_to_the_end(&Bench::at(sqlite_dump::load(&read_golden(name))));
+    }
 }
 
 #[test]
@@ -197,7 +204,7 @@ fn a_newer_database_is_refused_by_name() {
     lab.ok(&["domain", "list"]);
     rusqlite::Connection::open(lab.store().join("frontier.sqlite"))
         .unwrap()
-        .pragma_update(None, "user_version", 2)
+        .pragma_update(None, "user_version", 3)
         .unwrap();
-    lab.run(&["status"]).exits(1).says("frontier.sqlite has format version 2");
+    lab.run(&["status"]).exits(1).says("frontier.sqlite has format version 3");
 }

@@ -15,10 +15,10 @@ macro_rules! modules {
 }
 
 const MODULES: &[(&str, &str)] = &modules!(
-    accounts admission backlog batch browsers budgets cache cells condemned context decide delays dispatch
+    accounts admission backlog batch budgets cache cells condemned context decide delays dispatch
     domains fleet gates health holds insight intake jobs journal keys leases lifecycle loans meta orders
-    permits queues quotas release retirement robots room server settle sites status strain sweep tenants
-    tickets turns wake webhooks
+    permits places queues quotas release retirement robots room server settle sites status strain sweep tenants
+    tickets turns upgrade wake webhooks
 );
 
 const REQUIRE: &str = "

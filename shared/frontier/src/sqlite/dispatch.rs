@@ -1,5 +1,6 @@
 //! Turns waiting URLs into tickets.
 
+use super::places::Places;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -21,12 +22,41 @@ use crate::limits::{
 };
 use crate::steps::{Dispatch, Dispatched, Hold, Issued};
 
-struct Round<'a> {
+/// One dispatch.
+struct Pass<'a> {
     seed: &'a Token,
     tickets: Vec<Issued>,
+    places: Places,
+    /// These two bound the tickets and the work of the step.
     room: u32,
     moves: u32,
-    called: Vec<(Domain, JobId)>,
+    /// Domains that wait for a place may still have room, so no other takes one.
+    is_calling: bool,
+    /// Whose turn it is, until that has been used.
+    called: Option<Job>,
+}
+
+impl Pass<'_> {
+    /// While domains are called, only the job whose turn it is gets places, or one that outranks it at that
+    /// domain. It leaves half of its room to the next in turn.
+    fn room_at_workers(&mut self, job: &Job, kind: &str) -> u32 {
+        let room = self.places.room(&job.id, kind);
+        if !self.is_calling {
+            return room;
+        }
+        let has_turn = |called: &mut Job| {
+            room > 0 && (called.id == job.id || job.rules.priority > called.rules.priority)
+        };
+        self.called.take_if(has_turn).map_or(0, |_| room.div_ceil(2))
+    }
+}
+
+/// What came of serving a job's first queue at a domain.
+enum Served {
+    /// It has had tickets, or is out of the way.
+    GoOn,
+    WaitUntil(Time),
+    WaitForPlace,
 }
 
 struct UrlQueue<'a> {
@@ -42,6 +72,8 @@ struct TicketPlan {
     count: u32,
     from_tail: bool,
     gates: Vec<Gate>,
+    /// Of their places.
+    kind: Option<&'static str>,
     ending: Option<Ending>,
 }
 
@@ -73,14 +105,14 @@ impl Tx<'_> {
             .collect()
     }
 
-    fn issue(&mut self, round: &mut Round<'_>, queue: &UrlQueue<'_>, plan: &TicketPlan) -> Result<()> {
+    fn issue(&mut self, pass: &mut Pass<'_>, queue: &UrlQueue<'_>, plan: &TicketPlan) -> Result<()> {
         let sql = if plan.from_tail {
             "SELECT place, lost, task FROM waiting WHERE line = ? ORDER BY place DESC"
         } else {
             "SELECT place, lost, task FROM waiting WHERE line = ? ORDER BY place"
         };
         // One more than is wanted, which tells whether the queue is then empty.
-        let count = plan.count.min(round.room) as usize;
+        let count = plan.count.min(pass.room) as usize;
         let mut select = self.db.prepare_cached(sql)?;
         let items = select.query_map([queue.id], |row| row.try_into())?.take(count + 1);
         let items: Vec<(i64, u32, String)> = items.collect::<Result<_>>()?;
@@ -90,48 +122,49 @@ impl Tx<'_> {
         for (place, lost, task) in items.into_iter().take(count) {
             let meta = self.meta.cell("")?.edit();
             meta.issued += 1;
-            let ticket = Ticket::numbered(round.seed, meta.issued);
+            let ticket = Ticket::numbered(pass.seed, meta.issued);
             self.db.run("DELETE FROM waiting WHERE line = ? AND place = ?", [queue.id, place])?;
+            let lost_too_often =
+                (lost >= LOST_CLAIMS).then(|| Ending { reason: Reason::WorkerLost, detail: String::new() });
+            let ending = plan.ending.clone().or(lost_too_often);
+            let kind = plan.kind.filter(|_| ending.is_none());
+            let url = QueuedUrl {
+                job: queue.job.id.clone(),
+                domain: queue.domain.clone(),
+                origin: queue.origin.clone(),
+                rank: queue.rank,
+                lost,
+                task,
+            };
             self.db.run(
-                "INSERT INTO tickets VALUES (?, ?, NULL, ?, ?, ?, ?, ?, ?)",
+                "INSERT INTO tickets VALUES (?, ?, NULL, ?, ?, ?, ?, ?, ?, ?)",
                 params![
                     ticket,
                     self.now + LAPSE,
-                    queue.job.id,
-                    queue.domain,
-                    queue.origin,
-                    queue.rank,
+                    url.job,
+                    url.domain,
+                    url.origin,
+                    url.rank,
                     lost,
-                    task
+                    url.task,
+                    kind
                 ],
             )?;
-            let job = queue.job.id.clone();
-            let domain = queue.domain.clone();
-            let origin = queue.origin.clone();
-            let url = QueuedUrl { job, domain, origin, rank: queue.rank, lost, task: task.clone() };
-            self.tickets.insert(ticket.clone(), (Arc::new(url), None));
             for gate in &plan.gates {
                 self.leases.pending.grant(&gate.id, ticket.as_str(), self.now + PENDING);
             }
-            let lost_too_often =
-                (lost >= LOST_CLAIMS).then(|| Ending { reason: Reason::WorkerLost, detail: String::new() });
-            let job = queue.job.id.clone();
-            let domain = queue.domain.clone();
-            let ending = plan.ending.clone().or(lost_too_often);
-            let renders = queue.job.rules.renders;
-            if renders && ending.is_none() {
-                self.db.run("INSERT INTO rendering VALUES (?)", [&ticket])?;
-            }
-            round.tickets.push(Issued {
-                renders,
-                ticket,
-                job,
-                domain,
-                task: PackedTask(task),
+            kind.inspect(|kind| pass.places.hold(kind, &url.job));
+            pass.tickets.push(Issued {
+                renders: queue.job.rules.renders,
+                ticket: ticket.clone(),
+                job: url.job.clone(),
+                domain: url.domain.clone(),
+                task: PackedTask(url.task.clone()),
                 again: place < 0,
                 ending,
             });
-            round.room -= 1;
+            self.tickets.insert(ticket, (Arc::new(url), None));
+            pass.room -= 1;
         }
         Ok(())
     }
@@ -191,50 +224,8 @@ impl Tx<'_> {
         Ok(Ok(room))
     }
 
-    fn free_renders(&self) -> Result<u32> {
-        let sql = "SELECT max(0, sum(renders) - (SELECT count(*) FROM rendering)) FROM members";
-        Ok(self.db.count(sql, [])? as u32)
-    }
-
-    fn call_from_browser_queue(&mut self) -> Result<Vec<(Domain, JobId)>> {
-        let sql = "SELECT DISTINCT domain FROM browser_line ORDER BY since, domain LIMIT ?";
-        let mut called = Vec::new();
-        for domain in self.db.column::<Domain>(sql, [self.free_renders()?.min(VISIT)])? {
-            let sql = "SELECT job FROM browser_line WHERE domain = ? ORDER BY priority DESC, turn LIMIT 1";
-            let Some(job) = self.db.value(sql, [&domain])? else { continue };
-            self.db.run("DELETE FROM browser_line WHERE domain = ? AND job = ?", params![domain, job])?;
-            self.db.run("UPDATE browser_line SET since = ? WHERE domain = ?", params![self.now, domain])?;
-            self.wake(&domain, Some(&job), None)?;
-            called.push((domain, job));
-        }
-        Ok(called)
-    }
-
-    /// With none, it has joined the queue for them.
-    fn room_in_browsers(
-        &mut self,
-        round: &mut Round<'_>,
-        UrlQueue { job, domain, .. }: &UrlQueue<'_>,
-    ) -> Result<u32> {
-        if !job.rules.renders {
-            return Ok(VISIT);
-        }
-        let free = self.free_renders()?;
-        let called = round.called.len();
-        round.called.retain(|(at, id)| (at, id) != (domain, &job.id));
-        if free > 0 && round.called.len() < called {
-            return Ok(1);
-        } else if free > 0 && called == 0 && !self.db.exists("SELECT 1 FROM browser_line", [])? {
-            return Ok(free);
-        }
-        let since = self.db.value("SELECT since FROM browser_line WHERE domain = ?", [domain])?;
-        let values =
-            params![domain, job.id, since.unwrap_or(self.now), job.rules.priority, self.next_number()?];
-        self.db.run("INSERT OR IGNORE INTO browser_line VALUES (?, ?, ?, ?, ?)", values).map(|_| 0)
-    }
-
-    /// Serves a job's first queue, or moves it out of the way. Returns a time if the domain must wait.
-    fn serve(&mut self, round: &mut Round<'_>, queue: &UrlQueue<'_>, share: u32) -> Result<Option<Time>> {
+    /// Serves a job's first queue, or moves it out of the way.
+    fn serve(&mut self, pass: &mut Pass<'_>, queue: &UrlQueue<'_>, is_alone: bool) -> Result<Served> {
         let UrlQueue { job, domain, origin, .. } = queue;
         let troubles = self.troubles(queue)?;
         let given_up = troubles.iter().find(|(trouble, answered)| {
@@ -247,60 +238,65 @@ impl Tx<'_> {
         if let ending @ Some(_) = blocked.or(too_late).or(given_up.map(|(trouble, _)| trouble.ending.clone()))
         {
             return self
-                .issue(round, queue, &TicketPlan { count: VISIT, ending, ..TicketPlan::default() })
-                .map(|()| None);
+                .issue(pass, queue, &TicketPlan { count: VISIT, ending, ..TicketPlan::default() })
+                .map(|()| Served::GoOn);
         }
-        let mut count = share;
+        let mut count = if is_alone { VISIT } else { 1 };
         match self.room_at_domain(domain)? {
             Ok(room) => count = count.min(room),
-            Err(later) => return Ok(Some(later)),
+            Err(later) => return Ok(Served::WaitUntil(later)),
         }
         match self.room_in_job(queue)? {
             Ok(room) => count = count.min(room),
             Err(later) => {
                 self.leave_turns(&job.id, domain)?;
-                return self.sleep(domain, job.id.as_str(), later).map(|()| None);
+                return self.sleep(domain, job.id.as_str(), later).map(|()| Served::GoOn);
             }
         }
         match self.room_at_origin(queue)? {
             Ok(room) => count = count.min(room),
             Err(later) => {
                 self.db.run("UPDATE lines SET parked = ? WHERE id = ?", [self.next_number()?, queue.id])?;
-                return self.sleep(domain, origin.as_str(), later).map(|()| None);
+                return self.sleep(domain, origin.as_str(), later).map(|()| Served::GoOn);
             }
         }
-        count = count.min(self.room_in_browsers(round, queue)?);
+        let kind = self.kind_of_work(job, origin)?;
+        count = count.min(pass.room_at_workers(job, kind));
         if count == 0 {
+            self.wait_for_place(&job.id, kind, domain)?;
+            if is_alone {
+                return Ok(Served::WaitForPlace);
+            }
             self.leave_turns(&job.id, domain)?;
-            return self.sleep(domain, job.id.as_str(), self.now + IDLE).map(|()| None);
+            return self.sleep(domain, job.id.as_str(), self.now + IDLE).map(|()| Served::GoOn);
         }
         // The head of a queue holds the URLs that have just failed, so a probe comes from its tail. While
         // a job has had no answer every other probe is a retry, for sites that fail each first request.
         let from_tail = troubles.iter().any(|(trouble, answered)| trouble.pauses % 2 == 0 || *answered);
         let gates = self.gates_for(&job.id, domain, origin)?;
-        self.issue(round, queue, &TicketPlan { count, from_tail, gates, ending: None })?;
+        self.issue(pass, queue, &TicketPlan { count, from_tail, gates, kind: Some(kind), ending: None })?;
         if self.allows_one_ticket(origin)? {
-            let lone_ticket = round.tickets.last().map(|issued| issued.ticket.clone());
+            let lone_ticket = pass.tickets.last().map(|issued| issued.ticket.clone());
             self.sites.cell(origin.as_str())?.keep(self.now + MEMORY).lone_ticket = lone_ticket;
         }
-        if share == 1 {
-            let values = params![self.next_number()?, domain, job.id];
+        if !is_alone {
+            let values = params![self.behind_first(job, domain, 2)?, domain, job.id];
             self.db.run("UPDATE turns SET turn = ? WHERE domain = ? AND job = ?", values)?;
         }
-        Ok(None)
+        Ok(Served::GoOn)
     }
 
-    /// Returns when the domain's jobs may next have work, unless it has none.
-    fn visit(&mut self, round: &mut Round<'_>, domain: &Domain) -> Result<Option<Time>> {
-        let stop_at = round.room.saturating_sub(VISIT);
+    /// Returns when the domain's jobs may next have work, unless it has none or they wait for a place.
+    fn serve_jobs(&mut self, pass: &mut Pass<'_>, domain: &Domain) -> Result<Option<Time>> {
+        let stop_at = pass.room.saturating_sub(VISIT);
         for _ in 0..2 * VISIT {
             let sql = "SELECT job FROM turns WHERE domain = ? ORDER BY priority DESC, turn, job LIMIT 2";
             let next_up: Vec<JobId> = self.db.column(sql, [domain])?;
             let Some(first) = next_up.first() else { return Ok(None) };
-            if round.room <= stop_at {
+            if pass.room <= stop_at {
                 break;
             }
-            round.moves += 1;
+            pass.moves += 1;
             let sql = "SELECT id, origin, rank FROM lines WHERE job = ? AND domain = ? AND parked IS NULL
                        ORDER BY rank, origin LIMIT 1";
             let queue = self.db.one(sql, params![first, domain], |row| row.try_into())?;
@@ -308,34 +304,52 @@ impl Tx<'_> {
                 self.leave_turns(first, domain)?;
                 continue;
             };
-            let share = if next_up.len() > 1 { 1 } else { VISIT };
-            if let later @ Some(_) =
-                self.serve(round, &UrlQueue { id, job: &job, domain, origin, rank }, share)?
-            {
-                return Ok(later);
+            match self.serve(pass, &UrlQueue { id, job: &job, domain, origin, rank }, next_up.len() == 1)? {
+                Served::GoOn => {}
+                Served::WaitUntil(later) => return Ok(Some(later)),
+                Served::WaitForPlace => return Ok(None),
             }
         }
         // Behind the domains that were already due.
         Ok(Some(self.now + Duration::from_micros(1)))
     }
 
-    fn visit_ready_domains(&mut self, round: &mut Round<'_>) -> Result<()> {
+    fn visit(&mut self, pass: &mut Pass<'_>, domain: &Domain) -> Result<()> {
+        pass.moves += self.wake_sleepers(domain)?;
+        let later = self.serve_jobs(pass, domain)?;
+        let wakes = self.db.value("SELECT min(ends) FROM naps WHERE domain = ?", [domain])?;
+        let is_blocked = self.orders_for(domain)?.blocked.is_some();
+        let wakes = wakes.map(|ends| if is_blocked { self.now + Duration::from_micros(1) } else { ends });
+        match later.into_iter().chain(wakes).min() {
+            Some(due) => self.db.run("INSERT OR REPLACE INTO ready VALUES (?, ?)", params![domain, due])?,
+            None => self.db.run("DELETE FROM ready WHERE domain = ?", [domain])?,
+        };
+        Ok(())
+    }
+
+    /// Those that wait for a place go first. If they use up their half of the pass, `is_calling` stays set.
+    fn call_waiting_domains(&mut self, pass: &mut Pass<'_>) -> Result<()> {
+        while pass.room > 0 && pass.moves < CHUNK / 2 {
+            let Some((job, domain)) = self.call_next(&pass.places)? else {
+                pass.is_calling = false;
+                break;
+            };
+            self.wake_for_turn(&job, &domain)?;
+            pass.called = Some(job);
+            pass.moves += 1;
+            self.visit(pass, &domain)?;
+        }
+        pass.called = None;
+        Ok(())
+    }
+
+    fn visit_due_domains(&mut self, pass: &mut Pass<'_>) -> Result<()> {
         let sql = "SELECT domain FROM ready WHERE due <= ? ORDER BY due, domain LIMIT ?";
         for domain in self.db.column::<Domain>(sql, params![self.now, CHUNK])? {
-            if round.room == 0 || round.moves >= CHUNK {
+            if pass.room == 0 || pass.moves >= CHUNK {
                 break;
             }
-            round.moves += self.wake_sleepers(&domain)?;
-            let later = self.visit(round, &domain)?;
-            let wakes = self.db.value("SELECT min(ends) FROM naps WHERE domain = ?", [&domain])?;
-            let is_blocked = self.orders_for(&domain)?.blocked.is_some();
-            let wakes = wakes.map(|ends| if is_blocked { self.now + Duration::from_micros(1) } else { ends });
-            match later.into_iter().chain(wakes).min() {
-                Some(due) => {
-                    self.db.run("UPDATE ready SET due = ? WHERE domain = ?", params![due, domain])?
-                }
-                None => self.db.run("DELETE FROM ready WHERE domain = ?", [&domain])?,
-            };
+            self.visit(pass, &domain)?;
         }
         Ok(())
     }
@@ -344,28 +358,27 @@ impl Tx<'_> {
 impl Apply for Dispatch {
     fn apply(&self, tx: &mut Tx<'_>) -> Result<Dispatched> {
         let was_woken = tx.wakes_scheduler;
-        let (capacity, _) = tx.capacity_and_tickets()?;
-        let out =
-            tx.db.count("SELECT count(*) FROM tickets WHERE lapses >= ?", [tx.now + (LAPSE - SILENCE)])?;
-        if capacity <= out || tx.meta.get("")?.budget.is_none() {
+        let capacity = tx.capacity()?;
+        if capacity == 0 || tx.meta.get("")?.budget.is_none() {
             return Ok(Dispatched { tickets: Vec::new(), rest: RECHECK });
         }
         tx.end_delays()?;
-        let room = (capacity - out).min(CHUNK.into()) as u32;
-        let mut round = Round {
+        let mut pass = Pass {
             seed: &self.seed,
             tickets: Vec::new(),
-            room,
+            places: Places::read(tx, capacity)?,
+            room: CHUNK,
             moves: 0,
-            called: tx.call_from_browser_queue()?,
+            is_calling: true,
+            called: None,
         };
-        let calling = !round.called.is_empty();
-        tx.visit_ready_domains(&mut round)?;
+        tx.call_waiting_domains(&mut pass)?;
+        tx.visit_due_domains(&mut pass)?;
         tx.wakes_scheduler = was_woken;
         tx.woken.clear();
         let sql =
             "SELECT min(due) FROM (SELECT min(due) AS due FROM ready UNION ALL SELECT min(due) FROM retries)";
-        let later = if calling { tx.now } else { tx.db.value(sql, [])?.unwrap_or(Time::NEVER) };
-        Ok(Dispatched { tickets: round.tickets, rest: (later - tx.now).min(RECHECK) })
+        let later = if pass.is_calling { tx.now } else { tx.db.value(sql, [])?.unwrap_or(Time::NEVER) };
+        Ok(Dispatched { tickets: pass.tickets, rest: (later - tx.now).min(RECHECK) })
     }
 }

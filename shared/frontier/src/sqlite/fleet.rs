@@ -18,9 +18,8 @@ use crate::steps::{
 };
 
 impl Tx<'_> {
-    pub(super) fn capacity_and_tickets(&self) -> Result<(u64, u64)> {
-        let capacity = self.db.count("SELECT sum(capacity) FROM members", [])?;
-        Ok((capacity, self.db.count("SELECT count(*) FROM tickets", [])?))
+    pub(super) fn capacity(&self) -> Result<u64> {
+        self.db.count("SELECT sum(capacity) FROM members", [])
     }
 
     fn report_on(&mut self, domain: &Domain) -> Result<DomainReport> {
@@ -106,13 +105,12 @@ impl Apply for ReadFleet {
         let sql = "SELECT count(*) FROM members WHERE is_worker = ? AND lapses > ?";
         let live =
             |is_worker: bool| tx.db.value(sql, params![is_worker, tx.now]).map(Option::unwrap_or_default);
-        let (capacity, tickets) = tx.capacity_and_tickets()?;
         Ok(Fleet {
             now: tx.now,
             workers: live(true)?,
             schedulers: live(false)?,
-            capacity,
-            tickets,
+            capacity: tx.capacity()?,
+            tickets: tx.db.count("SELECT count(*) FROM tickets", [])?,
             store: tx.meta.get("")?.store.clone(),
             full: false,
             held_until: None,

@@ -1,5 +1,6 @@
 //! Steps that only look: the journal, the load, and where a URL is.
 
+use crate::limits::SAMPLED;
 use mosey_model::journal::{Event, JournalEntry};
 use mosey_model::task::PackedTask;
 use mosey_model::{Domain, JobId, Origin};
@@ -50,30 +51,40 @@ impl Apply for TrimJournal {
     }
 }
 
-impl Apply for ReadLoad {
-    fn apply(&self, tx: &mut Tx<'_>) -> Result<Load> {
-        let mut load =
-            Load { unserved: 0, holds: tx.db.count("SELECT count(*) FROM holds WHERE ends > ?", [tx.now])? };
-        let sql = "SELECT domain FROM ready WHERE due <= ? ORDER BY due, domain LIMIT ?";
-        let sample: Vec<Domain> = tx.db.column(sql, params![tx.now, CHUNK / 2])?;
-        let (capacity, tickets) = tx.capacity_and_tickets()?;
-        if sample.is_empty() || capacity > tickets {
-            return Ok(load);
-        }
-        for domain in &sample {
-            let sql = "SELECT job FROM turns WHERE domain = ? ORDER BY priority DESC, turn";
-            if let Some(first) = tx.db.value::<JobId>(sql, [domain])?
-                && tx.runnable_job(&first)?.is_some()
+impl Tx<'_> {
+    /// How many URLs `total` domains could take, by a sample of them with a job for each.
+    fn estimate(&mut self, sample: &[(Domain, Option<JobId>)], total: u64) -> Result<u64> {
+        let mut sum = 0;
+        for (domain, job) in sample {
+            if let Some(job) = job
+                && self.runnable_job(job)?.is_some()
             {
-                let waiting = tx.db.count(
-                    "SELECT count FROM unsettled WHERE job = ? AND domain = ?",
-                    params![first, domain],
-                )?;
-                load.unserved += waiting.min(tx.room_at_domain(domain)?.unwrap_or(0).into());
+                let sql = "SELECT count FROM unsettled WHERE job = ? AND domain = ?";
+                let waiting = self.db.count(sql, params![job, domain])?;
+                sum += waiting.min(self.room_at_domain(domain)?.unwrap_or(0).into());
             }
         }
-        let ready = tx.db.count("SELECT count(*) FROM ready WHERE due <= ?", [tx.now])?;
-        Ok(Load { unserved: load.unserved * ready / sample.len() as u64, ..load })
+        Ok((sum * total).checked_div(sample.len() as u64).unwrap_or(0))
+    }
+}
+
+impl Apply for ReadLoad {
+    fn apply(&self, tx: &mut Tx<'_>) -> Result<Load> {
+        let mut unserved = 0;
+        if tx.capacity()? == 0 {
+            let sql = "SELECT domain, (SELECT job FROM turns WHERE domain = ready.domain ORDER BY priority DESC, turn, job)
+                       FROM ready WHERE due <= ? ORDER BY due, domain LIMIT ?";
+            let sample = tx.db.all(sql, params![tx.now, CHUNK / 2], |row| row.try_into())?;
+            unserved =
+                tx.estimate(&sample, tx.db.count("SELECT count(*) FROM ready WHERE due <= ?", [tx.now])?)?;
+        }
+        let sql = "SELECT kind, job, count(*) FROM awaiting_place WHERE kind != 'browser' GROUP BY kind, job";
+        for (kind, job, total) in tx.db.all(sql, [], |row| <(String, JobId, u32)>::try_from(row))? {
+            let sql = "SELECT domain, job FROM awaiting_place WHERE kind = ? AND job = ? ORDER BY since, domain LIMIT ?";
+            let sample = tx.db.all(sql, params![kind, job, SAMPLED], |row| row.try_into())?;
+            unserved += tx.estimate(&sample, total.into())?;
+        }
+        Ok(Load { unserved, holds: tx.db.count("SELECT count(*) FROM holds WHERE ends > ?", [tx.now])? })
     }
 }
 

@@ -21,6 +21,7 @@ impl Tx<'_> {
             self.db.run("DELETE FROM records WHERE job = ?", [&job.id])?;
         }
         (job.state, job.ended, job.sealed) = (state, Some(self.now), true);
+        self.forget_waits(&job.id)?;
         self.db.run("UPDATE jobs SET intake_lapses = NULL, to_archive = 1 WHERE id = ?", [&job.id]).map(drop)
     }
 
@@ -152,7 +153,10 @@ impl Apply for Control {
         if let Some(mut job) = tx.open_job(&self.job)? {
             match self.order {
                 JobOrder::Cancel => tx.end_job(&mut job, JobState::Cancelled)?,
-                JobOrder::Pause => job.state = JobState::Paused,
+                JobOrder::Pause => {
+                    job.state = JobState::Paused;
+                    tx.forget_waits(&job.id)?;
+                }
                 JobOrder::Resume => {
                     job.state = JobState::Running;
                     tx.start_running(&mut job)?;

@@ -1,5 +1,6 @@
 //! Permits, what their answers say of a site, and robots.txt.
 
+use crate::limits::QUICK;
 use std::time::Duration;
 
 use mosey_model::journal::Event;
@@ -206,6 +207,9 @@ impl Apply for Release {
                 }
             }
             if let Some(sample) = report.sample {
+                if let Some(answer) = &report.answer {
+                    tx.sites.cell(origin.as_str())?.keep(tx.now).is_quick = answer.took < QUICK;
+                }
                 strain = tx.add_sample(domain, origin, sample)?;
             }
             for (subject, pause) in [

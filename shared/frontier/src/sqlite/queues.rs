@@ -29,8 +29,14 @@ impl Tx<'_> {
         )
     }
 
+    /// So many half turns behind the first job of its priority at the domain.
+    pub(super) fn behind_first(&self, job: &Job, domain: &Domain, half_turns: i64) -> Result<i64> {
+        let sql = "SELECT min(turn) FROM turns WHERE domain = ? AND priority = ?";
+        Ok(self.db.value::<i64>(sql, params![domain, job.rules.priority])?.unwrap_or(0) + half_turns)
+    }
+
     pub(super) fn join_turns(&mut self, job: &Job, domain: &Domain) -> Result<()> {
-        let values = params![domain, job.id, job.rules.priority, self.next_number()?];
+        let values = params![domain, job.id, job.rules.priority, self.behind_first(job, domain, 1)?];
         self.db.run("INSERT OR IGNORE INTO turns VALUES (?, ?, ?, ?)", values)?;
         if job.out_of_time {
             // Ahead of any priority: its URLs only have to end.
@@ -92,6 +98,23 @@ impl Tx<'_> {
             }
         }
         Ok(parked.len() as u32)
+    }
+
+    /// Wakes a job that sleeps at the domain, and those there that outrank it.
+    pub(super) fn wake_for_turn(&mut self, job: &Job, domain: &Domain) -> Result<()> {
+        let sql = "SELECT sleeper FROM naps WHERE domain = ? ORDER BY ends, sleeper LIMIT ?";
+        let mut woken = vec![job.clone()];
+        for sleeper in self.db.column::<String>(sql, params![domain, VISIT])? {
+            let outranks = |other: &Job| is_runnable(other) && other.rules.priority > job.rules.priority;
+            woken.extend(self.jobs.get(&sleeper)?.clone().filter(outranks));
+        }
+        for job in woken {
+            if self.db.run("DELETE FROM naps WHERE domain = ? AND sleeper = ?", params![domain, job.id])? == 1
+            {
+                self.join_turns(&job, domain)?;
+            }
+        }
+        Ok(())
     }
 
     pub(super) fn wake_sleepers(&mut self, domain: &Domain) -> Result<u32> {
@@ -177,8 +200,10 @@ impl Tx<'_> {
                 self.db.run("UPDATE naps SET ends = 0 WHERE domain = ?", [&domain])?;
             }
         } else if is_runnable(job) {
-            let sql = "INSERT OR IGNORE INTO turns SELECT domain, job, ?, ? FROM unsettled WHERE job = ? AND count > 0";
-            self.db.run(sql, params![job.rules.priority, self.next_number()?, job.id])?;
+            let sql = "INSERT OR IGNORE INTO turns SELECT domain, job, ?1,
+                       1 + ifnull((SELECT min(turn) FROM turns WHERE domain = unsettled.domain AND priority = ?1), 0)
+                       FROM unsettled WHERE job = ?2 AND count > 0";
+            self.db.run(sql, params![job.rules.priority, job.id])?;
             let sql = "INSERT INTO ready SELECT domain, ?1 FROM unsettled WHERE job = ?2 AND count > 0
                        ON CONFLICT DO UPDATE SET due = ?1 WHERE due > ?1";
             self.db.run(sql, params![self.now, job.id])?;

@@ -45,19 +45,21 @@ CREATE TABLE retries (
 );
 CREATE INDEX retries_by_time ON retries (due);
 CREATE INDEX retries_by_job ON retries (job, cause, due);
+-- `kind` is that of its work, if it holds a place.
 CREATE TABLE tickets (
     id TEXT PRIMARY KEY, lapses INTEGER, claimant TEXT,
-    job TEXT, domain TEXT, origin TEXT, rank INTEGER, lost INTEGER, task TEXT
+    job TEXT, domain TEXT, origin TEXT, rank INTEGER, lost INTEGER, task TEXT, kind TEXT
 ) WITHOUT ROWID;
 
 CREATE TABLE ready (domain TEXT PRIMARY KEY, due INTEGER) WITHOUT ROWID;
 CREATE INDEX ready_by_time ON ready (due, domain);
 CREATE TABLE turns (domain TEXT, job TEXT, priority INTEGER, turn INTEGER, PRIMARY KEY (domain, job)) WITHOUT ROWID;
--- The tickets that need a browser, and the jobs that wait for one at each domain. `since` is the domain's.
-CREATE TABLE rendering (ticket TEXT PRIMARY KEY) WITHOUT ROWID;
-CREATE TABLE browser_line (
-    domain TEXT, job TEXT, since INTEGER, priority INTEGER, turn INTEGER, PRIMARY KEY (domain, job)
+-- The domains that wait for one of the workers' places, by the kind of their work and their job.
+CREATE TABLE awaiting_place (
+    kind TEXT, job TEXT, domain TEXT, since INTEGER, PRIMARY KEY (kind, job, domain)
 ) WITHOUT ROWID;
-CREATE INDEX browser_line_by_time ON browser_line (since, domain, job);
+CREATE INDEX awaiting_place_by_time ON awaiting_place (kind, job, since, domain);
+-- When each of those jobs last had a turn. With no job, when its kind did.
+CREATE TABLE last_turns (kind TEXT, job TEXT, turn INTEGER, PRIMARY KEY (kind, job)) WITHOUT ROWID;
 -- A sleeper is a job or an origin.
 CREATE TABLE naps (domain TEXT, sleeper TEXT, ends INTEGER, PRIMARY KEY (domain, sleeper)) WITHOUT ROWID;

@@ -77,6 +77,8 @@ pub(super) struct Site {
     #[serde(rename = "scout")]
     pub lone_ticket: Option<Ticket>,
     pub health: SiteHealth,
+    /// By its last page.
+    pub is_quick: bool,
     pub window: Window,
     /// When the last sample came, and when the rate was last cut.
     pub sampled: Option<Time>,

@@ -40,9 +40,6 @@ impl Tx<'_> {
             }
             self.wake_after_one(&url.domain, &url.job, &url.origin)?;
         }
-        if self.job(&url.job)?.is_none_or(|job| job.rules.renders) {
-            self.db.run("DELETE FROM rendering WHERE ticket = ?", [ticket])?;
-        }
         self.wakes_scheduler = true;
         self.open_job(&url.job)
     }

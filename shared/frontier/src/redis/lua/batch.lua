@@ -28,7 +28,8 @@ local MODULE_OF = {
   TakeWebhooks = 'webhooks', EndWebhook = 'webhooks',
 }
 
-if (meta.number('format') or FORMAT) > FORMAT then
+local format = meta.number('format') or FORMAT
+if format > FORMAT then
   return redis.error_reply('MOSEYFORMAT ' .. meta.get('format'))
 end
 
@@ -37,6 +38,10 @@ for i, request in ipairs(cmsgpack.unpack(ARGV[1])) do
   local name, step = next(request)
   local reply = require(MODULE_OF[name])[name](step)
   replies[i] = type(reply) == 'table' and reply.packed or cmsgpack.pack(reply)
+end
+if format < FORMAT and meta.number('format') == FORMAT then
+  local upgrade = require('upgrade')
+  upgrade.from_1()
 end
 context.finish()
 return replies

@@ -1,6 +1,5 @@
 -- Turns waiting URLs into tickets. `tickets` holds each one's URL, and `deadlines` when it lapses.
 
-local browsers = require('browsers')
 local budgets = require('budgets')
 local cells = require('cells')
 local context = require('context')
@@ -9,6 +8,7 @@ local gates = require('gates')
 local jobs = require('jobs')
 local leases = require('leases')
 local meta = require('meta')
+local places = require('places')
 local queues = require('queues')
 local room = require('room')
 local server = require('server')
@@ -38,8 +38,8 @@ local function probes_from_tail(trouble, job, subject)
   return trouble ~= nil and (trouble.pauses % 2 == 0 or has_answered(job, subject))
 end
 
--- `plan` has the `count`, and may have `from_tail`, the `gates` that the tickets count at, or the `ending`
--- that their URLs get without a request. Returns the last ticket.
+-- `plan` has the `count`, and may have `from_tail`, the `gates` that the tickets count at and the `kind`
+-- of their places, or else the `ending` that their URLs get without a request. Returns the last ticket.
 local function issue(pass, job, domain, queue, plan)
   local rank, origin = queue:match('^(%d+) (.+)$')
   local list = queues.key(job.id, queue)
@@ -53,9 +53,9 @@ local function issue(pass, job, domain, queue, plan)
     local ending = plan.ending or (lost >= LIMIT.LOST_CLAIMS and { reason = 'worker_lost', detail = '' } or nil)
     ticket = pass.seed .. '.' .. (pass.issued_before + #pass.tickets + 1)
     local url = { job = job.id, domain = domain, origin = origin, rank = tonumber(rank), lost = lost, task = task }
-    url.renders = job.rules.renders and not ending or nil
-    if url.renders then
-      call('SADD', key('rendering'), ticket)
+    if not ending then
+      url.kind, url.tenant, pass.free = plan.kind, job.rules.tenant, pass.free - 1
+      places.hold(url, 1)
     end
     call('HSET', key('tickets'), ticket, cmsgpack.pack(url))
     call('ZADD', key('deadlines'), now + LIMIT.LAPSE, ticket)
@@ -75,8 +75,22 @@ local function issue(pass, job, domain, queue, plan)
   return ticket
 end
 
--- Serves a job's first queue, or moves it out of the way. Returns a time if the domain must wait.
-local function serve(pass, job, domain, queue, share)
+-- While domains are called, only the job whose turn it is gets places, or one that outranks it at that
+-- domain. It leaves half of its room to the next in turn.
+local function room_at_workers(pass, job, kind)
+  local called, at_workers = pass.called, places.room(pass.free, job, kind)
+  if not pass.is_calling then
+    return at_workers
+  elseif at_workers > 0 and called and (job.id == called.id or job.rules.priority > called.rules.priority) then
+    pass.called = nil
+    return math.ceil(at_workers / 2)
+  end
+  return 0
+end
+
+-- Serves a job's first queue, or moves it out of the way. Returns true if the domain must wait, and with
+-- that until when, unless it waits for a place.
+local function serve(pass, job, domain, queue, is_alone)
   local origin = queue:match(' (.+)$')
   local site, refusing = sites.get(origin), cells.get('gate:' .. domain).trouble
   local blocked = budgets.orders(domain).blocked
@@ -89,7 +103,7 @@ local function serve(pass, job, domain, queue, share)
   end
   local at_domain, domain_ready = room.at_domain(domain)
   if at_domain == 0 then
-    return domain_ready
+    return true, domain_ready
   end
   local in_job, job_ready = room.in_job(job, domain)
   if in_job == 0 then
@@ -101,13 +115,17 @@ local function serve(pass, job, domain, queue, share)
     queues.park(job, domain, queue, origin, origin_ready)
     return
   end
-  local in_browsers = job.rules.renders and browsers.room(pass.called, job, domain) or LIMIT.VISIT
-  if in_browsers == 0 then
-    queues.sleep(job, domain, now + LIMIT.IDLE)
-    return
+  local kind = places.kind(job, site)
+  local at_workers = room_at_workers(pass, job, kind)
+  if at_workers == 0 then
+    places.wait(job, kind, domain)
+    if not is_alone then
+      queues.sleep(job, domain, now + LIMIT.IDLE)
+    end
+    return is_alone
   end
   local ticket = issue(pass, job, domain, queue, {
-    count = min(share, at_domain, in_job, at_origin, in_browsers),
+    count = min(is_alone and LIMIT.VISIT or 1, at_domain, in_job, at_origin, at_workers), kind = kind,
     from_tail = probes_from_tail(refusing, job, domain) or probes_from_tail(site.trouble, job, origin),
     gates = gates.of_request(job, domain, origin),
   })
@@ -115,18 +133,18 @@ local function serve(pass, job, domain, queue, share)
     site.scout = ticket
     sites.keep(origin, now + LIMIT.MEMORY)
   end
-  if share == 1 then
+  if not is_alone then
     turns.pass(job, domain)
   end
 end
 
--- Returns when the domain's jobs may next have work.
-local function serve_domain(pass, domain)
+-- Returns when the domain's jobs may next have work, unless it has none or they wait for a place.
+local function serve_jobs(pass, domain)
   local in_turn, stop_at = key('turns:' .. domain), max(0, pass.room - LIMIT.VISIT)
   for _ = 1, 2 * LIMIT.VISIT do
     local next_up = call('ZRANGE', in_turn, 0, 1)
     if not next_up[1] then
-      return NEVER
+      return nil
     elseif pass.room <= stop_at then
       break
     end
@@ -134,8 +152,8 @@ local function serve_domain(pass, domain)
     local job = jobs.find(next_up[1])
     local queue = jobs.is_runnable(job) and call('ZRANGE', job_key(job.id, 'lines:' .. domain), 0, 0)[1]
     if queue then
-      local later = serve(pass, job, domain, queue, next_up[2] and 1 or LIMIT.VISIT)
-      if later then
+      local must_wait, later = serve(pass, job, domain, queue, not next_up[2])
+      if must_wait then
         return later
       end
     else
@@ -146,33 +164,52 @@ local function serve_domain(pass, domain)
   return now + 1
 end
 
-local function serve_ready_domains(pass)
-  local ready = key('ready')
-  for _, domain in ipairs(context.due(ready, LIMIT.CHUNK)) do
+local function visit(pass, domain)
+  -- A block ends the URLs of parked queues too.
+  local blocked = budgets.orders(domain).blocked
+  pass.moves = pass.moves + queues.wake_sleepers(domain, blocked)
+  local later = serve_jobs(pass, domain)
+  local sleeper_wakes, sleeper = context.earliest(key('naps:' .. domain))
+  if sleeper then
+    later = min(later or NEVER, blocked and now + 1 or sleeper_wakes)
+  end
+  if later then
+    call('ZADD', key('ready'), later, domain)
+  else
+    call('ZREM', key('ready'), domain)
+  end
+end
+
+-- Those that wait for a place go first. If they use up their half of the pass, `is_calling` stays set, so
+-- that no domain that has just become due passes them.
+local function call_waiting_domains(pass)
+  while pass.room > 0 and pass.moves < LIMIT.CHUNK / 2 do
+    local job, domain = places.call_next(pass.free)
+    if not job then
+      pass.is_calling = false
+      break
+    end
+    queues.wake_for_turn(job, domain)
+    pass.called, pass.moves = job, pass.moves + 1
+    visit(pass, domain)
+  end
+  pass.called = nil
+end
+
+local function visit_due_domains(pass)
+  for _, domain in ipairs(context.due(key('ready'), LIMIT.CHUNK)) do
     if pass.room <= 0 or pass.moves >= LIMIT.CHUNK then
       return
     end
-    -- A block ends the URLs of parked queues too.
-    local blocked = budgets.orders(domain).blocked
-    pass.moves = pass.moves + queues.wake_sleepers(domain, blocked)
-    local later = serve_domain(pass, domain)
-    local sleeper_wakes = context.earliest(key('naps:' .. domain))
-    later = min(later, sleeper_wakes < NEVER and blocked and now + 1 or sleeper_wakes)
-    if later < NEVER or call('EXISTS', key('turns:' .. domain)) == 1 then
-      call('ZADD', ready, later, domain)
-    else
-      call('ZREM', ready, domain)
-    end
+    visit(pass, domain)
   end
 end
 
 function dispatch.Dispatch(step)
   local woke_scheduler = context.wakes_scheduler
   wake.reset()
-  local held_until = server.held_until(step.timeout)
-  local out = call('ZCOUNT', key('deadlines'), now + LIMIT.LAPSE - LIMIT.SILENCE, '+inf')
-  local free = (meta.number('capacity') or 0) - out
-  if held_until > now or free <= 0 or not meta.get('budget') or not server.has_orders() then
+  local capacity = meta.number('capacity') or 0
+  if server.held_until(step.timeout) > now or capacity <= 0 or not meta.get('budget') or not server.has_orders() then
     return { tickets = {}, rest = LIMIT.RECHECK }
   end
   local rejoining = call('HRANDFIELD', key('rejoining'), 1, 'WITHVALUES')
@@ -181,19 +218,21 @@ function dispatch.Dispatch(step)
   end
   local is_recalling = delays.recall_some()
   delays.end_due()
-  local called, is_calling = browsers.call_next()
+  local out = call('ZCOUNT', key('deadlines'), now + LIMIT.LAPSE - LIMIT.SILENCE, '+inf')
+  -- `free` is the workers' places. `room` and `moves` bound the tickets and the work of this step.
   local pass = {
     seed = step.seed, issued_before = meta.number('issued') or 0,
-    tickets = {}, room = min(free, LIMIT.CHUNK), moves = 0, called = called,
+    tickets = {}, free = capacity - out, room = LIMIT.CHUNK, moves = 0, is_calling = true,
   }
-  serve_ready_domains(pass)
+  call_waiting_domains(pass)
+  visit_due_domains(pass)
   if pass.tickets[1] then
     meta.set('issued', pass.issued_before + #pass.tickets)
   end
   -- The scheduler learns from the reply when to look again.
   context.wakes_scheduler = woke_scheduler
   wake.reset()
-  local later = (rejoining[1] or is_recalling or is_calling) and now
+  local later = (rejoining[1] or is_recalling or pass.is_calling) and now
     or min((context.earliest(key('ready'))), (context.earliest(key('retries'))))
   return { tickets = pass.tickets, rest = max(0, min(later - now, LIMIT.RECHECK)) }
 end

@@ -7,6 +7,7 @@ local holds = require('holds')
 local jobs = require('jobs')
 local leases = require('leases')
 local meta = require('meta')
+local places = require('places')
 local queues = require('queues')
 local room = require('room')
 local sites = require('sites')
@@ -14,21 +15,32 @@ local sites = require('sites')
 local call, now, key, job_key = redis.call, context.now, context.key, context.job_key
 local insight = {}
 
+local function could_take(job_id, domain)
+  local waiting = jobs.is_runnable(jobs.find(job_id)) and tonumber(call('HGET', job_key(job_id, 'domains'), domain))
+  return waiting and math.min(waiting, (room.at_domain(domain))) or 0
+end
+
+-- Of `total` domains, by a sample of them. With no `job_id`, each one's first job counts.
+local function estimate(sample, total, job_id)
+  local sum = 0
+  for _, domain in ipairs(sample) do
+    local first = job_id or call('ZRANGE', key('turns:' .. domain), 0, 0)[1]
+    sum = sum + (first and could_take(first, domain) or 0)
+  end
+  return sample[1] and math.floor(sum * total / #sample) or 0
+end
+
 function insight.ReadLoad()
   backlog.write()
-  local load = { unserved = 0, holds = leases.count('holds') }
-  local sample = context.due(key('ready'), LIMIT.CHUNK / 2)
-  if sample[1] and (meta.number('capacity') or 0) <= call('HLEN', key('tickets')) then
-    for _, domain in ipairs(sample) do
-      local first = call('ZRANGE', key('turns:' .. domain), 0, 0)[1]
-      if first and jobs.is_runnable(jobs.find(first)) then
-        local waiting = tonumber(call('HGET', job_key(first, 'domains'), domain)) or 0
-        load.unserved = load.unserved + math.min(waiting, (room.at_domain(domain)))
-      end
-    end
-    load.unserved = math.floor(load.unserved * call('ZCOUNT', key('ready'), '-inf', now) / #sample)
+  local unserved, ready = 0, key('ready')
+  if (meta.number('capacity') or 0) <= 0 then
+    unserved = estimate(context.due(ready, LIMIT.CHUNK / 2), call('ZCOUNT', ready, '-inf', now))
   end
-  return load
+  for _, flow in ipairs(places.some_waiting()) do
+    local sample = call('ZRANGE', flow.domains, 0, LIMIT.SAMPLED - 1)
+    unserved = unserved + estimate(sample, flow.weight * call('ZCARD', flow.domains), flow.job)
+  end
+  return { unserved = unserved, holds = leases.count('holds') }
 end
 
 function insight.ReadOrigin(step)

@@ -2,7 +2,6 @@
 
 local accounts = require('accounts')
 local context = require('context')
-local meta = require('meta')
 local tenants = require('tenants')
 
 local call, key = redis.call, context.key
@@ -10,7 +9,6 @@ local keys = {}
 
 function keys.SetTiers(step)
   tenants.replace_tiers(step.tiers)
-  meta.set('has_api', 1)
 end
 
 function keys.HasTier(step)

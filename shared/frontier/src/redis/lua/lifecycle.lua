@@ -2,6 +2,7 @@
 
 local context = require('context')
 local jobs = require('jobs')
+local places = require('places')
 local turns = require('turns')
 
 local call, now, key = redis.call, context.now, context.key
@@ -15,6 +16,7 @@ function lifecycle.finish(job, state)
     call('DEL', context.job_key(job.id, 'records'))
   end
   job.state, job.ended, job.sealed = state, now, true
+  places.forget(job)
   call('ZADD', key('to_archive'), 0, job.id)
   if job.rules.tenant then
     call('ZADD', key('jobs:' .. job.rules.tenant), 1, job.id)
@@ -66,6 +68,7 @@ function lifecycle.Control(step)
     lifecycle.finish(job, 'cancelled')
   elseif step.order == 'Pause' then
     job.state = 'paused'
+    places.forget(job)
   else
     job.state = 'running'
     start_running(job)

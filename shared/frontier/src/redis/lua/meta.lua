@@ -20,6 +20,7 @@ end
 function meta.set(field, value)
   values[field] = value
   if value then
+    values.format = FORMAT
     call('HSET', KEYS[1], 'format', FORMAT, field, value)
   else
     call('HDEL', KEYS[1], field)

@@ -69,6 +69,22 @@ local function unpark(domain, origin)
   return #parked
 end
 
+-- Wakes a job that sleeps at the domain, and those there that outrank it.
+function queues.wake_for_turn(job, domain)
+  local sleepers = key('naps:' .. domain)
+  local first = call('ZRANGE', sleepers, 0, LIMIT.VISIT - 1)
+  if first[1] and call('ZREM', sleepers, job.id) == 1 then
+    turns.join(job, domain)
+  end
+  for _, sleeper in ipairs(first) do
+    local other = not sleeper:find('://', 1, true) and jobs.find(sleeper)
+    if jobs.is_runnable(other) and other.rules.priority > job.rules.priority then
+      call('ZREM', sleepers, sleeper)
+      turns.join(other, domain)
+    end
+  end
+end
+
 -- Wakes the domain's jobs and origins whose time has come, or `all` of them. Returns how much it moved.
 function queues.wake_sleepers(domain, all)
   local sleepers, moved = key('naps:' .. domain), 0

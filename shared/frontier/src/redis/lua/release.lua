@@ -7,6 +7,7 @@ local health = require('health')
 local jobs = require('jobs')
 local journal = require('journal')
 local leases = require('leases')
+local sites = require('sites')
 local strain = require('strain')
 local wake = require('wake')
 
@@ -41,6 +42,9 @@ function release.Release(step)
   if leases.is_held('slots:' .. charge.domain, step.permit) then
     local job = jobs.find(charge.job)
     free_slots(step, job)
+    if report.sample and report.answer then
+      sites.note_speed(charge.origin, report.answer.took < LIMIT.QUICK)
+    end
     window = strain.add_sample(charge.domain, charge.origin, report.sample)
     paused = health.judge(domain_cell, step.permit, report.domain, charge.domain, charge.domain)
     paused = health.judge(site_cell, step.permit, report.origin, charge.domain, charge.origin) or paused

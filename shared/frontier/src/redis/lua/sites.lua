@@ -15,6 +15,11 @@ function sites.keep(origin, time)
   cells.keep('site:' .. origin, time)
 end
 
+function sites.note_speed(origin, is_quick)
+  sites.get(origin).quick = is_quick or nil
+  sites.keep(origin, now)
+end
+
 function sites.has_ticket_out(site)
   return site.scout ~= nil and redis.call('HEXISTS', context.key('tickets'), site.scout) == 1
 end

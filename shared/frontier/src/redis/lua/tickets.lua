@@ -3,6 +3,7 @@
 local cache = require('cache')
 local context = require('context')
 local jobs = require('jobs')
+local places = require('places')
 local queues = require('queues')
 local server = require('server')
 local sites = require('sites')
@@ -21,8 +22,8 @@ end
 function tickets.close(ticket, url, had_permit)
   call('HDEL', key('tickets'), ticket)
   call('ZREM', key('deadlines'), ticket)
-  if url.renders then
-    call('SREM', key('rendering'), ticket)
+  if url.kind then
+    places.hold(url, -1)
   end
   local job = jobs.find(url.job)
   if not had_permit then

@@ -7,22 +7,14 @@
 local backlog = require('backlog')
 local context = require('context')
 local jobs = require('jobs')
-local meta = require('meta')
 
 local call, now, key = redis.call, context.now, context.key
 -- Scores within one priority. They start again whenever a domain runs out of such jobs.
 local BAND = 2 ^ 40
 local turns = {}
 
--- The score that puts a job behind the others of its priority in `set`.
-function turns.last(job, set)
-  local first = (0 - job.rules.priority) * BAND
-  local last = call('ZREVRANGEBYSCORE', set, first + BAND - 1, first, 'WITHSCORES', 'LIMIT', 0, 1)
-  return (tonumber(last[2]) or first) + 1
-end
-
--- Where the API is served, a turn moves a job on by the number of its tenant's jobs at the domain. So
--- each tenant gets the same share, however many jobs it has.
+-- A turn moves a job on by the number of its tenant's jobs at the domain. So each tenant gets the same
+-- share, however many jobs it has.
 local function stride(job, set)
   local own = job.rules.tenant and call('ZRANGEBYSCORE', key('jobs:' .. job.rules.tenant), 0, 0) or {}
   local count = 0
@@ -32,13 +24,11 @@ local function stride(job, set)
   return math.max(1, count)
 end
 
-local function next_turn(job, set)
-  if not meta.get('has_api') then
-    return turns.last(job, set)
-  end
+-- A job that joins goes half a turn behind the first, so that the first is behind it after its turn.
+local function behind_first(job, set, half_turns)
   local first = (0 - job.rules.priority) * BAND
   local head = call('ZRANGEBYSCORE', set, first, first + BAND - 1, 'WITHSCORES', 'LIMIT', 0, 1)
-  return (tonumber(head[2]) or first) + stride(job, set)
+  return (tonumber(head[2]) or first) + half_turns * stride(job, set)
 end
 
 function turns.join(job, domain)
@@ -47,7 +37,7 @@ function turns.join(job, domain)
     -- Ahead of any priority: its URLs only have to end.
     call('ZADD', set, -2000 * BAND, job.id)
   else
-    call('ZADD', set, 'NX', next_turn(job, set), job.id)
+    call('ZADD', set, 'NX', behind_first(job, set, 1), job.id)
   end
   call('ZADD', key('ready'), 'LT', now, domain)
   context.wakes_scheduler = true
@@ -56,7 +46,7 @@ end
 -- The job has had its turn.
 function turns.pass(job, domain)
   local set = key('turns:' .. domain)
-  call('ZADD', set, next_turn(job, set), job.id)
+  call('ZADD', set, behind_first(job, set, 2), job.id)
 end
 
 -- Puts a job back in turn at its domains, a chunk at a time.
