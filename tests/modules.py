@@ -75,7 +75,11 @@ class Crate:
             body = USE.sub("", code)
             paths = [path.split("::") for path in INLINE_PATH.findall(body)]
             for is_public, tree in USE.findall(code):
-                paths += [path for path in leaves(tree) if not is_public or re.search(rf"\b{re.escape(path[-1])}\b", body)]
+                paths += [
+                    path
+                    for path in leaves(tree)
+                    if not is_public or re.search(rf"\b{re.escape(path[-1])}\b", body)
+                ]
             homes = (self.home(module, path) for path in paths)
             yield from ((module, home) for home in homes if home is not None and home != module)
 

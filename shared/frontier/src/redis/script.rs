@@ -16,8 +16,8 @@ macro_rules! modules {
 
 const MODULES: &[(&str, &str)] = &modules!(
     accounts admission backlog batch budgets cache cells condemned context decide delays dispatch
-    domains fleet gates health holds insight intake jobs journal keys leases lifecycle loans meta orders
-    permits places queues quotas release retirement robots room server settle sites status strain sweep tenants
+    domains fleet gates health holds insight intake issued jobs journal keys leases lifecycle loans meta orders
+    permits places prefetch queues quotas records release retirement robots room server settle sites status strain sweep tenants
     tickets turns upgrade wake webhooks
 );
 

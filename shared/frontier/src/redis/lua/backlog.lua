@@ -18,6 +18,7 @@ function backlog.write()
     local domains = context.job_key(job_id, 'domains')
     for domain, change in pairs(changes) do
       if change ~= 0 then
+        change = context.digits(change)
         if call('HINCRBY', domains, domain, change) <= 0 then
           call('HDEL', domains, domain)
         end

@@ -33,8 +33,12 @@ if format > FORMAT then
   return redis.error_reply('MOSEYFORMAT ' .. meta.get('format'))
 end
 
-local replies = {}
-for i, request in ipairs(cmsgpack.unpack(ARGV[1])) do
+local requests, replies = cmsgpack.unpack(ARGV[1]), {}
+if requests[2] then
+  local prefetch = require('prefetch')
+  prefetch.for_steps(requests)
+end
+for i, request in ipairs(requests) do
   local name, step = next(request)
   local reply = require(MODULE_OF[name])[name](step)
   replies[i] = type(reply) == 'table' and reply.packed or cmsgpack.pack(reply)

@@ -66,7 +66,7 @@ local function hours_now(hours)
   return limits, math.min(shift_ends or NEVER, now + (ends or WEEK) - point)
 end
 
-function budgets.over(limits, base)
+local function over(limits, base)
   return {
     rate = limits.rate or base.rate,
     burst = limits.burst or base.burst,
@@ -74,17 +74,22 @@ function budgets.over(limits, base)
   }
 end
 
+-- It is not to be changed.
 function budgets.of(domain)
   local plan = budgets.plan(domain)
   local budget = plan.pool and plan.pool ~= domain and budgets.of(plan.pool) or default
   if plan ~= NO_PLAN then
-    budget = budgets.over(hours_now(plan.hours), budgets.over(plan.limits, budget))
+    budget = over(hours_now(plan.hours), over(plan.limits, budget))
   end
-  return budgets.over(budgets.orders(domain).limits, budget)
+  local limits = budgets.orders(domain).limits
+  return next(limits) and over(limits, budget) or budget
 end
 
 function budgets.next_change(domain)
   local plan = budgets.plan(domain)
+  if plan == NO_PLAN then
+    return NEVER
+  end
   local _, own = hours_now(plan.hours)
   local _, shared = hours_now(plan.pool and budgets.plan(plan.pool).hours)
   return math.min(own, shared)

@@ -5,18 +5,31 @@ local context = require('context')
 local call, now, key = redis.call, context.now, context.key
 local cells, read, changed = {}, {}, {}
 
+local function take(name, packed)
+  local value = packed and cmsgpack.unpack(packed)
+  if not value or (value.expires and value.expires <= now) then
+    value = {}
+  end
+  read[name] = value
+  return value
+end
+
 -- An empty table if there is none.
 function cells.get(name)
-  local value = read[name]
-  if not value then
-    local packed = call('GET', key(name))
-    value = packed and cmsgpack.unpack(packed)
-    if not value or (value.expires and value.expires <= now) then
-      value = {}
-    end
-    read[name] = value
+  return read[name] or take(name, call('GET', key(name)))
+end
+
+-- Reads cells that will be needed, in one command.
+function cells.fetch(names)
+  local keys = {}
+  for i, name in ipairs(names) do
+    keys[i] = key(name)
   end
-  return value
+  for i, packed in ipairs(keys[1] and call('MGET', unpack(keys)) or keys) do
+    if not read[names[i]] then
+      take(names[i], packed)
+    end
+  end
 end
 
 function cells.put(name, value)
@@ -26,7 +39,9 @@ end
 -- Marks a cell as changed, and as needed until at least `time`.
 function cells.keep(name, time)
   local value = read[name]
-  value.expires = math.max(value.expires or 0, time + LIMIT.IDLE)
+  if (value.expires or 0) < time + LIMIT.IDLE then
+    value.expires = time + LIMIT.IDLE
+  end
   changed[name] = value
 end
 

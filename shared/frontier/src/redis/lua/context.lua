@@ -3,7 +3,7 @@
 -- KEYS[1] is "{namespace}:meta". Every other key is derived from it and shares its hash tag.
 -- Times are microseconds. Lua prints only 14 digits, so a time is never joined into a string.
 
-local call = redis.call
+local call, format = redis.call, string.format
 local prefix = KEYS[1]:sub(1, -#'meta' - 1)
 
 local now = tonumber(ARGV[2])
@@ -26,18 +26,23 @@ function context.job_key(id, part)
   return prefix .. 'job:' .. id .. ':' .. part
 end
 
+-- Redis would turn a number into text several times more slowly.
+function context.digits(number)
+  return format('%d', number)
+end
+
 function context.milliseconds_until(time)
-  return math.max(1, math.ceil((time - now) / 1000))
+  return format('%d', time > now and (time - now + 999) / 1000 or 1)
 end
 
 -- The members of a sorted set whose time has come.
 function context.due(set, count)
-  return call('ZRANGEBYSCORE', set, '-inf', now, 'LIMIT', 0, count)
+  return call('ZRANGEBYSCORE', set, '-inf', now, 'LIMIT', '0', count)
 end
 
 -- The lowest score of a sorted set, and its member.
 function context.earliest(set)
-  local first = call('ZRANGE', set, 0, 0, 'WITHSCORES')
+  local first = call('ZRANGE', set, '0', '0', 'WITHSCORES')
   return tonumber(first[2]) or NEVER, first[1]
 end
 

@@ -1,12 +1,12 @@
--- Turns waiting URLs into tickets. `tickets` holds each one's URL, and `deadlines` when it lapses.
+-- Turns waiting URLs into tickets.
 
 local budgets = require('budgets')
 local cells = require('cells')
 local context = require('context')
 local delays = require('delays')
 local gates = require('gates')
+local issued = require('issued')
 local jobs = require('jobs')
-local leases = require('leases')
 local meta = require('meta')
 local places = require('places')
 local queues = require('queues')
@@ -39,28 +39,30 @@ local function probes_from_tail(trouble, job, subject)
 end
 
 -- `plan` has the `count`, and may have `from_tail`, the `gates` that the tickets count at and the `kind`
--- of their places, or else the `ending` that their URLs get without a request. Returns the last ticket.
+-- of their places, or else the `ending` that their URLs get without a request. Returns the last ticket, and
+-- whether the queue has more.
 local function issue(pass, job, domain, queue, plan)
   local rank, origin = queue:match('^(%d+) (.+)$')
   local list = queues.key(job.id, queue)
-  local items = call(plan.from_tail and 'RPOP' or 'LPOP', list, min(plan.count, pass.room)) or {}
-  if call('EXISTS', list) == 0 then
+  local count = min(plan.count, pass.room)
+  local items = call(plan.from_tail and 'RPOP' or 'LPOP', list, context.digits(count)) or {}
+  local has_more = #items == count and call('EXISTS', list) == 1
+  if not has_more then
     call('ZREM', job_key(job.id, 'lines:' .. domain), queue)
   end
   local ticket
   for _, item in ipairs(items) do
     local task, again, lost = queues.read_item(item)
     local ending = plan.ending or (lost >= LIMIT.LOST_CLAIMS and { reason = 'worker_lost', detail = '' } or nil)
-    ticket = pass.seed .. '.' .. (pass.issued_before + #pass.tickets + 1)
+    ticket = string.format('%s.%d', pass.seed, pass.issued_before + #pass.tickets + 1)
     local url = { job = job.id, domain = domain, origin = origin, rank = tonumber(rank), lost = lost, task = task }
     if not ending then
       url.kind, url.tenant, pass.free = plan.kind, job.rules.tenant, pass.free - 1
       places.hold(url, 1)
     end
-    call('HSET', key('tickets'), ticket, cmsgpack.pack(url))
-    call('ZADD', key('deadlines'), now + LIMIT.LAPSE, ticket)
+    issued.save(ticket, url)
     for _, gate in ipairs(plan.gates or {}) do
-      leases.grant('pending:' .. gate.id, ticket, now + LIMIT.PENDING)
+      gates.grant_lease(gate, 'pending', ticket, now + LIMIT.PENDING)
     end
     pass.tickets[#pass.tickets + 1] = {
       ticket = ticket, job = job.id, domain = domain, task = task, again = again, ending = ending,
@@ -72,7 +74,7 @@ local function issue(pass, job, domain, queue, plan)
     local accounts = require('accounts')
     accounts.pay_for_tickets(job, #items)
   end
-  return ticket
+  return ticket, has_more
 end
 
 -- While domains are called, only the job whose turn it is gets places, or one that outranks it at that
@@ -124,8 +126,9 @@ local function serve(pass, job, domain, queue, is_alone)
     end
     return is_alone
   end
-  local ticket = issue(pass, job, domain, queue, {
-    count = min(is_alone and LIMIT.VISIT or 1, at_domain, in_job, at_origin, at_workers), kind = kind,
+  local count = min(is_alone and LIMIT.VISIT or 1, at_domain, in_job, at_origin, at_workers)
+  local ticket, has_more = issue(pass, job, domain, queue, {
+    count = count, kind = kind,
     from_tail = probes_from_tail(refusing, job, domain) or probes_from_tail(site.trouble, job, origin),
     gates = gates.of_request(job, domain, origin),
   })
@@ -135,6 +138,10 @@ local function serve(pass, job, domain, queue, is_alone)
   end
   if not is_alone then
     turns.pass(job, domain)
+  elseif has_more and count == at_domain and pass.room > 0 then
+    -- The usual end of a visit, known with no further command.
+    at_domain, domain_ready = room.at_domain(domain)
+    return at_domain == 0, domain_ready
   end
 end
 
@@ -142,7 +149,7 @@ end
 local function serve_jobs(pass, domain)
   local in_turn, stop_at = key('turns:' .. domain), max(0, pass.room - LIMIT.VISIT)
   for _ = 1, 2 * LIMIT.VISIT do
-    local next_up = call('ZRANGE', in_turn, 0, 1)
+    local next_up = call('ZRANGE', in_turn, '0', '1')
     if not next_up[1] then
       return nil
     elseif pass.room <= stop_at then
@@ -150,7 +157,7 @@ local function serve_jobs(pass, domain)
     end
     pass.moves = pass.moves + 1
     local job = jobs.find(next_up[1])
-    local queue = jobs.is_runnable(job) and call('ZRANGE', job_key(job.id, 'lines:' .. domain), 0, 0)[1]
+    local queue = jobs.is_runnable(job) and call('ZRANGE', job_key(job.id, 'lines:' .. domain), '0', '0')[1]
     if queue then
       local must_wait, later = serve(pass, job, domain, queue, not next_up[2])
       if must_wait then
@@ -167,14 +174,17 @@ end
 local function visit(pass, domain)
   -- A block ends the URLs of parked queues too.
   local blocked = budgets.orders(domain).blocked
-  pass.moves = pass.moves + queues.wake_sleepers(domain, blocked)
+  local had_sleepers = call('EXISTS', key('naps:' .. domain)) == 1
+  if had_sleepers then
+    pass.moves = pass.moves + queues.wake_sleepers(domain, blocked)
+  end
   local later = serve_jobs(pass, domain)
-  local sleeper_wakes, sleeper = context.earliest(key('naps:' .. domain))
-  if sleeper then
-    later = min(later or NEVER, blocked and now + 1 or sleeper_wakes)
+  if had_sleepers or cells.get('gate:' .. domain).sleeps_until then
+    local sleeper_wakes, sleeper = context.earliest(key('naps:' .. domain))
+    later = sleeper and min(later or NEVER, blocked and now + 1 or sleeper_wakes) or later
   end
   if later then
-    call('ZADD', key('ready'), later, domain)
+    call('ZADD', key('ready'), context.digits(later), domain)
   else
     call('ZREM', key('ready'), domain)
   end
@@ -207,7 +217,8 @@ end
 
 function dispatch.Dispatch(step)
   local woke_scheduler = context.wakes_scheduler
-  wake.reset()
+  wake.write()
+  issued.write()
   local capacity = meta.number('capacity') or 0
   if server.held_until(step.timeout) > now or capacity <= 0 or not meta.get('budget') or not server.has_orders() then
     return { tickets = {}, rest = LIMIT.RECHECK }
@@ -218,7 +229,7 @@ function dispatch.Dispatch(step)
   end
   local is_recalling = delays.recall_some()
   delays.end_due()
-  local out = call('ZCOUNT', key('deadlines'), now + LIMIT.LAPSE - LIMIT.SILENCE, '+inf')
+  local out = call('ZCOUNT', issued.DEADLINES, now + LIMIT.LAPSE - LIMIT.SILENCE, '+inf')
   -- `free` is the workers' places. `room` and `moves` bound the tickets and the work of this step.
   local pass = {
     seed = step.seed, issued_before = meta.number('issued') or 0,
@@ -231,7 +242,6 @@ function dispatch.Dispatch(step)
   end
   -- The scheduler learns from the reply when to look again.
   context.wakes_scheduler = woke_scheduler
-  wake.reset()
   local later = (rejoining[1] or is_recalling or pass.is_calling) and now
     or min((context.earliest(key('ready'))), (context.earliest(key('retries'))))
   return { tickets = pass.tickets, rest = max(0, min(later - now, LIMIT.RECHECK)) }

@@ -2,21 +2,20 @@
 
 local backlog = require('backlog')
 local budgets = require('budgets')
-local cells = require('cells')
 local context = require('context')
+local gates = require('gates')
 local holds = require('holds')
-local leases = require('leases')
 
 local call, key = redis.call, context.key
 local domains = {}
 
 function domains.ReadDomain(step)
   backlog.write()
-  local domain = step.domain
+  local domain, gate = step.domain, gates.of_domain(step.domain)
   return {
     domain = domain, budget = budgets.of(domain), orders = budgets.orders(domain), pool = budgets.plan(domain).pool,
-    waiting = tonumber(call('ZSCORE', key('backlog'), domain)) or 0, open = leases.count('slots:' .. domain),
-    refusing = holds.of_trouble(cells.get('gate:' .. domain), domain),
+    waiting = tonumber(call('ZSCORE', key('backlog'), domain)) or 0, open = gates.count_leases(gate, 'slots'),
+    refusing = holds.of_trouble(gate.state, domain),
   }
 end
 

@@ -2,6 +2,7 @@
 
 local budgets = require('budgets')
 local context = require('context')
+local issued = require('issued')
 local leases = require('leases')
 local meta = require('meta')
 local server = require('server')
@@ -63,10 +64,11 @@ function fleet.Beat(step)
 end
 
 function fleet.ReadFleet()
+  issued.write()
   local held_until = meta.number('held_until') or 0
   return {
     now = now, workers = leases.count('workers'), schedulers = leases.count('schedulers'),
-    capacity = meta.number('capacity') or 0, tickets = call('HLEN', key('tickets')),
+    capacity = meta.number('capacity') or 0, tickets = call('HLEN', issued.URLS),
     store = meta.get('store'), full = meta.get('full') ~= nil,
     awaits_orders = meta.get('restarted') ~= nil and not meta.get('restored'),
     held_until = held_until > now and held_until or nil, data_lost_at = meta.number('data_lost'),

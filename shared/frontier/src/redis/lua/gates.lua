@@ -1,28 +1,28 @@
 -- A gate is a token bucket with slots. A request passes its domain's, and any that its pool of domains,
 -- its job or its origin has.
 --
---   gate:<id>     its state
---   slots:<id>    the leases of its open requests
---   pending:<id>  the leases of its tickets that have no permit yet
+-- Its `state` is the cell `gate:<id>`. That has two sets of leases, each with its expiry: `slots` for its open
+-- requests, and `pending` for its tickets that have no permit yet.
 
 local budgets = require('budgets')
 local cells = require('cells')
 local context = require('context')
-local leases = require('leases')
 local sites = require('sites')
 
 local now = context.now
 local min, max, floor = math.min, math.max, math.floor
-local gates = {}
+local NONE = {}
+local gates, lease_counts = {}, {}
 
-function gates.state(gate)
-  return cells.get('gate:' .. gate.id)
+local function gate_of(id, rate, burst, concurrency)
+  local cell = 'gate:' .. id
+  return { cell = cell, state = cells.get(cell), rate = rate, burst = burst, concurrency = concurrency }
 end
 
 function gates.of_domain(domain)
-  local gate = budgets.of(domain)
-  gate.id = domain
-  local state = gates.state(gate)
+  local budget = budgets.of(domain)
+  local gate = gate_of(domain, budget.rate, budget.burst, budget.concurrency)
+  local state = gate.state
   if state.trouble then
     gate.burst, gate.concurrency, gate.probing = 1, 1, true
   elseif state.recovered and now < state.recovered + LIMIT.RAMP then
@@ -35,33 +35,29 @@ end
 function gates.of_job(job, domain)
   local limits = job and job.rules.limits
   if limits and (limits.rate or limits.concurrency) then
-    local id = domain .. ' ' .. job.id
-    return { id = id, rate = limits.rate, burst = budgets.of(domain).burst, concurrency = limits.concurrency }
+    return gate_of(domain .. ' ' .. job.id, limits.rate, budgets.of(domain).burst, limits.concurrency)
   end
 end
 
 function gates.of_crawl_delay(pace)
-  return pace and { id = pace.host .. ' pace', rate = pace.rate, burst = 1, is_crawl_delay = true }
+  local gate = pace and gate_of(pace.host .. ' pace', pace.rate, 1)
+  if gate then
+    gate.is_crawl_delay = true
+  end
+  return gate
 end
 
 function gates.of_pool(domain)
   local pool = budgets.plan(domain).pool
-  local gate = pool and budgets.of(pool)
-  if gate then
-    gate.id = pool .. ' pool'
-  end
-  return gate
+  local budget = pool and budgets.of(pool)
+  return budget and gate_of(pool .. ' pool', budget.rate, budget.burst, budget.concurrency)
 end
 
 function gates.of_host(domain, origin)
   local hosts = budgets.plan(domain).hosts
   local host = next(hosts) and origin:match('//(.*)'):gsub(':%d+$', ''):gsub('%.+$', '')
   local limits = host and hosts[host]
-  local gate = limits and budgets.over(limits, { burst = budgets.of(domain).burst })
-  if gate then
-    gate.id = host .. ' host'
-  end
-  return gate
+  return limits and gate_of(host .. ' host', limits.rate, limits.burst or budgets.of(domain).burst, limits.concurrency)
 end
 
 -- Adds them to `list`.
@@ -70,7 +66,7 @@ function gates.of_origin(list, domain, origin)
   local throttle = sites.throttle(site)
   list[#list + 1] = gates.of_crawl_delay(site.pace)
   list[#list + 1] = gates.of_host(domain, origin)
-  list[#list + 1] = throttle and throttle.rate and { id = origin .. ' ease', rate = throttle.rate, burst = 1 }
+  list[#list + 1] = throttle and throttle.rate and gate_of(origin .. ' ease', throttle.rate, 1)
   return list
 end
 
@@ -81,9 +77,49 @@ function gates.of_request(job, domain, origin)
   return gates.of_origin(list, domain, origin)
 end
 
+-- `kind` is 'slots' or 'pending'. Those that have run out are dropped on the way.
+function gates.count_leases(gate, kind)
+  local set = gate.state[kind] or NONE
+  local count = lease_counts[set]
+  if not count then
+    count = 0
+    for holder, expires in pairs(set) do
+      if expires > now then
+        count = count + 1
+      else
+        set[holder] = nil
+      end
+    end
+    lease_counts[set] = count
+  end
+  return count
+end
+
+function gates.has_lease(gate, kind, holder)
+  return ((gate.state[kind] or NONE)[holder] or 0) > now
+end
+
+function gates.grant_lease(gate, kind, holder, expires)
+  gate.state[kind] = gate.state[kind] or {}
+  local set = gate.state[kind]
+  lease_counts[set] = gates.count_leases(gate, kind) + (set[holder] and 0 or 1)
+  set[holder] = expires
+  cells.keep(gate.cell, expires)
+end
+
+function gates.end_lease(gate, kind, holder)
+  local set = gate.state[kind] or NONE
+  if set[holder] then
+    lease_counts[set] = lease_counts[set] and lease_counts[set] - 1
+    set[holder] = nil
+    gate.state[kind] = next(set) and set or nil
+    cells.keep(gate.cell, now)
+  end
+end
+
 -- Below zero while a token is reserved for a later moment.
 function gates.tokens_at(gate, time)
-  local state = gates.state(gate)
+  local state = gate.state
   if not state.spent then
     return gate.burst
   end
@@ -95,9 +131,9 @@ function gates.time_to_gain(gate, tokens)
 end
 
 function gates.set_tokens(gate, tokens, time)
-  local state = gates.state(gate)
+  local state = gate.state
   state.tokens, state.spent = tokens, time
-  cells.keep('gate:' .. gate.id, min(NEVER, time + gates.time_to_gain(gate, gate.burst - tokens)))
+  cells.keep(gate.cell, min(NEVER, time + gates.time_to_gain(gate, gate.burst - tokens)))
 end
 
 -- Requests that ended in this second of the clock, and in the one before.
@@ -110,15 +146,15 @@ local function completions(state)
 end
 
 function gates.count_completion(gate)
-  local state = gates.state(gate)
+  local state = gate.state
   local current, before = completions(state)
   state.second, state.completed, state.completed_before = floor(now / SECOND), current + 1, before
-  cells.keep('gate:' .. gate.id, now)
+  cells.keep(gate.cell, now)
 end
 
 -- How many more tickets a gate's bucket allows. If none, also when it will.
 function gates.room_in_bucket(gate)
-  local pending = leases.cached_count('pending:' .. gate.id)
+  local pending = gates.count_leases(gate, 'pending')
   local tokens = gates.tokens_at(gate, now) + LIMIT.HORIZON * gate.rate / SECOND - pending
   if tokens >= 1 then
     return floor(tokens)
@@ -131,8 +167,8 @@ end
 function gates.room(gate)
   local room = LIMIT.VISIT
   if gate.concurrency then
-    local spare = gate.probing and 0 or max(completions(gates.state(gate)))
-    local taken = leases.cached_count('pending:' .. gate.id) + leases.cached_count('slots:' .. gate.id)
+    local spare = gate.probing and 0 or max(completions(gate.state))
+    local taken = gates.count_leases(gate, 'pending') + gates.count_leases(gate, 'slots')
     room = min(room, gate.concurrency + spare - taken)
     if room < 1 then
       return 0, now + LIMIT.RECHECK

@@ -4,6 +4,7 @@ local backlog = require('backlog')
 local context = require('context')
 local gates = require('gates')
 local holds = require('holds')
+local issued = require('issued')
 local jobs = require('jobs')
 local leases = require('leases')
 local meta = require('meta')
@@ -11,6 +12,7 @@ local places = require('places')
 local queues = require('queues')
 local room = require('room')
 local sites = require('sites')
+local wake = require('wake')
 
 local call, now, key, job_key = redis.call, context.now, context.key, context.job_key
 local insight = {}
@@ -32,6 +34,7 @@ end
 
 function insight.ReadLoad()
   backlog.write()
+  wake.write()
   local unserved, ready = 0, key('ready')
   if (meta.number('capacity') or 0) <= 0 then
     unserved = estimate(context.due(ready, LIMIT.CHUNK / 2), call('ZCOUNT', ready, '-inf', now))
@@ -85,7 +88,8 @@ local function search_retries(step, cause, from, to)
 end
 
 local function search_tickets(step, cursor)
-  local scan = call('HSCAN', key('tickets'), cursor, 'COUNT', LIMIT.CHUNK)
+  issued.write()
+  local scan = call('HSCAN', issued.URLS, cursor, 'COUNT', LIMIT.CHUNK)
   for i = 2, #scan[2], 2 do
     local url = cmsgpack.unpack(scan[2][i])
     if url.job == step.job and is_sought(url.task, step) then

@@ -5,6 +5,7 @@ local context = require('context')
 local jobs = require('jobs')
 local lifecycle = require('lifecycle')
 local meta = require('meta')
+local records = require('records')
 local server = require('server')
 local tenants = require('tenants')
 
@@ -49,7 +50,7 @@ function intake.Reopen(step)
   elseif server.memory_is_short() then
     return 'Full'
   elseif step.lines[1] then
-    call('RPUSH', job_key(step.job.id, 'records'), unpack(step.lines))
+    call('RPUSH', records.list(step.job.id), unpack(step.lines))
   end
   step.job.opener = step.opener
   return open(step.job, step.spec)

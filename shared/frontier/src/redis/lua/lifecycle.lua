@@ -3,6 +3,7 @@
 local context = require('context')
 local jobs = require('jobs')
 local places = require('places')
+local records = require('records')
 local turns = require('turns')
 
 local call, now, key = redis.call, context.now, context.key
@@ -13,7 +14,7 @@ function lifecycle.finish(job, state)
   call('ZREM', key('intakes'), job.id)
   if job.round > 0 and not job.sealed then
     job.abandoned, job.counts.archived = true, job.counts.settled
-    call('DEL', context.job_key(job.id, 'records'))
+    call('DEL', records.list(job.id))
   end
   job.state, job.ended, job.sealed = state, now, true
   places.forget(job)

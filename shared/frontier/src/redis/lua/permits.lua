@@ -5,9 +5,9 @@ local cells = require('cells')
 local context = require('context')
 local gates = require('gates')
 local health = require('health')
+local issued = require('issued')
 local jobs = require('jobs')
 local journal = require('journal')
-local leases = require('leases')
 local server = require('server')
 
 local now = context.now
@@ -15,8 +15,8 @@ local max = math.max
 local permits = {}
 
 local function has_free_slot(gate, permit)
-  local slots = 'slots:' .. gate.id
-  return not gate.concurrency or leases.cached_count(slots) < gate.concurrency or leases.is_held(slots, permit)
+  return not gate.concurrency or gates.count_leases(gate, 'slots') < gate.concurrency
+    or gates.has_lease(gate, 'slots', permit)
 end
 
 -- `step` is an `Acquire`. Another crawler's has no job.
@@ -53,9 +53,9 @@ function permits.grant(step, job, tenant)
       gates.set_tokens(gate, gates.tokens_at(gate, at) - 1, at)
     end
     if gate.concurrency then
-      leases.grant('slots:' .. gate.id, step.permit, lease_ends)
+      gates.grant_lease(gate, 'slots', step.permit, lease_ends)
     end
-    leases.remove('pending:' .. gate.id, charge.ticket)
+    gates.end_lease(gate, 'pending', charge.ticket)
   end
   local budget = budgets.of(charge.domain)
   local granted = { permit = step.permit, job = charge.job, key = tenant, starts = at, budget = budget }
@@ -69,7 +69,7 @@ end
 
 function permits.Acquire(step)
   local job = jobs.find(step.charge.job)
-  if not jobs.is_runnable(job) or redis.call('HEXISTS', context.key('tickets'), step.charge.ticket) == 0 then
+  if not jobs.is_runnable(job) or not issued.is_out(step.charge.ticket) then
     return 'Withdrawn'
   end
   local acquired = permits.grant(step, job, job.rules.tenant)

@@ -9,6 +9,7 @@
 --
 -- A queue that is not empty is in exactly one of `lines` and `parked`.
 
+local cells = require('cells')
 local context = require('context')
 local jobs = require('jobs')
 local turns = require('turns')
@@ -42,17 +43,26 @@ function queues.put_back(job, url)
   end
 end
 
+-- The domain's gate knows until when it may have sleepers, which saves each release a command.
+local function add_sleeper(domain, sleeper, time)
+  local name = 'gate:' .. domain
+  local state = cells.get(name)
+  state.sleeps_until = math.max(state.sleeps_until or 0, time)
+  cells.keep(name, time)
+  call('ZADD', key('naps:' .. domain), time, sleeper)
+end
+
 -- The job leaves the domain's turns until `time`.
 function queues.sleep(job, domain, time)
   call('ZREM', key('turns:' .. domain), job.id)
-  call('ZADD', key('naps:' .. domain), time, job.id)
+  add_sleeper(domain, job.id, time)
 end
 
 function queues.park(job, domain, queue, origin, time)
   call('ZREM', job_key(job.id, 'lines:' .. domain), queue)
   call('RPUSH', key('parked:' .. origin), job.id .. ' ' .. queue)
   call('SADD', job_key(job.id, 'parked'), queue)
-  call('ZADD', key('naps:' .. domain), time, origin)
+  add_sleeper(domain, origin, time)
 end
 
 -- Returns how many queues it moved.

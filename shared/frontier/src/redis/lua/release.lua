@@ -6,30 +6,32 @@ local gates = require('gates')
 local health = require('health')
 local jobs = require('jobs')
 local journal = require('journal')
-local leases = require('leases')
 local sites = require('sites')
 local strain = require('strain')
 local wake = require('wake')
 
-local release, answered = {}, {}
+local release = {}
 
-local function free_slots(step, job)
+local function free_slots(step, passed)
   local unspent = step.report.unspent
-  for _, gate in ipairs(gates.of_request(job, step.charge.domain, step.charge.origin)) do
+  for _, gate in ipairs(passed) do
     if gate.concurrency then
-      leases.remove('slots:' .. gate.id, step.permit)
+      gates.end_lease(gate, 'slots', step.permit)
       gates.count_completion(gate)
     end
-    local state = gates.state(gate)
+    local state = gate.state
     if gate.rate and unspent and unspent == state.spent then
       gates.set_tokens(gate, state.tokens + 1, state.spent)
     end
   end
 end
 
+-- A site remembers the last job that it answered, which saves most pages this write.
 local function note_answer(job, charge)
-  if not jobs.has_ended(job) and not answered[job.id .. charge.origin] then
-    answered[job.id .. charge.origin] = true
+  local site = sites.get(charge.origin)
+  if not jobs.has_ended(job) and (site.answered ~= job.id or site.answered_since ~= job.created) then
+    site.answered, site.answered_since = job.id, job.created
+    sites.keep(charge.origin, context.now)
     redis.call('SADD', context.job_key(job.id, 'answered'), charge.domain, charge.origin)
   end
 end
@@ -39,9 +41,10 @@ function release.Release(step)
   local domain_cell, site_cell = 'gate:' .. charge.domain, 'site:' .. charge.origin
   local paused, window = false, nil
   journal.add(charge.domain, { Released = { permit = step.permit, answer = report.answer } })
-  if leases.is_held('slots:' .. charge.domain, step.permit) then
-    local job = jobs.find(charge.job)
-    free_slots(step, job)
+  local job = jobs.find(charge.job)
+  local passed = gates.of_request(job, charge.domain, charge.origin)
+  if gates.has_lease(passed[1], 'slots', step.permit) then
+    free_slots(step, passed)
     if report.sample and report.answer then
       sites.note_speed(charge.origin, report.answer.took < LIMIT.QUICK)
     end

@@ -5,6 +5,7 @@ local cells = require('cells')
 local context = require('context')
 local jobs = require('jobs')
 local queues = require('queues')
+local records = require('records')
 local server = require('server')
 
 local call, now, key, job_key = redis.call, context.now, context.key, context.job_key
@@ -17,7 +18,7 @@ function retirement.ReadRecords(step)
   end
   local first = step.from and step.from - job.counts.archived or 0
   local last = first + LIMIT.RECORDS_IN_A_FILE - 1
-  local lines = first >= 0 and call('LRANGE', job_key(job.id, 'records'), first, last) or {}
+  local lines = first >= 0 and call('LRANGE', records.list(job.id), first, last) or {}
   return { job = job, epoch = server.epoch(), lines = lines }
 end
 
@@ -31,7 +32,7 @@ function retirement.MarkArchived(step)
   local counts = job and job.counts
   if job and is_current(job, step) and job.created == step.created
       and counts.archived < step.upto and step.upto <= counts.settled then
-    call('LTRIM', job_key(job.id, 'records'), step.upto - counts.archived, -1)
+    call('LTRIM', records.list(job.id), step.upto - counts.archived, -1)
     counts.archived = step.upto
     jobs.save(job)
     if not jobs.has_ended(job) and counts.settled - counts.archived < LIMIT.RECORDS_IN_A_FILE then

@@ -4,7 +4,6 @@ local budgets = require('budgets')
 local context = require('context')
 local gates = require('gates')
 local holds = require('holds')
-local leases = require('leases')
 local meta = require('meta')
 local sites = require('sites')
 
@@ -14,7 +13,7 @@ local room = {}
 
 function room.at_domain(domain)
   local gate = gates.of_domain(domain)
-  local state = gates.state(gate)
+  local state = gate.state
   local held_until = max(budgets.orders(domain).paused_until or 0, state.paused_until or 0, state.wanted_until or 0)
   if held_until > now then
     return 0, held_until
@@ -25,7 +24,7 @@ function room.at_domain(domain)
     local in_pool
     in_pool, later = gates.room(pool)
     -- Each domain may have one ticket that waits for the pool, or a busy one would keep the others out.
-    if in_pool == 0 and leases.cached_count('pending:' .. domain) == 0
+    if in_pool == 0 and gates.count_leases(gate, 'pending') == 0
         and gates.tokens_at(pool, now + LIMIT.HORIZON) >= 1 then
       return 1
     end

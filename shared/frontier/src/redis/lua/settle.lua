@@ -4,19 +4,19 @@ local admission = require('admission')
 local backlog = require('backlog')
 local cache = require('cache')
 local condemned = require('condemned')
-local context = require('context')
+local issued = require('issued')
 local jobs = require('jobs')
 local journal = require('journal')
 local lifecycle = require('lifecycle')
 local queues = require('queues')
+local records = require('records')
 local server = require('server')
 local tickets = require('tickets')
 
-local call = redis.call
 local settle, failures_noted = {}, 0
 
 function settle.AddLinks(step)
-  local url = tickets.find(step.ticket)
+  local url = issued.find(step.ticket)
   local job = url and jobs.find(url.job)
   if jobs.has_ended(job) then
     return nil
@@ -61,7 +61,7 @@ local function count(job, step)
 end
 
 function settle.Settle(step)
-  local url = tickets.find(step.ticket)
+  local url = issued.find(step.ticket)
   local job = url and url.claimant == step.claimant and tickets.close(step.ticket, url, step.had_permit)
   if not job then
     return nil
@@ -89,9 +89,7 @@ function settle.Settle(step)
     journal.add(url.domain, { Failed = failure })
   end
   backlog.change(job.id, url.domain, -1)
-  if call('RPUSH', context.job_key(job.id, 'records'), step.line) == LIMIT.RECORDS_IN_A_FILE then
-    call('ZADD', context.key('to_archive'), 0, job.id)
-  end
+  records.add(job, step.line)
   lifecycle.finish_if_done(job)
   return out_of_scope
 end

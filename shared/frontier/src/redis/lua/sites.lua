@@ -3,6 +3,7 @@
 
 local cells = require('cells')
 local context = require('context')
+local issued = require('issued')
 
 local now = context.now
 local sites = {}
@@ -21,7 +22,7 @@ function sites.note_speed(origin, is_quick)
 end
 
 function sites.has_ticket_out(site)
-  return site.scout ~= nil and redis.call('HEXISTS', context.key('tickets'), site.scout) == 1
+  return site.scout ~= nil and issued.is_out(site.scout)
 end
 
 function sites.knows_robots(site)

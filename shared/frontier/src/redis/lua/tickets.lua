@@ -2,26 +2,20 @@
 
 local cache = require('cache')
 local context = require('context')
+local issued = require('issued')
 local jobs = require('jobs')
 local places = require('places')
 local queues = require('queues')
 local server = require('server')
 local sites = require('sites')
 
-local call, now, key = redis.call, context.now, context.key
+local now = context.now
 local tickets = {}
-
--- Its URL.
-function tickets.find(ticket)
-  local packed = call('HGET', key('tickets'), ticket)
-  return packed and cmsgpack.unpack(packed) or nil
-end
 
 -- Returns the ticket's job, unless that has ended. After a permit, its grant and its release have done
 -- all that the gates need.
 function tickets.close(ticket, url, had_permit)
-  call('HDEL', key('tickets'), ticket)
-  call('ZREM', key('deadlines'), ticket)
+  issued.remove(ticket)
   if url.kind then
     places.hold(url, -1)
   end
@@ -29,10 +23,9 @@ function tickets.close(ticket, url, had_permit)
   if not had_permit then
     -- Imported here, since most tickets have had one.
     local gates = require('gates')
-    local leases = require('leases')
     local wake = require('wake')
     for _, gate in ipairs(gates.of_request(job, url.domain, url.origin)) do
-      leases.remove('pending:' .. gate.id, ticket)
+      gates.end_lease(gate, 'pending', ticket)
     end
     wake.domain(url.domain, url.job, url.origin, true)
   end
@@ -48,7 +41,7 @@ local function give_back(ticket, url)
 end
 
 function tickets.Claim(step)
-  local url = tickets.find(step.ticket)
+  local url = issued.find(step.ticket)
   if not url or (url.claimant and url.claimant ~= step.claimant) then
     return nil
   end
@@ -58,8 +51,7 @@ function tickets.Claim(step)
     return nil
   end
   url.claimant = step.claimant
-  call('HSET', key('tickets'), step.ticket, cmsgpack.pack(url))
-  call('ZADD', key('deadlines'), now + LIMIT.LAPSE, step.ticket)
+  issued.save(step.ticket, url)
   local site = sites.get(url.origin)
   return {
     job = url.job, domain = url.domain, origin = url.origin, task = url.task,
@@ -70,12 +62,12 @@ end
 
 function tickets.Renew(step)
   for _, ticket in ipairs(step.tickets) do
-    call('ZADD', key('deadlines'), 'XX', now + LIMIT.LAPSE, ticket)
+    issued.renew(ticket)
   end
 end
 
 function tickets.Requeue(step)
-  local url, retry = tickets.find(step.ticket), step.retry
+  local url, retry = issued.find(step.ticket), step.retry
   local job = url and url.claimant == step.claimant and tickets.close(step.ticket, url)
   if job and retry then
     local delays = require('delays')
@@ -88,10 +80,11 @@ end
 
 -- Returns how many had passed their deadline.
 function tickets.lapse()
-  local lapsed = context.due(key('deadlines'), LIMIT.CHUNK)
+  issued.write()
+  local lapsed = context.due(issued.DEADLINES, LIMIT.CHUNK)
   -- Backwards, so that they return to their queues in the order in which they left.
   for i = #lapsed, 1, -1 do
-    local url = tickets.find(lapsed[i])
+    local url = issued.find(lapsed[i])
     url.lost = url.lost + (url.claimant and 1 or 0)
     give_back(lapsed[i], url)
   end

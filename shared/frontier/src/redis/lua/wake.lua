@@ -5,7 +5,7 @@ local gates = require('gates')
 local sites = require('sites')
 
 local call, now, key = redis.call, context.now, context.key
-local wake, woken = {}, {}
+local wake, woken, looks = {}, {}, {}
 
 -- Something that the domain, the job or the origin waited for may have happened. After a request or a
 -- ticket has ended, a look is still in vain until the domain's bucket has room.
@@ -14,18 +14,24 @@ function wake.domain(domain, job_id, origin, has_ended_one)
   if woken[name] then
     return
   end
-  local sleepers = call('ZADD', key('naps:' .. domain), 'XX', 'LT', 'CH', now, job_id or origin, now, origin)
-  local gate = has_ended_one and sleepers == 0 and not sites.get(origin).trouble and gates.of_domain(domain)
-  if gate and not gate.probing then
+  local gate = gates.of_domain(domain)
+  local has_woken = (gate.state.sleeps_until or 0) > now
+    and call('ZADD', key('naps:' .. domain), 'XX', 'LT', 'CH', now, job_id or origin, now, origin) > 0
+  if has_ended_one and not has_woken and not gate.probing and not sites.get(origin).trouble then
     later = select(2, gates.room_in_bucket(gate))
   end
-  call('ZADD', key('ready'), 'XX', 'LT', later or now, domain)
+  looks[#looks + 1], looks[#looks + 2] = context.digits(later or now), domain
   woken[name], context.wakes_scheduler = not later, true
 end
 
--- Once in a batch is enough for each, until a dispatch has looked.
-function wake.reset()
-  woken = {}
+-- Whatever reads `ready` calls this first. Until then, once in a batch is enough for each domain.
+function wake.write()
+  if looks[1] then
+    call('ZADD', key('ready'), 'XX', 'LT', unpack(looks))
+  end
+  woken, looks = {}, {}
 end
+
+context.on_finish(wake.write)
 
 return wake

@@ -1,0 +1,81 @@
+-- The tickets that are out: `tickets` has each one's URL, and `deadlines` when it lapses. A batch reads
+-- and writes them in a few commands for all of its steps.
+
+local context = require('context')
+
+local call, now = redis.call, context.now
+local issued = { URLS = context.key('tickets'), DEADLINES = context.key('deadlines') }
+-- A ticket is packed until it is needed, and false if it is not out.
+local urls, changed, renewed = {}, {}, {}
+
+function issued.fetch(tickets)
+  for i, packed in ipairs(call('HMGET', issued.URLS, unpack(tickets))) do
+    urls[tickets[i]] = packed
+  end
+end
+
+function issued.is_out(ticket)
+  if urls[ticket] == nil then
+    urls[ticket] = call('HGET', issued.URLS, ticket)
+  end
+  return urls[ticket] ~= false
+end
+
+-- Its URL.
+function issued.find(ticket)
+  if issued.is_out(ticket) and type(urls[ticket]) == 'string' then
+    urls[ticket] = cmsgpack.unpack(urls[ticket])
+  end
+  return urls[ticket] or nil
+end
+
+-- It also renews the ticket.
+function issued.save(ticket, url)
+  urls[ticket], changed[ticket] = url, true
+end
+
+function issued.remove(ticket)
+  urls[ticket], changed[ticket] = false, true
+end
+
+function issued.renew(ticket)
+  renewed[ticket] = true
+end
+
+local function append(list, first, second)
+  local length = #list
+  list[length + 1], list[length + 2] = first, second
+end
+
+-- Whatever reads the two keys themselves calls this first.
+function issued.write()
+  local deadline = context.digits(now + LIMIT.LAPSE)
+  local fields, scores, later, gone = {}, {}, {}, {}
+  for ticket in pairs(renewed) do
+    append(later, deadline, ticket)
+  end
+  for ticket in pairs(changed) do
+    if urls[ticket] then
+      append(fields, ticket, cmsgpack.pack(urls[ticket]))
+      append(scores, deadline, ticket)
+    else
+      gone[#gone + 1] = ticket
+    end
+  end
+  if gone[1] then
+    call('HDEL', issued.URLS, unpack(gone))
+    call('ZREM', issued.DEADLINES, unpack(gone))
+  end
+  if fields[1] then
+    call('HSET', issued.URLS, unpack(fields))
+    call('ZADD', issued.DEADLINES, unpack(scores))
+  end
+  if later[1] then
+    call('ZADD', issued.DEADLINES, 'XX', unpack(later))
+  end
+  changed, renewed = {}, {}
+end
+
+context.on_finish(issued.write)
+
+return issued
