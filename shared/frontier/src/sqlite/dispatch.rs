@@ -17,9 +17,7 @@ use super::queues::Mark;
 use super::sql::Sql;
 use super::state::Tx;
 use super::url::QueuedUrl;
-use crate::limits::{
-    CHUNK, HORIZON, IDLE, LAPSE, LOST_CLAIMS, MEMORY, PENDING, RECHECK, SILENCE, UNARCHIVED, VISIT,
-};
+use crate::limits::{CHUNK, HORIZON, IDLE, LAPSE, LOST_CLAIMS, MEMORY, PENDING, RECHECK, UNARCHIVED, VISIT};
 use crate::steps::{Dispatch, Dispatched, Hold, Issued};
 
 /// One dispatch.
