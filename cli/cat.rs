@@ -6,7 +6,7 @@ use anyhow::{Context, Result, bail};
 use mosey_model::JobId;
 use mosey_model::record::Partial;
 use mosey_runtime::Services;
-use mosey_scheduler::jobs::results::RecordReader;
+use mosey_scheduler::jobs::records::RecordReader;
 use mosey_store::warc;
 
 use crate::exit::Exit;

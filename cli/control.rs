@@ -1,7 +1,7 @@
 //! `wait`, `pause`, `resume` and `cancel`.
 
 use anyhow::{Result, bail};
-use mosey_frontier::steps::{Control, JobOrder, Seal};
+use mosey_frontier::steps::{JobOrder, Seal};
 use mosey_model::JobId;
 use mosey_model::job::{JobState, StoppedBy};
 use mosey_runtime::Services;
@@ -32,7 +32,7 @@ pub(crate) async fn order(services: &Services, job: Option<JobId>, order: JobOrd
     }
     let id = named_or_newest(services, job).await?;
     let is_alone = !services.settings.is_fleet() && !is_crawling(services)?;
-    let job = match services.frontier.run(Control { job: id.clone(), order }).await? {
+    let job = match services.frontier.control(&id, order).await? {
         Some(job) => job,
         None => find_job(services, &id).await?.job,
     };
@@ -51,7 +51,12 @@ pub(crate) async fn order(services: &Services, job: Option<JobId>, order: JobOrd
             // The process that was reading its list has gone.
             services
                 .frontier
-                .run(Seal { job: id.clone(), opener: None, stopped_by: Some(StoppedBy::IntakeInterrupted) })
+                .run(Seal {
+                    job: id.clone(),
+                    opener: None,
+                    stopped_by: Some(StoppedBy::IntakeInterrupted),
+                    batches: Vec::new(),
+                })
                 .await?;
             return embedded::run(services, lock, &id).await;
         }

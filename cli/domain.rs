@@ -3,11 +3,11 @@
 use std::io::Write;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use indicatif::HumanCount;
 use jiff::Timestamp;
 use mosey_frontier::limits::CHUNK;
-use mosey_frontier::steps::{DomainReport, DomainSet, ListDomains, ReadDomain, ReadFleet};
+use mosey_frontier::steps::{DomainReport, DomainSet, ReadDomain, ReadFleet};
 use mosey_model::budget::Limits;
 use mosey_model::orders::DomainOrder;
 use mosey_model::{Domain, Time};
@@ -107,9 +107,12 @@ async fn list(services: &Services, json: bool, now: Time) -> Result<Exit> {
     write!(out, "{}", if json { "[".into() } else { heading() })?;
     let mut separator = "";
     for which in [DomainSet::Busy, DomainSet::Ordered] {
-        for from in (0..).step_by(CHUNK as usize) {
-            let chunk = services.frontier.run(ListDomains { which, from }).await?;
-            if chunk.is_empty() {
+        let mut list = services.frontier.domains(which).await?;
+        loop {
+            let chunk = list.take(CHUNK as usize).await?;
+            if let Some(why) = words::shards_down(&list.shards_down) {
+                bail!("the domains cannot all be listed: {why}");
+            } else if chunk.is_empty() {
                 break;
             }
             for report in chunk.into_iter().filter(|report| which == DomainSet::Busy || report.waiting == 0) {

@@ -9,7 +9,8 @@ use jiff::tz::TimeZone;
 use mosey_model::{JobId, redact};
 use mosey_runtime::Services;
 use mosey_scheduler::jobs::housekeeping;
-use mosey_scheduler::jobs::results::{RecordReader, all_jobs, find_job_if_any};
+use mosey_scheduler::jobs::records::RecordReader;
+use mosey_scheduler::jobs::results::{all_jobs, find_job_if_any};
 use mosey_scheduler::jobs::status::JobStatus;
 use mosey_scheduler::words;
 
@@ -39,9 +40,7 @@ pub(crate) async fn jobs(services: &Services, json: bool) -> Result<Exit> {
             continue;
         }
         let job = report.job;
-        let mut reader = RecordReader::open(services, id.clone()).await?;
-        let first =
-            reader.next().await?.first().map(|line| reader.parse(line)).transpose()?.map(|record| record.url);
+        let first = first_url(services, &id).await?;
         let started =
             job.created.timestamp().to_zoned(TimeZone::system()).strftime("%Y-%m-%d %H:%M").to_string();
         let [urls, failed] =
@@ -55,6 +54,20 @@ pub(crate) async fn jobs(services: &Services, json: bool) -> Result<Exit> {
     }
     write!(out, "{}", if json { "]\n" } else { "" })?;
     Ok(Exit::Done)
+}
+
+/// A seed, if one starts any of the job's logs.
+async fn first_url(services: &Services, job: &JobId) -> Result<Option<String>> {
+    let mut first = None;
+    for mut log in RecordReader::open(services, job.clone()).await?.by_log() {
+        let Some(line) = log.next().await?.into_iter().next() else { continue };
+        let record = log.parse(&line)?;
+        if record.referrer.is_none() {
+            return Ok(Some(record.url));
+        }
+        first.get_or_insert(record.url);
+    }
+    Ok(first)
 }
 
 pub(crate) async fn retry(services: &Services, job: JobId, given: &[String]) -> Result<Exit> {

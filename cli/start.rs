@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::sync::mpsc::{Receiver, sync_channel};
 
 use anyhow::{Context, Result, anyhow};
-use mosey_frontier::steps::{Control, JobOrder};
+use mosey_frontier::steps::JobOrder;
 use mosey_model::JobId;
 use mosey_model::budget::Limits;
 use mosey_model::headers::Header;
@@ -276,7 +276,7 @@ async fn take_in(services: &Services, spec: &JobSpec, mut seeds: SeedStream) -> 
             ));
         }
         Err(Err(bad_list)) => {
-            services.frontier.run(Control { job: id, order: JobOrder::Cancel }).await?;
+            services.frontier.control(&id, JobOrder::Cancel).await?;
             return Err(bad_list);
         }
     }

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use jiff::Timestamp;
-use mosey_frontier::steps::{DomainSet, JobReport, ListDomains, ReadFleet};
+use mosey_frontier::steps::{DomainSet, JobReport};
 use mosey_model::job::JobState;
 use mosey_model::{JobId, Time};
 use mosey_runtime::Services;
@@ -41,7 +41,11 @@ pub(crate) async fn job(services: &Services, id: &JobId, json: bool) -> Result<E
     let report = find_job(services, id).await?;
     let job = &report.job;
     let mut waits = if job.state == JobState::Running { obstacles(services).await? } else { Vec::new() };
-    waits.extend(words::waits(&report).into_iter().map(|(_, sentence)| sentence));
+    for (_, sentence) in words::waits(&report) {
+        if !waits.contains(&sentence) {
+            waits.push(sentence);
+        }
+    }
     if json {
         print(serde_json::to_string(&JobStatus::of(&report).waiting_for(waits))?)?;
     } else if job.state.has_ended() {
@@ -59,22 +63,13 @@ pub(crate) async fn job(services: &Services, id: &JobId, json: bool) -> Result<E
 
 pub(crate) async fn fleet(services: &Services, json: bool) -> Result<Exit> {
     let frontier = &services.frontier;
-    let mut fleet = frontier.run(ReadFleet {}).await?;
+    let mut fleet = frontier.fleet().await?;
     if !services.settings.is_fleet() && !is_crawling(services)? {
         (fleet.workers, fleet.schedulers) = (0, 0);
     }
     let unfinished = frontier.jobs().await?.into_iter().filter(|job| !job.state.has_ended());
-    let jobs: Vec<_> = unfinished
-        .map(|job| JobReport {
-            now: fleet.now,
-            job,
-            retries: Vec::new(),
-            holds: Vec::new(),
-            lacks_browser: false,
-        })
-        .collect();
-    let mut domains = frontier.run(ListDomains { which: DomainSet::Busy, from: 0 }).await?;
-    domains.truncate(DOMAINS_SHOWN);
+    let jobs: Vec<_> = unfinished.map(|job| JobReport::of(job, fleet.now)).collect();
+    let domains = frontier.domains(DomainSet::Busy).await?.take(DOMAINS_SHOWN).await?;
     let waiting_for = if services.settings.is_fleet() || !jobs.is_empty() {
         obstacles(services).await?
     } else {

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 use mosey_frontier::Outage;
-use mosey_frontier::steps::{JobReport, ReadFleet};
+use mosey_frontier::steps::JobReport;
 use mosey_model::job::Job;
 use mosey_model::{Fault, JobId};
 use mosey_runtime::Services;
@@ -100,5 +100,5 @@ pub(crate) async fn waits_of_fleet(services: &Services) -> Result<Vec<String>, F
     if !services.settings.is_fleet() {
         return Ok(Vec::new());
     }
-    Ok(words::fleet_obstacles(&services.frontier.run(ReadFleet {}).await?))
+    Ok(words::fleet_obstacles(&services.frontier.fleet().await?))
 }

@@ -125,6 +125,11 @@ async fn of_wait(services: &Services, report: &JobReport, task: Task, place: Pla
             let behind = words::count(*ahead, "URL");
             ("waiting", Some(*ahead), format!("it waits in line, behind {behind} of its job on {origin}"))
         }
+        Place::Spilled => (
+            "waiting",
+            None,
+            "it waits in the store, with the job's URLs that Redis has no room for yet".into(),
+        ),
         Place::Delayed { cause, due } => {
             starts = starts.max(*due);
             let what = words::what_happened(cause);

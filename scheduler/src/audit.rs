@@ -89,6 +89,7 @@ pub async fn audit(
     domain: &Domain,
     window: Duration,
 ) -> Result<Audit, Fault> {
+    let frontier = frontier.of(domain);
     let Journal { now, end, .. } = frontier.run(ReadJournal { from: 0, count: 0 }).await?;
     let since = Time((now.0 - (Time(0) + window).0).max(0));
     let mut log = Log::default();
@@ -99,7 +100,7 @@ pub async fn audit(
         from = if entries.is_empty() { end } else { first + entries.len() as u64 };
         log.extend(entries, domain, since);
     }
-    for file in store.journal_files(since).await? {
+    for file in store.journal_files(domain, since).await? {
         log.extend(store.journal_entries(&file, &format!("\"{domain}\"")).await?, domain, since);
     }
     Ok(log.sum_up(domain, since, now))

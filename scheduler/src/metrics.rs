@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use axum::extract::State;
 use axum::response::Response;
-use mosey_frontier::steps::{Fleet, Load, ReadFleet, ReadLoad};
+use mosey_frontier::steps::{Fleet, Load};
 use mosey_model::job::{Job, JobState};
 use mosey_runtime::{Services, listener};
 use prometheus_client::metrics::counter::Counter;
@@ -28,8 +28,7 @@ pub(crate) struct SchedulerMetrics {
 pub(crate) static METRICS: LazyLock<SchedulerMetrics> = LazyLock::new(SchedulerMetrics::default);
 
 pub(crate) async fn serve(State(Services { frontier, health, .. }): State<Services>) -> Response {
-    let read =
-        async { tokio::try_join!(frontier.run(ReadFleet {}), frontier.run(ReadLoad {}), frontier.jobs()) };
+    let read = async { tokio::try_join!(frontier.fleet(), frontier.load(), frontier.jobs()) };
     let read = tokio::time::timeout(READ_TIMEOUT, read).await;
     listener::metrics(&health, |registry| {
         registry.register("dispatched", "URLs that this scheduler published", METRICS.dispatched.clone());
@@ -53,6 +52,11 @@ fn register_fleet(registry: &mut Registry, fleet: &Fleet, load: Load, jobs: &[Jo
         ("workers", "Live workers", fleet.workers.into()),
         ("schedulers", "Live schedulers", fleet.schedulers.into()),
         ("paused_sites", "Domains and origins that are paused", load.holds),
+        (
+            "shards_down",
+            "Shards that do not answer, and that the other gauges lack",
+            fleet.shards_down.len() as u64,
+        ),
         ("redis_full", "Whether Redis is at 80% of its maxmemory", fleet.full.into()),
     ] {
         registry.register(name, help, ConstGauge::new(value.cast_signed()));

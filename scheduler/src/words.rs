@@ -6,14 +6,16 @@ use indicatif::{HumanBytes, HumanCount};
 use jiff::tz::TimeZone;
 use mosey_frontier::limits::UNARCHIVED;
 use mosey_frontier::steps::{Fleet, Hold, JobReport};
-use mosey_model::job::{Counts, Job, JobState, Offer, OfferKind, Problem, StoppedBy};
+use mosey_model::job::{Counts, Job, JobState, Offer, OfferKind, Problem, RecordLog, StoppedBy};
 use mosey_model::record::Outcome;
-use mosey_model::{JobId, Time, redact};
+use mosey_model::{JobId, Shard, Time, redact};
 use mosey_runtime::Services;
 use mosey_runtime::settings::Settings;
 
 pub const NO_BROWSER: &str =
     "no worker has a browser: install Chromium beside one, or see its `browser.path` and its log";
+
+pub const OUT_OF_TIME: &str = "the job reached --max-time first";
 
 pub fn count(count: u64, noun: &str) -> String {
     format!("{} {noun}{}", HumanCount(count), if count == 1 { "" } else { "s" })
@@ -113,7 +115,8 @@ pub fn stopped_by(job: &Job) -> Option<&'static str> {
         StoppedBy::IntakeInterrupted => {
             "Its list was not read to the end: the command that started it was interrupted."
         }
-        StoppedBy::RedisFull => "Its list was not read to the end: Redis was short of memory.",
+        StoppedBy::RedisFull => "It left URLs out: Redis was short of memory.",
+        StoppedBy::DataLost => "It lacks URLs and records: one of the shards in Redis lost its data.",
     })
 }
 
@@ -171,19 +174,23 @@ pub fn job_obstacles(job: &Job) -> impl Iterator<Item = String> + use<> {
     let paused =
         (job.state == JobState::Paused).then(|| format!("the job is paused until `mosey resume {}`", job.id));
     let unread = (!job.sealed).then(|| "the job's list of URLs is still being read".into());
-    let unstored = (job.counts.settled - job.counts.archived >= UNARCHIVED.into())
+    let most = u64::from(UNARCHIVED) + RecordLog::IN_A_FILE * job.live_parts().count() as u64;
+    let unstored = (job.counts.settled - job.counts.archived >= most)
         .then(|| "the job waits for its records to reach the store: see the scheduler's log".into());
     [paused, unread, unstored].into_iter().flatten()
 }
 
 /// What a job waits for. Each sentence comes with a topic that stays the same while its figures change.
-pub fn waits(JobReport { job, now, retries, holds, lacks_browser }: &JobReport) -> Vec<(String, String)> {
+pub fn waits(
+    JobReport { job, now, retries, holds, lacks_browser, shards_down: down }: &JobReport,
+) -> Vec<(String, String)> {
     let own = job_obstacles(job).map(|sentence| (sentence.clone(), sentence));
     let short = job.account.as_ref().and_then(|account| account.short_until).filter(|until| until > now);
     let own = own.chain(
         short.map(|until| ("quota".into(), format!("its key's quota is spent until {}", clock(until, *now)))),
     );
     let own = own.chain(lacks_browser.then(|| (NO_BROWSER.into(), NO_BROWSER.into())));
+    let own = own.chain(shards_down(down).map(|sentence| (sentence.clone(), sentence)));
     let holds = holds.iter().map(|held| (format!("{} {}", held.subject, held.cause), hold(held, *now)));
     let retries = retries.iter().map(|retries| {
         let urls = count(retries.count, "URL");
@@ -191,6 +198,13 @@ pub fn waits(JobReport { job, now, retries, holds, lacks_browser }: &JobReport) 
         (retries.cause.clone(), format!("{urls} {}, next try {next}", what_happened(&retries.cause)))
     });
     own.chain(retries).chain(holds).collect()
+}
+
+pub fn shards_down(shards: &[Shard]) -> Option<String> {
+    let numbers = shards.iter().map(Shard::to_string).collect::<Vec<_>>().join(", ");
+    let which = if shards.len() == 1 { "shard" } else { "shards" };
+    (!shards.is_empty())
+        .then(|| format!("Redis does not answer for {which} {numbers}, whose URLs wait and are not counted"))
 }
 
 /// What keeps a whole fleet from working.
@@ -211,12 +225,13 @@ pub fn fleet_obstacles(fleet: &Fleet) -> Vec<String> {
         ),
         (
             fleet.full,
-            "Redis is at 80% of its maxmemory: jobs that follow links wait, and no new URLs are taken",
+            "Redis is at 80% of its maxmemory: it takes no new job, and no links of a large one",
         ),
     ]
     .into_iter()
     .filter(|&(applies, _sentence)| applies)
     .map(|(_applies, sentence)| sentence.into())
     .chain(restarted)
+    .chain(shards_down(&fleet.shards_down))
     .collect()
 }

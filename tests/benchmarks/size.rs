@@ -1,6 +1,6 @@
 //! How a large job weighs on `enqueue` and on Redis: `cargo bench --bench size [-- URLS…]`.
 //!
-//! It starts a private Redis for each case, and fetches nothing.
+//! It starts a private Redis and a scheduler for each case, and fetches nothing.
 
 #![allow(clippy::unwrap_used, reason = "a panic is how a benchmark fails")]
 
@@ -14,37 +14,36 @@ mod support {
     pub(crate) mod scratch;
 }
 
-use std::fs::{self, File};
+use std::fs;
 use std::io::{BufWriter, Write};
 use std::path::Path;
 use std::time::{Duration, Instant};
 
 use futures_util::future::try_join_all;
 use mosey_frontier::steps::*;
-use mosey_model::budget::Budget;
-use mosey_model::plan::Budgets;
 use mosey_model::record::Record;
 use mosey_model::{Domain, JobId, Origin, Time, Token};
 use mosey_runtime::Services;
 use mosey_runtime::settings::Settings;
 
+use crate::support::clock::{PATIENCE, wait_until};
 use crate::support::process::{self, Process};
 use crate::support::redis::Redis;
 use crate::support::scratch;
 
-const DISPATCHED: usize = 50_000;
+const DISPATCHED: usize = 300_000;
 /// Nothing here connects to it.
 const AMQP: &str = "amqp://127.0.0.1:1";
 
 fn main() {
     let asked: Vec<usize> = std::env::args().filter_map(|word| word.parse().ok()).collect();
     println!(
-        "| URLs | domains | enqueue, URLs/s | its peak memory | Redis, bytes/URL | more for each domain | dispatch, µs/URL | cancel | longest script | keys with no expiry |"
+        "| URLs | domains | enqueue, URLs/s | its peak memory | Redis, bytes/URL | store, bytes/URL | dispatched and settled, URLs/s | cancel | longest script | keys with no expiry |"
     );
     println!("|---|---|---|---|---|---|---|---|---|---|");
     for urls in if asked.is_empty() { vec![1_000_000, 10_000_000] } else { asked } {
-        let few = measure(urls, 10, None);
-        measure(urls, 100_000, Some(few));
+        measure(urls, 10);
+        measure(urls, 100_000);
     }
 }
 
@@ -56,23 +55,42 @@ fn url(number: usize, domains: usize) -> String {
     )
 }
 
-/// Prints a row, and returns the bytes that Redis took.
-fn measure(urls: usize, domains: usize, with_few_domains: Option<f64>) -> f64 {
+fn mosey(server: &Redis, folder: &Path, args: &[&str]) -> Process {
+    let mut command = process::command(env!("CARGO_BIN_EXE_mosey"));
+    command.current_dir(folder).env("MOSEY_REDIS", server.url()).env("MOSEY_AMQP", AMQP).args(args);
+    Process::spawn(command)
+}
+
+/// Prints a row.
+fn measure(urls: usize, domains: usize) {
     let (server, folder) = (Redis::start(), scratch::folder());
     server.ask::<()>(&["CONFIG", "SET", "slowlog-log-slower-than", "2000", "slowlog-max-len", "100000"]);
+    fs::write(
+        folder.path().join("mosey.toml"),
+        "[budget]
+rate = 1000000
+burst = 1000
+concurrency = 1000",
+    )
+    .unwrap();
     let empty = used_memory(&server);
+    let _scheduler = mosey(&server, folder.path(), &["scheduler"]);
+    wait_until("the scheduler", PATIENCE, || server.ask(&["EXISTS", "{mosey}:schedulers"]));
     let (job, took, peak) = enqueue(&server, folder.path(), urls, domains);
     let bytes = used_memory(&server) - empty;
+    let segments =
+        fs::read_dir(folder.path().join(format!("mosey-data/backlog/{job}"))).into_iter().flatten();
+    let stored: u64 = segments.map(|file| file.unwrap().metadata().unwrap().len()).sum();
 
     let runtime = tokio::runtime::Runtime::new().unwrap();
     let settings = Settings {
         redis: Some(server.url().parse().unwrap()),
         amqp: Some(AMQP.parse().unwrap()),
-        store: folder.path().join("store").to_str().unwrap().parse().unwrap(),
+        store: folder.path().join("mosey-data").to_str().unwrap().parse().unwrap(),
         ..Settings::default()
     };
     let services = runtime.block_on(Services::open(settings)).unwrap();
-    let dispatch = runtime.block_on(dispatch(&services, &job, domains));
+    let dispatch = runtime.block_on(dispatch(&services, domains));
     let cancel = runtime.block_on(cancel(&services, job));
     runtime.block_on(dispatch_until_idle(&services));
 
@@ -81,17 +99,15 @@ fn measure(urls: usize, domains: usize, with_few_domains: Option<f64>) -> f64 {
     let lasting = number_of("keys=") - number_of("expires=");
     let slow: Vec<Vec<redis::Value>> = server.ask(&["SLOWLOG", "GET", "-1"]);
     let longest = slow.into_iter().map(|entry| redis::from_redis_value_ref::<u64>(&entry[2]).unwrap()).max();
-    let for_each_domain =
-        with_few_domains.map_or(String::new(), |few| format!("{:.0}", (bytes - few) / domains as f64));
     println!(
-        "| {urls} | {domains} | {:.0} | {:.0} MB | {:.0} | {for_each_domain} | {:.0} | {cancel:.1?} | {:.1} ms | {lasting} |",
+        "| {urls} | {domains} | {:.0} | {:.0} MB | {:.0} | {:.0} | {:.0} | {cancel:.1?} | {:.1} ms | {lasting} |",
         urls as f64 / took.as_secs_f64(),
         peak / 1e6,
         bytes / urls as f64,
-        dispatch.as_secs_f64() * 1e6,
+        stored as f64 / urls as f64,
+        dispatch,
         longest.unwrap_or(0) as f64 / 1e3,
     );
-    bytes
 }
 
 fn number_after(label: &str, text: &str) -> Option<f64> {
@@ -105,13 +121,12 @@ fn used_memory(server: &Redis) -> f64 {
 
 /// The job, how long the command took, and its peak memory in bytes.
 fn enqueue(server: &Redis, folder: &Path, urls: usize, domains: usize) -> (JobId, Duration, f64) {
-    let mut list = BufWriter::new(File::create(folder.join("urls.txt")).unwrap());
-    (0..urls).for_each(|number| writeln!(list, "{}", url(number, domains)).unwrap());
-    list.into_inner().unwrap().sync_all().unwrap();
-    let mut command = process::command(env!("CARGO_BIN_EXE_mosey"));
-    command.current_dir(folder).env("MOSEY_REDIS", server.url()).env("MOSEY_AMQP", AMQP);
-    command.args(["enqueue", "--from", "urls.txt", "--contact", "crawls@example.com"]);
-    let (began, mut enqueue, mut peak) = (Instant::now(), Process::spawn(command), 0.0);
+    let (began, mut peak) = (Instant::now(), 0.0);
+    let mut enqueue = mosey(server, folder, &["enqueue", "--from", "-", "--contact", "crawls@example.com"]);
+    let mut list = BufWriter::new(enqueue.stdin());
+    std::thread::spawn(move || {
+        (0..urls).for_each(|number| writeln!(list, "{}", url(number, domains)).unwrap())
+    });
     while enqueue.is_alive() {
         let status = fs::read_to_string(format!("/proc/{}/status", enqueue.pid().as_raw_nonzero()))
             .unwrap_or_default();
@@ -122,12 +137,8 @@ fn enqueue(server: &Redis, folder: &Path, urls: usize, domains: usize) -> (JobId
     (enqueue.wait(1.0).exits(0).text().parse().unwrap(), took, peak)
 }
 
-/// The time in dispatch for each ticket. The tickets are settled in between, untimed.
-async fn dispatch(Services { frontier, store, .. }: &Services, job: &JobId, domains: usize) -> Duration {
-    let default = Budget { rate: 1e6, burst: 1000, concurrency: 1000 };
-    let budgets = Some(Budgets { default, ..Budgets::default() });
-    frontier.run(Join { store: store.create().await.unwrap(), returning: false, budgets }).await.unwrap();
-    frontier.run(EndRestore { epoch: Time(0) }).await.unwrap();
+/// URLs a second that are dispatched and at once settled, with the scheduler loading them and storing their records.
+async fn dispatch(Services { frontier, .. }: &Services, domains: usize) -> f64 {
     let robots = (0..domains).map(|number| {
         let url = url(number, domains).parse().unwrap();
         let progress = RobotsProgress::Done { body: String::new(), pace: None };
@@ -140,12 +151,14 @@ async fn dispatch(Services { frontier, store, .. }: &Services, job: &JobId, doma
     });
     try_join_all(robots).await.unwrap();
     let worker = Token::generate();
-    frontier.run(beat(&worker, Some(1000))).await.unwrap();
-    let (mut count, mut took) = (0, Duration::ZERO);
+    let (mut count, began) = (0, Instant::now());
     while count < DISPATCHED {
-        let began = Instant::now();
+        frontier.run(beat(&worker, Some(1000))).await.unwrap();
         let tickets = frontier.run(a_dispatch()).await.unwrap().tickets;
-        (count, took) = (count + tickets.len(), took + began.elapsed());
+        if tickets.is_empty() {
+            tokio::time::sleep(Duration::from_millis(1)).await;
+        }
+        count += tickets.len();
         let settled = tickets.into_iter().map(|issued| {
             frontier.run(Settle::new(
                 issued.ticket,
@@ -154,11 +167,9 @@ async fn dispatch(Services { frontier, store, .. }: &Services, job: &JobId, doma
             ))
         });
         try_join_all(settled).await.unwrap();
-        let read = frontier.run(ReadJob { job: job.clone() }).await.unwrap().unwrap().job;
-        frontier.run(MarkArchived::of(&read, Time(0), count as u64)).await.unwrap();
     }
     frontier.run(beat(&worker, None)).await.unwrap();
-    took / count as u32
+    count as f64 / began.elapsed().as_secs_f64()
 }
 
 fn beat(worker: &Token, capacity: Option<u32>) -> Beat {
@@ -166,7 +177,7 @@ fn beat(worker: &Token, capacity: Option<u32>) -> Beat {
 }
 
 fn a_dispatch() -> Dispatch {
-    Dispatch { seed: Token::generate(), timeout: Duration::ZERO }
+    Dispatch { seed: Token::generate(), timeout: Duration::ZERO, elsewhere: None }
 }
 
 /// As a scheduler does. That is what takes an ended job out of its last domains' turns.

@@ -133,7 +133,7 @@ fn the_newest_job_is_found_without_reading_each_job_of_a_tenant() {
 #[test]
 fn a_job_that_redis_has_lost_is_not_taken_for_the_users_own() {
     let origin = Origin::plain(&[A]);
-    let fleet = Fleet::idle(json!({})).with(1, 1);
+    let fleet = Fleet::idle(json!({ "shards": 1 })).with(1, 1);
     let own = fleet.job(&origin.urls(A, 1), &[]);
     let lost = mosey_frontier::new_job_id();
     let records = |job: &str| fleet.store().join(format!("jobs/{job}/records-000000000000.jsonl.gz"));

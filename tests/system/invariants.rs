@@ -94,7 +94,8 @@ fn a_job_whose_enqueue_was_killed_ends_and_says_that_it_was_cut_short() {
 #[test]
 fn keys_share_one_hash_tag_and_a_finished_job_leaves_redis() {
     let (origin, redis) = (Origin::plain(&[A]), Redis::start());
-    let fleet = Fleet::idle(json!({ "redis": redis.url(), "budget": { "rate": 20 } })).with(1, 1);
+    let fleet =
+        Fleet::idle(json!({ "redis": redis.url(), "shards": 1, "budget": { "rate": 20 } })).with(1, 1);
     let keys = || redis.ask::<Vec<String>>(&["KEYS", "*"]);
     let size = |key: &String| redis.ask::<Option<usize>>(&["MEMORY", "USAGE", key, "SAMPLES", "0"]);
     let bytes = || keys().iter().filter_map(size).sum::<usize>();

@@ -7,6 +7,7 @@
 mod address_guard;
 mod api;
 mod archive;
+mod backlog;
 mod bad_input;
 mod browser;
 mod budget;
@@ -28,6 +29,7 @@ mod headers;
 mod housekeeping;
 mod invariants;
 mod links;
+mod lookups;
 mod manual;
 mod observability;
 mod proxies;
@@ -38,6 +40,7 @@ mod retries;
 mod robots;
 mod scope;
 mod second_opinion;
+mod shards;
 #[cfg(feature = "deployment-tests")]
 mod shipped;
 mod support;

@@ -30,7 +30,8 @@ pub(crate) async fn consume(
     if capacity == 0 {
         return Ok(());
     }
-    let Services { settings, queue, health, .. } = &worker.services;
+    let Services { settings, frontier, queue, health, .. } = &worker.services;
+    let layout = frontier.layout().await?;
     let offer = |room: u16| {
         presence.send_modify(|rooms| rooms[lane as usize] = room.into());
         if lane == Lane::Http {
@@ -41,7 +42,7 @@ pub(crate) async fn consume(
     let outage = Outage::of("the work queue");
     let subscribe = async || {
         worker.fitness.until(lane, true).await;
-        outage.outlast(|| queue.subscribe(lane, capacity)).await
+        outage.outlast(|| queue.subscribe(lane, capacity, layout)).await
     };
     while let Some(mut subscription) = stop.run_until_cancelled(subscribe()).await.transpose()? {
         offer(capacity);

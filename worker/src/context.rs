@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::AtomicU32;
 
-use mosey_frontier::steps::{Charge, HasAnchor};
+use mosey_frontier::steps::{Charge, Guest, HasAnchor};
 use mosey_model::record::Record;
 use mosey_model::retry::Moment;
 use mosey_model::task::Task;
@@ -35,9 +35,14 @@ impl Context<'_> {
         withdraw: &'b CancellationToken,
         waits: &'b AtomicU32,
     ) -> Context<'b> {
-        let charge =
-            Charge { domain: Domain::of(&task.url), origin: Origin::of(&task.url), ..self.charge.clone() };
+        let charge = Charge { origin: Origin::of(&task.url), ..self.charge_to(Domain::of(&task.url)) };
         Context { job: self.job.clone(), charge, task, withdraw, page_waits: Some(waits), ..*self }
+    }
+
+    /// For a request that another domain's budget may pay for.
+    pub(crate) fn charge_to(&self, domain: Domain) -> Charge {
+        let guest = Guest { tenant: self.job.spec.tenant.clone(), limits: self.job.spec.limits };
+        Charge { domain, guest: Some(Arc::new(guest)), ..self.charge.clone() }
     }
 
     /// With nothing yet known of the reply.
@@ -50,10 +55,11 @@ impl Context<'_> {
         Moment { now, rules: &self.services.settings.retry, jitter: fastrand::f64() }
     }
 
-    pub(crate) async fn has_anchor(&self, anchor: String) -> Result<bool, Fault> {
+    /// `domain` is that of the URL which the anchor is for.
+    pub(crate) async fn has_anchor(&self, domain: &Domain, anchor: String) -> Result<bool, Fault> {
         if self.job.anchors.get(&anchor).is_none() {
             let ask = HasAnchor { job: self.charge.job.clone(), anchor: anchor.clone() };
-            if !self.services.frontier.insist(ask).await? {
+            if !self.services.frontier.of(domain).insist(ask).await? {
                 return Ok(false);
             }
             self.job.anchors.insert(anchor, ());

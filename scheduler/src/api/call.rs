@@ -1,5 +1,8 @@
 //! Every request's way in. A handler says what it demands, and Redis decides all of its limits in one step.
 
+use mosey_frontier::steps::{NewLoan, Release};
+use mosey_model::Fault;
+use mosey_model::report::{Grant, Report};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
@@ -136,6 +139,10 @@ fn leased(body: Body, call: Arc<ApiCall>) -> Body {
     }))
 }
 
+pub(super) async fn briefly<T>(asking: impl Future<Output = Result<T, Fault>>) -> Result<T, Refusal> {
+    Ok(timeout(REDIS_TIMEOUT, asking).await.map_err(|_| Refusal::unavailable("Redis does not answer"))??)
+}
+
 impl ApiCall {
     pub(super) fn services(&self) -> &Services {
         &self.api.services
@@ -152,8 +159,7 @@ impl ApiCall {
 
     /// Tries once, and briefly.
     pub(super) async fn ask<S: Step>(&self, step: S) -> Result<S::Reply, Refusal> {
-        let reply = timeout(REDIS_TIMEOUT, self.services().frontier.run(step)).await;
-        Ok(reply.map_err(|_| Refusal::unavailable("Redis does not answer"))??)
+        briefly(self.services().frontier.run(step)).await
     }
 
     /// For a request that costs nothing.
@@ -188,20 +194,31 @@ impl ApiCall {
         self.state().usage.as_ref().map(|usage| usage.tier.clone()).unwrap_or_default()
     }
 
-    /// Only after `admit`.
+    /// Only after `admit`. The quota and the domain's budget may lie in different shards, so the quota is asked
+    /// before the permit is taken, and is spent after.
     pub(super) async fn borrow(&self, acquire: Acquire) -> Result<Acquired, Refusal> {
-        let demand = Demand { cost: 1, ..Demand::default() };
-        let mut decision = self
-            .ask(Lend {
-                caller: self.claimed_tenant().into(),
-                tier: self.tier(),
-                guard: self.guard.clone(),
-                demand,
-                acquire,
-            })
-            .await?;
-        let acquired = decision.acquired.take();
-        self.follow(decision, 1).map(|_| acquired.unwrap_or(Acquired::Busy))
+        let frontier = &self.services().frontier;
+        let (caller, tier) = (self.claimed_tenant(), self.tier());
+        let lend = async |loan| {
+            let step = Lend { caller: caller.into(), tier: tier.clone(), guard: self.guard.clone(), loan };
+            self.follow(self.ask(step).await?, 1)
+        };
+        lend(None).await?;
+        let Acquire { permit, charge, timeout, .. } = acquire.clone();
+        let (acquired, _) = briefly(frontier.acquire(acquire)).await?;
+        if let Acquired::Granted(grant) = &acquired {
+            let loan = NewLoan {
+                permit: permit.clone(),
+                charge: charge.clone(),
+                grant: Grant::clone(grant),
+                timeout,
+            };
+            if let Err(refusal) = lend(Some(loan)).await {
+                let report = Report { unspent: Some(grant.at), ..Report::default() };
+                return briefly(frontier.release(Release { permit, charge, report })).await.and(Err(refusal));
+            }
+        }
+        Ok(acquired)
     }
 
     fn follow(&self, Decision { ruling, usage, operator, .. }: Decision, cost: u64) -> Result<Pass, Refusal> {

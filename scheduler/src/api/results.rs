@@ -14,7 +14,7 @@ use super::call::{ApiCall, WithCall};
 use super::jobs::{JobPath, Named, own_job};
 use super::options;
 use super::refusal::Refusal;
-use crate::jobs::results::RecordReader;
+use crate::jobs::records::RecordReader;
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
@@ -28,7 +28,7 @@ pub(super) struct ResultsWanted {
 
 #[derive(Serialize, ToSchema)]
 pub(super) struct Results {
-    /// In the order in which they settled. There may be none yet.
+    /// Each domain's are in the order in which they settled. There may be none yet.
     results: Vec<Record>,
     /// Null once the job has ended and these are its last.
     next_cursor: Option<String>,
@@ -51,23 +51,17 @@ pub(super) async fn list_results(
     let limit = Some(limit.unwrap_or(100))
         .filter(|limit| (1..=1000).contains(limit))
         .ok_or_else(|| Refusal::invalid("`limit` must be from 1 to 1000"))?;
-    let position = position_of(cursor, &job)?;
-    let round = job.round;
-    let mut reader = RecordReader::open(call.services(), job.id).await?.starting_at(position);
-    let results: Vec<_> =
-        reader.next().await?.iter().take(limit).map(|line| reader.parse(line)).collect::<Result<_, _>>()?;
-    let next = position + results.len() as u64;
-    Ok(Json(Results {
-        results,
-        next_cursor: (!job.state.has_ended() || next < job.counts.settled).then(|| format!("{round}-{next}")),
-    }))
+    let mut reader = reader_at(&call, job, cursor).await?;
+    let results =
+        reader.next_up_to(limit).await?.iter().map(|line| reader.parse(line)).collect::<Result<_, _>>()?;
+    Ok(Json(Results { results, next_cursor: reader.cursor() }))
 }
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 pub(super) struct BodyWanted {
     url: String,
-    /// The `cursor` of the page of results that has it, which spares a search from the start.
+    /// The `cursor` of the page of results that has it, which makes sure that the job has not been retried since.
     #[param(nullable = false)]
     cursor: Option<String>,
 }
@@ -93,8 +87,7 @@ pub(super) async fn read_body(
     let job = own_job(&call, path).await?.job;
     let Query(BodyWanted { url, cursor }) = wanted?;
     let url = options::url("url", &url)?;
-    let position = position_of(cursor, &job)?;
-    let record = RecordReader::open(call.services(), job.id).await?.starting_at(position).find(&url).await?;
+    let record = reader_at(&call, job, cursor).await?.find(&url).await?;
     let record = record.ok_or_else(|| Refusal::not_found("the job has no record of this URL"))?;
     let body = stored_body(&call, &record)
         .await?
@@ -108,13 +101,12 @@ pub(super) async fn read_body(
     Ok((download, body).into_response())
 }
 
-fn position_of(cursor: Option<String>, job: &Job) -> Result<u64, Refusal> {
-    let position =
-        cursor.map_or(Some(0), |cursor| cursor.strip_prefix(&format!("{}-", job.round))?.parse().ok());
-    let foreign = || {
+async fn reader_at(call: &ApiCall, job: Job, cursor: Option<String>) -> Result<RecordReader<'_>, Refusal> {
+    let reader = RecordReader::open(call.services(), job.id).await?;
+    let Some(cursor) = cursor else { return Ok(reader) };
+    reader.starting_at(&cursor).ok_or_else(|| {
         Refusal::invalid(
             "`cursor` is not this job's, or the job has been retried since: start again without one",
         )
-    };
-    position.filter(|position| *position <= job.counts.settled).ok_or_else(foreign)
+    })
 }

@@ -7,21 +7,22 @@ use axum::extract::rejection::QueryRejection;
 use axum::response::{IntoResponse, Response};
 use axum::{Extension, Json};
 use mosey_content::encoding;
-use mosey_frontier::steps::{JobReport, ReadFleet, ReadJob};
+use mosey_frontier::steps::{JobReport, ReadFleet};
 use mosey_model::job::Mode;
 use mosey_model::record::Record;
-use mosey_model::{Domain, JobId, Origin};
+use mosey_model::task::Role;
+use mosey_model::{Domain, Fault, JobId, Origin};
 use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 use url::Url;
 use utoipa::{IntoParams, ToSchema};
 
-use super::call::{ApiCall, WithCall};
+use super::call::{ApiCall, WithCall, briefly};
 use super::options::{self, JobOptions};
 use super::refusal::Refusal;
 use super::results::stored_body;
 use super::submit::{Accepted, submit};
-use crate::jobs::results::RecordReader;
+use crate::jobs::records::RecordReader;
 
 const PATIENCE: Duration = Duration::from_secs(30);
 
@@ -71,14 +72,23 @@ pub(super) async fn scrape(
     if !ends_in_time(&call, &job, &url, began).await {
         return Ok(Accepted { id: job }.into_response());
     }
-    let Some(record) = RecordReader::open(call.services(), job.clone()).await?.next_records().await?.pop()
-    else {
+    let Some(record) = last_hop(RecordReader::open(call.services(), job.clone()).await?).await? else {
         return Ok(Accepted { id: job }.into_response());
     };
     let bytes = stored_body(&call, &record).await?;
     let body = bytes.as_ref().and_then(|bytes| encoding::text(bytes, record.content_type.as_deref()));
     let body_base64 = bytes.filter(|_| body.is_none()).map(|bytes| data_encoding::BASE64.encode(&bytes));
     Ok(Json(Page { record, job, body, body_base64 }).into_response())
+}
+
+/// Redirects may cross shards, whose records are in no common order.
+async fn last_hop(reader: RecordReader<'_>) -> Result<Option<Record>, Fault> {
+    let mut hops = Vec::new();
+    for mut log in reader.by_log() {
+        hops.extend(log.next_records().await?.into_iter().filter(|record| record.role == Role::Seed));
+    }
+    let last = hops.iter().position(|hop| hops.iter().all(|other| other.referrer.as_ref() != Some(&hop.url)));
+    Ok(last.map(|last| hops.swap_remove(last)))
 }
 
 /// It says no as soon as that is certain. Without Redis the caller is better off with the job's id.
@@ -90,8 +100,8 @@ async fn ends_in_time(call: &ApiCall, job: &JobId, url: &Url, began: Instant) ->
     loop {
         tokio::time::sleep((began.elapsed() / 8).clamp(Duration::from_millis(2), Duration::from_millis(100)))
             .await;
-        let Ok(Some(JobReport { now, job, retries, holds, lacks_browser })) =
-            call.ask(ReadJob { job: job.clone() }).await
+        let Ok(Some(JobReport { now, job, retries, holds, lacks_browser, .. })) =
+            briefly(call.services().frontier.job(job)).await
         else {
             return false;
         };

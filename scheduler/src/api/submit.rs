@@ -145,7 +145,7 @@ async fn feed(
     if !wait.is_zero() {
         tokio::time::sleep(wait).await;
     }
-    let mut job = OpenJob::created(&services.frontier, id);
+    let mut job = OpenJob::created(&services.frontier, id, spec.max_pages).await?;
     let fed = async {
         if let Some(incremental) = &spec.incremental {
             Series::open(&services, &incremental.name).await?.before(job.id()).continue_in(&mut job).await?;

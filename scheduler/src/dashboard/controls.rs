@@ -8,7 +8,7 @@ use axum::Json;
 use axum::extract::State;
 use axum::extract::rejection::JsonRejection;
 use axum::http::StatusCode;
-use mosey_frontier::steps::{Control, JobOrder};
+use mosey_frontier::steps::JobOrder;
 use mosey_model::budget::Limits;
 use mosey_model::job::JobState;
 use mosey_model::orders::DomainOrder;
@@ -52,7 +52,7 @@ pub(super) async fn order_job(
         "cancel" => JobOrder::Cancel,
         _ => return Err(DashboardError::Invalid("the order must be pause, resume or cancel".into())),
     };
-    let reply = from_redis(dashboard.services.frontier.run(Control { job, order })).await?;
+    let reply = from_redis(dashboard.services.frontier.control(&job, order)).await?;
     let job = reply.ok_or(DashboardError::NoSuchJob)?;
     if job.state.has_ended() && (job.state, order) != (JobState::Cancelled, JobOrder::Cancel) {
         return Err(DashboardError::JobEnded(format!("the job is already {}", job.state)));

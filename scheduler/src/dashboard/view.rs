@@ -10,10 +10,7 @@ use futures_util::future::try_join_all;
 use jiff::tz::TimeZone;
 use mosey_frontier::Frontier;
 use mosey_frontier::limits::CHUNK;
-use mosey_frontier::steps::{
-    DomainReport, DomainSet, JobReport, KeyReport, ListDomains, ListKeys, ReadDomain, ReadFleet, ReadJob,
-    ReadLoad,
-};
+use mosey_frontier::steps::{DomainReport, DomainSet, JobReport, KeyReport, ListKeys, ReadDomain};
 use mosey_model::budget::{Budget, Limits};
 use mosey_model::job::{Counts, JobState};
 use mosey_model::{Domain, Fault, JobId, Time};
@@ -124,13 +121,17 @@ async fn read(dashboard: &Dashboard, selection: &Selection, domain: Option<Domai
     let frontier = &dashboard.services.frontier;
     let settings = &dashboard.services.settings;
     let which = if selection.ordered { DomainSet::Ordered } else { DomainSet::Busy };
-    let from = u64::from(selection.domains_page) * DOMAINS_ON_A_PAGE as u64;
-    let (fleet, load, mut jobs, domains) = tokio::try_join!(
-        frontier.run(ReadFleet {}),
-        frontier.run(ReadLoad {}),
-        frontier.jobs(),
-        frontier.run(ListDomains { which, from }),
-    )?;
+    let page_of_domains = async {
+        let mut list = frontier.domains(which).await?;
+        for _ in 0..selection.domains_page {
+            if list.take(DOMAINS_ON_A_PAGE).await?.is_empty() {
+                break;
+            }
+        }
+        list.take(DOMAINS_ON_A_PAGE + 1).await
+    };
+    let (fleet, load, mut jobs, domains) =
+        tokio::try_join!(frontier.fleet(), frontier.load(), frontier.jobs(), page_of_domains,)?;
     jobs.retain(|job| !job.state.has_ended());
     let domain = match domain {
         Some(domain) => Some(frontier.run(ReadDomain { domain }).await?),
@@ -139,7 +140,10 @@ async fn read(dashboard: &Dashboard, selection: &Selection, domain: Option<Domai
 
     // Read after the domains, so that it has the start of every pause that they report.
     let history = dashboard.feed.read().await?;
-    let plotted = |report| DomainPanel::of(report, &history, fleet.now);
+    let plotted = |report: DomainReport| {
+        let own = history.of_domain(&report.domain);
+        DomainPanel::of(report, own, fleet.now)
+    };
     let domains = Paged {
         number: selection.domains_page,
         more: domains.len() > DOMAINS_ON_A_PAGE,
@@ -147,7 +151,8 @@ async fn read(dashboard: &Dashboard, selection: &Selection, domain: Option<Domai
     };
     let domain = domain.map(plotted);
     let trace_url = settings.api.trace_url.as_deref();
-    let failures = history.failures().map(|failure| FailureView::of(failure, trace_url)).collect();
+    let failures =
+        history.failures().into_iter().map(|failure| FailureView::of(failure, trace_url)).collect();
     let plot = history.fleet_plot();
     let recent = history.recent_jobs();
     drop(history);
@@ -206,7 +211,8 @@ async fn read_jobs(
     recent.retain(|id| !ids.contains(id));
     ids.extend(recent.into_iter().take(ENDED_JOBS));
     let mut rest = ids.into_iter().skip(number as usize * JOBS_ON_A_PAGE);
-    let reads: Vec<_> = rest.by_ref().take(JOBS_ON_A_PAGE).map(|job| frontier.run(ReadJob { job })).collect();
+    let reads: Vec<_> =
+        rest.by_ref().take(JOBS_ON_A_PAGE).map(|job| async move { frontier.job(&job).await }).collect();
     let items = try_join_all(reads).await?.iter().flatten().map(JobView::of).collect();
     Ok(Paged { number, items, more: rest.next().is_some() })
 }

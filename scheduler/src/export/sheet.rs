@@ -12,7 +12,7 @@ use serde_json::Value;
 use super::files::Stream;
 use super::options::ExportOptions;
 use super::row::Row;
-use crate::jobs::results::RecordReader;
+use crate::jobs::records::RecordReader;
 use crate::words;
 
 const OF_RECORDS: &str = "title outcome status reason detail location content_type size digest fetched_at duration_ms \

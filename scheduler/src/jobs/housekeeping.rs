@@ -1,12 +1,13 @@
 //! Removes jobs, and the store's own WARC files that no record points into.
 
+use mosey_model::job::Job;
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::time::Duration;
 
 use mosey_frontier::limits::{CHUNK, CONDEMNED};
-use mosey_frontier::steps::{Condemn, Forget, ReadFleet, ReadRecords};
+use mosey_frontier::steps::{Forget, ReadFleet, ReadRecords};
 use mosey_model::record::WarcLocation;
-use mosey_model::{Fault, JobId, Time};
+use mosey_model::{Fault, JobId, Shard, Time};
 use mosey_runtime::Services;
 use serde::Deserialize;
 
@@ -91,7 +92,7 @@ pub async fn collect(
             "{who} uses this store too, and its running jobs cannot be seen from here. If it no longer does, remove {mark} from the store"
         )));
     }
-    let epoch = frontier.run(Condemn { files: Vec::new() }).await?;
+    let epochs = &frontier.condemn(&[]).await?;
     let now = frontier.run(ReadFleet {}).await?.now;
     let mut garbage =
         find_old(services, older_than.map(|age| Time((now.0 - (Time(0) + age).0).max(0)))).await?;
@@ -103,10 +104,10 @@ pub async fn collect(
     garbage.spare_what_is_foreign(services).await?;
     if !dry_run {
         for files in Vec::from_iter(garbage.warc_files.iter().cloned()).chunks(CHUNK as usize) {
-            frontier.run(Condemn { files: files.into() }).await?;
+            frontier.condemn(files).await?;
         }
         garbage.spare_what_is_used(services, &mut read).await?;
-        check_still_condemned(services, epoch, now).await?;
+        check_still_condemned(services, epochs, now).await?;
     }
     garbage.weigh(services).await?;
     if !dry_run {
@@ -117,7 +118,7 @@ pub async fn collect(
             store.remove(file).await?;
         }
         for file in &garbage.warc_files {
-            check_still_condemned(services, epoch, now).await?;
+            check_still_condemned(services, epochs, now).await?;
             store.remove(file).await?;
         }
         store.remove_spent_lists().await?;
@@ -126,8 +127,8 @@ pub async fn collect(
 }
 
 /// Once the files are no longer condemned, a new record may point into them.
-async fn check_still_condemned(services: &Services, epoch: Time, began: Time) -> Result<(), Fault> {
-    let why = if services.frontier.run(Condemn { files: Vec::new() }).await? != epoch {
+async fn check_still_condemned(services: &Services, epochs: &[Time], began: Time) -> Result<(), Fault> {
+    let why = if services.frontier.condemn(&[]).await? != epochs {
         "Redis restarted"
     } else if services.frontier.run(ReadFleet {}).await?.now - began > CONDEMNED / 2 {
         "half a day has passed"
@@ -152,13 +153,16 @@ async fn find_old(services: &Services, before: Option<Time>) -> Result<Garbage, 
             continue;
         }
         garbage.jobs_in_use += u64::from(is_old);
-        let replaced = services
-            .store
-            .record_files(&id)
-            .await?
-            .into_iter()
-            .filter(|file| file.round < spec.round.min(job.round));
+        // A `retry` of version 0.1.0 copied the records that stayed.
+        let oldest = job.logs.iter().map(|log| log.round).fold(spec.round.min(job.round), u32::min);
+        let replaced = services.store.record_files(&id).await?.into_iter().filter(|file| file.round < oldest);
         garbage.other_files.extend(replaced.map(|file| file.name));
+    }
+    // A scheduler removes these soon after a job's end, unless Redis has lost the job.
+    for id in services.store.jobs_with_segments().await? {
+        if services.frontier.job(&id).await?.is_none() {
+            garbage.other_files.extend(services.store.segment_files(&id).await?);
+        }
     }
     if let Some(before) = before {
         garbage.other_files.extend(services.store.journal_files_before(before).await?);
@@ -176,16 +180,9 @@ impl Garbage {
         let doomed: HashSet<_> = self.jobs.iter().cloned().collect();
         for job in all_jobs(services).await?.into_iter().filter(|job| !doomed.contains(job)) {
             // The frontier first: whatever leaves it meanwhile is in the store by then.
-            let mut next = 0;
-            let mut end = None;
-            while let Some(records) =
-                services.frontier.run(ReadRecords { job: job.clone(), from: Some(next) }).await?
-            {
-                self.spare(records.lines.iter().map(String::as_str))?;
-                next = (next + records.lines.len() as u64).max(records.job.counts.archived);
-                if next >= records.job.counts.settled.min(*end.get_or_insert(records.job.counts.settled)) {
-                    break;
-                }
+            let head = self.spare_unstored(services, Shard::HOME, &job).await?;
+            for shard in head.iter().flat_map(Job::live_parts) {
+                self.spare_unstored(services, shard, &job).await?;
             }
             for file in services.store.record_files(&job).await? {
                 if !self.warc_files.is_empty() && read.insert(file.name.clone()) {
@@ -194,6 +191,26 @@ impl Garbage {
             }
         }
         Ok(())
+    }
+
+    /// By the records that the shard still has. Returns the job as it has it.
+    async fn spare_unstored(
+        &mut self,
+        services: &Services,
+        shard: Shard,
+        job: &JobId,
+    ) -> Result<Option<Job>, Fault> {
+        let frontier = services.frontier.shard(shard);
+        let mut next = 0;
+        let mut end = None;
+        while let Some(records) = frontier.run(ReadRecords { job: job.clone(), from: Some(next) }).await? {
+            self.spare(records.lines.iter().map(String::as_str))?;
+            next = (next + records.lines.len() as u64).max(records.job.counts.archived);
+            if next >= records.job.counts.settled.min(*end.get_or_insert(records.job.counts.settled)) {
+                return Ok(Some(records.job));
+            }
+        }
+        Ok(None)
     }
 
     fn spare<'a>(&mut self, lines: impl Iterator<Item = &'a str>) -> Result<(), Fault> {

@@ -5,7 +5,6 @@
 
 use std::collections::BTreeMap;
 
-use mosey_frontier::steps::Admission;
 use mosey_model::job::{Job, JobState};
 use mosey_model::record::{Outcome, Partial, Reason, Record};
 use mosey_model::task::{PackedTask, Role, mark_of};
@@ -13,8 +12,9 @@ use mosey_model::text::is_word;
 use mosey_model::{Fault, JobId, Time};
 use mosey_runtime::Services;
 
-use super::intake::{IntakeError, OpenJob, Seed};
-use super::results::{RecordReader, find_job_if_any, find_spec};
+use super::intake::{Consignment, IntakeError, OpenJob, Seed};
+use super::records::RecordReader;
+use super::results::{find_job_if_any, find_spec};
 
 /// Before any date, so that a link to the URL is enough to have it asked for. It is still no news, which
 /// would keep a listing's pagination going.
@@ -156,14 +156,15 @@ impl<'a> Series<'a> {
         for (run, earlier) in self.whole.iter().enumerate() {
             let mut reader = RecordReader::open(self.services, earlier.id.clone()).await?;
             while let records @ [_, ..] = &reader.next_records().await?[..] {
-                let mut known = Vec::new();
+                let mut known = Consignment::default();
                 for record in records {
                     let mark = mark_of(&record.url);
-                    known.extend(known_since(record).map(|time| (mark.clone(), time)));
+                    let shard = job.layout().shard_of(&record.domain);
+                    known.to(shard).known.extend(known_since(record).map(|time| (mark.clone(), time)));
                     let before = owed.remove(&mark);
                     owed.extend(Owed::after(record, run, before).map(|url| (mark, url)));
                 }
-                job.send(Admission { known, ..Admission::default() }).await?;
+                job.send(known).await?;
             }
         }
         let due = owed.into_values().filter(|url| url.miss.is_due(self.whole.len() - url.since));

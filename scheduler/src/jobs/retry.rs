@@ -1,21 +1,24 @@
 //! Opens a job that is done for another round, in which its failed URLs are asked for again.
 //!
-//! The round starts with the records that stay, so a reader needs only the latest. Until it has all
-//! of its URLs it counts for nothing, so a `retry` that is killed loses no record.
+//! The earlier rounds' records stay where they are, and a reader passes over those that failed. Until the round
+//! has all of its URLs it counts for nothing, so a `retry` that is killed loses no record.
 
-use mosey_frontier::limits::RECORDS_IN_A_FILE;
-use mosey_frontier::steps::{Admission, Reopen, Seen};
+use mosey_frontier::steps::{NoteRedirect, Reopen, Seen};
 use mosey_model::headers::Header;
 use mosey_model::job::{Account, Counts, Job, JobSpec, JobState, Rules, StoppedBy};
 use mosey_model::record::{Outcome, Record};
 use mosey_model::task::{Role, mark_of};
-use mosey_model::{Fault, JobId, Token};
+use mosey_model::{JobId, Shard, Token};
 use mosey_runtime::Services;
 
 use super::incremental::Series;
-use super::intake::{IntakeError, OpenJob, Seed, anchors_of};
-use super::results::{RecordReader, find_job};
+use super::intake::{Consignment, IntakeError, OpenJob, Seed, anchors_of};
+use super::records::RecordReader;
+use super::results::find_job;
 use crate::service::archive::archive;
+
+/// A database takes marks in their order with a small part of the writes.
+const MARKS_SORTED_AT_ONCE: usize = 250_000;
 
 /// Returns how many URLs had failed. `headers` replace the job's own of the same names.
 pub async fn retry(services: &Services, id: &JobId, headers: Vec<Header>) -> Result<u64, IntakeError> {
@@ -54,11 +57,9 @@ pub(crate) async fn retry_within(
     if earlier.round() != job.round {
         return Err(overtaken());
     }
-    let lines = carry_records(services, id, earlier.clone()).await?;
     let reopen = Reopen {
         job: next_round(&job, &spec),
         spec: serde_json::to_string(&spec).expect("plain data"),
-        lines,
         tier,
         opener: Token::generate(),
     };
@@ -83,13 +84,14 @@ pub(crate) async fn retry_within(
 fn next_round(job: &Job, spec: &JobSpec) -> Job {
     let Counts { settled, failed, uncounted, .. } = job.counts;
     let kept = settled - failed;
-    let archived = kept - kept % u64::from(RECORDS_IN_A_FILE);
     // The failed URLs come back as uncounted ones, which must not make room for more pages.
     let max_pages = job.rules.max_pages.map(|most| most.saturating_sub(failed.saturating_sub(uncounted)));
     let uncounted = uncounted.saturating_sub(failed);
     Job {
         round: spec.round,
         out_of_time: false,
+        logs: job.all_logs(),
+        logged: kept,
         account: job.account.clone().map(|account| Account { credit: 0, awaited: 0, ..account }),
         // As a job that follows links does, it waits for its intake to end.
         rules: Rules { follows_links: true, max_pages, ..spec.into() },
@@ -100,7 +102,7 @@ fn next_round(job: &Job, spec: &JobSpec) -> Job {
             failed: 0,
             left_alone: 0,
             uncounted,
-            archived,
+            archived: kept,
             ..job.counts
         },
         problems: job.problems.iter().filter(|problem| problem.outcome != Outcome::Failed).cloned().collect(),
@@ -108,58 +110,48 @@ fn next_round(job: &Job, spec: &JobSpec) -> Job {
     }
 }
 
-/// Stores the records that stay as the new round's files, and returns those that do not fill one.
-async fn carry_records(
-    services: &Services,
-    id: &JobId,
-    mut reader: RecordReader<'_>,
-) -> Result<Vec<String>, Fault> {
-    let round = reader.round() + 1;
-    let mut kept = Vec::new();
-    let mut first = 0;
-    while let lines @ [_, ..] = &reader.next().await?[..] {
-        for line in lines {
-            kept.extend((reader.parse(line)?.outcome != Outcome::Failed).then(|| line.clone()));
-            if kept.len() == RECORDS_IN_A_FILE as usize {
-                let file = services.store.pack_records(id, round, first, std::mem::take(&mut kept)).await?;
-                services.store.replace_file(file).await?;
-                first += u64::from(RECORDS_IN_A_FILE);
-            }
-        }
-    }
-    Ok(kept)
-}
-
 /// Every URL is either seen or waiting again, and the seeds leave their anchors as they did.
 async fn feed(open: &mut OpenJob, mut earlier: RecordReader<'_>, spec: &JobSpec) -> Result<(), IntakeError> {
+    let layout = open.layout();
+    let mut seen = Vec::new();
     while let records @ [_, ..] = &earlier.next_records().await?[..] {
-        let mut settled = Admission::default();
+        let mut anchors = Consignment::default();
         let mut failed = Vec::new();
         for record @ Record { url, role, referrer, location, .. } in records {
             let Some(mut task) = record.task_again() else { continue };
-            match (role, referrer) {
-                (Role::Seed, None) => settled.anchors.extend(anchors_of(&task.url, spec)),
-                (Role::Seed, Some(_)) => settled.anchors.extend(spec.scope.anchor(&task.url)),
-                _ => {}
+            let shard = layout.shard_of(&record.domain);
+            let own = match (role, referrer) {
+                (Role::Seed, None) => anchors_of(&task.url, spec),
+                (Role::Seed, Some(_)) => spec.scope.anchor(&task.url).into_iter().collect(),
+                _ => Vec::new(),
+            };
+            if !own.is_empty() {
+                anchors.to(shard).anchors.extend(own);
             }
             let domain = (*role != Role::Asset).then(|| record.domain.clone());
             if record.outcome == Outcome::Failed {
                 // Under another mark, so that it counts at its domain and is still new.
-                settled.seen.push(Seen { mark: mark_of(&format!("failed {url}")), domain, target: None });
+                seen.push((shard, Seen { mark: mark_of(&format!("failed {url}")), domain, target: None }));
                 task.attempts = record.attempts;
                 failed.push(Seed::again(&task));
             } else {
-                settled.seen.push(Seen {
-                    mark: mark_of(url),
-                    domain,
-                    target: location.as_deref().map(mark_of),
-                });
+                let target = location.as_ref().and_then(|target| target.parse().ok());
+                let target = target.map(|target| NoteRedirect::target(layout, shard, &target));
+                seen.push((shard, Seen { mark: mark_of(url), domain, target }));
             }
         }
-        settled.anchors.sort_unstable();
-        settled.anchors.dedup();
-        open.send(settled).await?;
+        open.send(anchors).await?;
         open.add(failed, &mut 0).await?;
+        if seen.len() >= MARKS_SORTED_AT_ONCE {
+            tell_seen(open, std::mem::take(&mut seen)).await?;
+        }
     }
-    Ok(())
+    tell_seen(open, seen).await
+}
+
+async fn tell_seen(open: &mut OpenJob, mut seen: Vec<(Shard, Seen)>) -> Result<(), IntakeError> {
+    seen.sort_unstable_by(|(_, a), (_, b)| a.mark.cmp(&b.mark));
+    let mut consignment = Consignment::default();
+    seen.into_iter().for_each(|(shard, url)| consignment.to(shard).seen.push(url));
+    open.send(consignment).await
 }

@@ -1,14 +1,15 @@
 //! What became of a URL, or where it waits.
 
-use mosey_frontier::steps::{HasSeen, JobReport, ReadJob, Search, SearchArea, Searched, Sighting};
+use mosey_frontier::steps::{HasSeen, JobReport, ReadBacklog, Search, SearchArea, Searched, Sighting};
 use mosey_model::record::Record;
 use mosey_model::retry::Retry;
 use mosey_model::task::{PackedTask, Task, seen_mark};
-use mosey_model::{Fault, JobId, Origin, Time};
+use mosey_model::{Domain, Fault, JobId, Origin, Time};
 use mosey_runtime::Services;
 use url::Url;
 
-use super::results::{Maker, OwnJobs, RecordReader};
+use super::records::RecordReader;
+use super::results::{Maker, OwnJobs};
 
 /// A URL can move from a place not yet searched to one that has been.
 const ROUNDS: usize = 5;
@@ -22,6 +23,8 @@ pub enum Whereabouts {
 pub enum Place {
     /// Behind this many of its job's URLs on the same origin.
     Queued(u64),
+    /// Among the waiting URLs that Redis has no room for.
+    Spilled,
     Delayed {
         cause: String,
         due: Time,
@@ -51,14 +54,13 @@ pub async fn find(
 }
 
 async fn find_in_job(services: &Services, url: &Url, job: &JobId) -> Result<Option<Whereabouts>, Fault> {
-    let frontier = &services.frontier;
-    for _ in 0..ROUNDS {
+    let frontier = &services.frontier.of(&Domain::of(url));
+    for round in 0..ROUNDS {
         // In this order, because a job that ends forgets what it has seen.
         let seen = frontier.run(HasSeen { job: job.clone(), mark: seen_mark(url) }).await?;
-        let running =
-            frontier.run(ReadJob { job: job.clone() }).await?.filter(|report| !report.job.state.has_ended());
+        let running = services.frontier.job(job).await?.filter(|report| !report.job.state.has_ended());
         let has_ended = running.is_none();
-        if let Some(report) = running {
+        if let Some(report) = running.clone() {
             if !seen {
                 return Ok(None);
             } else if let Some((task, place)) = find_waiting(services, url, &report).await? {
@@ -72,6 +74,17 @@ async fn find_in_job(services: &Services, url: &Url, job: &JobId) -> Result<Opti
         let record = RecordReader::open(services, job.clone()).await?.find(url).await?;
         if record.is_some() || has_ended {
             return Ok(record.map(|record| Whereabouts::Settled(Box::new(record))));
+        }
+        if let Some(report) = running.filter(|_| services.settings.is_fleet() && round > 0)
+            && let Some(backlog) = frontier.run(ReadBacklog { job: job.clone() }).await?
+            && backlog.overflow + backlog.stored > 0
+        {
+            let task = Box::new(Task::seed(url.clone()));
+            return Ok(Some(Whereabouts::Unsettled {
+                report: Box::new(report),
+                task,
+                place: Place::Spilled,
+            }));
         }
     }
     Err(Fault::Unavailable(format!("job {job} has this URL, but it kept moving: ask again")))
@@ -91,7 +104,8 @@ async fn find_waiting(
         let mut search =
             Search { job: report.job.id.clone(), area, needle: PackedTask::start_for(url), cursor: None };
         loop {
-            let Searched { found, next, ahead } = services.frontier.run(search.clone()).await?;
+            let Searched { found, next, ahead } =
+                services.frontier.of(&Domain::of(url)).run(search.clone()).await?;
             ahead_in_all += ahead;
             if let Some(Sighting { task, due, claimed }) = found {
                 let place = match search.area {

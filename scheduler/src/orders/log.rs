@@ -3,6 +3,7 @@
 //! An order is appended under the next number, which only one writer can take, and is then applied. A Redis
 //! that has restarted, or is found empty, serves nothing until it has applied the entries that it lacks.
 
+use futures_util::future::join_all;
 use std::time::Duration;
 
 use futures_util::{StreamExt, TryStreamExt, stream};
@@ -11,8 +12,8 @@ use mosey_frontier::steps::{
     ApplyOrders, DomainSet, EndRestore, ListDomains, OrderState, ReadKeys, ReadOrderState,
 };
 use mosey_frontier::{Frontier, Outage};
-use mosey_model::orders::OrderEntry;
-use mosey_model::{Fault, Time};
+use mosey_model::orders::{OrderEntry, Orders};
+use mosey_model::{Fault, Shard, Time};
 use mosey_runtime::Services;
 use tokio::time::Instant;
 
@@ -28,9 +29,9 @@ where
     E: From<Fault>,
 {
     let Services { settings, frontier, store, .. } = services;
-    services.bind(None).await?;
+    services.bind(Shard::HOME, None).await?;
     loop {
-        let before = catch_up(services).await?;
+        let before = catch_up(services, Shard::HOME).await?;
         let entry = make(before.now).await;
         let after = frontier.run(ReadOrderState {}).await?;
         let is_unchanged = OrderState { now: before.now, ..after } == before;
@@ -38,7 +39,7 @@ where
             break;
         }
     }
-    if let Err(fault) = catch_up(services).await {
+    if let Err(fault) = catch_up_everywhere(services).await {
         tracing::warn!("the order is stored, and takes effect when a scheduler can apply it: {fault}");
     }
     Ok(())
@@ -51,43 +52,70 @@ pub async fn restore_if_behind(services: &Services) -> Result<(), Fault> {
         return Ok(());
     }
     let state = frontier.run(ReadOrderState {}).await?;
+    let layout = frontier.layout().await?;
+    let may_be_behind = !state.is_restored || layout.is_split();
     // Restoring raises the format, and a command that only looks must not stop a fleet that has the old one.
-    if !state.is_restored && !state.predates_log && store.has_served(&settings.namespace).await? {
-        services.bind(None).await?;
-        catch_up(services).await?;
+    if !may_be_behind
+        || state.predates_log
+        || !store.has_served(&settings.namespace, layout, Shard::HOME).await?
+    {
+        return Ok(());
+    }
+    if !state.is_restored {
+        services.bind(Shard::HOME, None).await?;
+        catch_up(services, Shard::HOME).await?;
+    }
+    if layout.is_split() {
+        // A shard that is down is named where its domains are missed.
+        let _ = catch_up_everywhere(services).await;
     }
     Ok(())
 }
 
-/// Keeps Redis in step with the log for as long as the scheduler runs.
-pub(crate) async fn follow(services: &Services) -> Result<(), Fault> {
+/// The home shard goes first, since only it adds to the log.
+async fn catch_up_everywhere(services: &Services) -> Result<(), Fault> {
+    catch_up(services, Shard::HOME).await?;
+    let others = services.frontier.layout().await?.all().skip(1).map(|shard| async move {
+        if services.frontier.shard(shard).run(ReadOrderState {}).await?.epoch.is_none() {
+            services.bind(shard, None).await?;
+        }
+        catch_up(services, shard).await.map(drop)
+    });
+    join_all(others).await.into_iter().collect()
+}
+
+/// Keeps a shard in step with the log for as long as the scheduler runs.
+pub(crate) async fn follow(services: &Services, shard: Shard) -> Result<(), Fault> {
     let outage = Outage::of("Redis and the store, to apply the orders");
     let mut last_look = Instant::now();
     loop {
         tokio::time::sleep(RECHECK).await;
-        let state = services.frontier.insist(ReadOrderState {}).await?;
+        let state = services.frontier.shard(shard).insist(ReadOrderState {}).await?;
         // With no epoch, the scheduler has yet to bind the namespace again.
         if state.epoch.is_some() && (!state.is_restored || last_look.elapsed() >= LOOK_EVERY) {
             last_look = Instant::now();
-            outage.sift(catch_up(services).await)?;
+            outage.sift(catch_up(services, shard).await)?;
         }
     }
 }
 
-/// Returns once Redis has applied every entry.
-pub(crate) async fn catch_up(services: &Services) -> Result<OrderState, Fault> {
+/// Returns once the shard has applied every entry.
+pub(crate) async fn catch_up(services: &Services, shard: Shard) -> Result<OrderState, Fault> {
     let Services { settings, frontier, store, .. } = services;
+    let frontier = &frontier.shard(shard);
     loop {
         let state = frontier.run(ReadOrderState {}).await?;
         let epoch = state.epoch.ok_or_else(|| Fault::Unavailable("Redis has just lost its data".into()))?;
         if !state.is_restored {
-            restore(services, epoch, state.applied).await?;
+            restore(services, shard, epoch, state.applied).await?;
             continue;
         }
         let next = state.applied + 1;
         if let Some(entry) = store.order_entry(&settings.namespace, next).await? {
-            apply(frontier, epoch, state.applied, next, entry).await?;
-        } else if state.applied == 0 || store.order_entry(&settings.namespace, state.applied).await?.is_some()
+            apply(frontier, shard, epoch, state.applied, next, entry).await?;
+        } else if state.applied == 0
+            || shard != Shard::HOME
+            || store.order_entry(&settings.namespace, state.applied).await?.is_some()
         {
             return Ok(state);
         } else {
@@ -104,12 +132,12 @@ async fn require_store(services: &Services) -> Result<(), Fault> {
 }
 
 /// Gives up without an error if Redis restarts meanwhile.
-async fn restore(services: &Services, epoch: Time, mut applied: u64) -> Result<(), Fault> {
+async fn restore(services: &Services, shard: Shard, epoch: Time, mut applied: u64) -> Result<(), Fault> {
     let Services { settings, frontier, store, .. } = services;
-    let namespace = &settings.namespace;
+    let (frontier, namespace) = (&frontier.shard(shard), &settings.namespace);
     require_store(services).await?;
     let mut numbers = store.order_numbers(namespace).await?;
-    if numbers.last().is_none_or(|last| *last < applied) {
+    if shard == Shard::HOME && numbers.last().is_none_or(|last| *last < applied) {
         // Redis has orders that the log lacks: they are older than the log, or the store is an old backup.
         let in_redis = snapshot(frontier).await?;
         if !in_redis.is_empty() {
@@ -128,7 +156,7 @@ async fn restore(services: &Services, epoch: Time, mut applied: u64) -> Result<(
                 applied + 1
             )));
         };
-        if !apply(frontier, epoch, applied, number, entry).await? {
+        if !apply(frontier, shard, epoch, applied, number, entry).await? {
             return Ok(());
         }
         applied = number;
@@ -139,6 +167,7 @@ async fn restore(services: &Services, epoch: Time, mut applied: u64) -> Result<(
 /// In steps of bounded size, the last of which counts the entry as applied.
 async fn apply(
     frontier: &Frontier,
+    shard: Shard,
     epoch: Time,
     after: u64,
     number: u64,
@@ -146,6 +175,14 @@ async fn apply(
 ) -> Result<bool, Fault> {
     fn chunk<T>(items: &mut Vec<T>) -> Vec<T> {
         items.split_off(items.len().saturating_sub(CHUNK as usize))
+    }
+    if shard != Shard::HOME {
+        let layout = frontier.layout().await?;
+        rest.keys.clear();
+        // A domain here may share the budget of one that lies elsewhere.
+        for (_, orders) in rest.domains.iter_mut().filter(|(domain, _)| layout.shard_of(domain) != shard) {
+            *orders = Orders { limits: orders.limits, ..Orders::default() };
+        }
     }
     loop {
         let entry =

@@ -5,12 +5,12 @@ use std::time::Duration;
 use futures_util::future::try_join_all;
 use mosey_frontier::limits::LOST_CLAIMS;
 use mosey_frontier::steps::{Dispatch, Dispatched, Issued, Requeue, Settle};
-use mosey_frontier::{Frontier, Outage};
+use mosey_frontier::{Frontier, Outage, Wake};
 use mosey_model::failure::Failure;
 use mosey_model::record::{Reason, Record};
 use mosey_model::report::Ending;
 use mosey_model::task::Task;
-use mosey_model::{Fault, Token};
+use mosey_model::{Fault, Shard, Token};
 use mosey_runtime::Services;
 use mosey_runtime::health::Dependency;
 use mosey_runtime::queue::{Lane, Message, Publisher};
@@ -18,7 +18,9 @@ use mosey_runtime::telemetry::{self, Span, SpanKind, Subject};
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
+use super::places::Places;
 use crate::metrics::METRICS;
+use crate::words;
 
 /// Changes that come this close together share a dispatch.
 const LEAST_REST: Duration = Duration::from_millis(1);
@@ -26,35 +28,70 @@ const LEAST_REST: Duration = Duration::from_millis(1);
 const REST_FOR_A_TICKET: Duration = Duration::from_millis(2);
 const MOST_REST: Duration = Duration::from_millis(25);
 
+/// A place that comes free in another shard wakes nobody here.
+const LOOK_FOR_A_PLACE: Duration = Duration::from_millis(50);
+
+/// A shard, as a source of tickets.
+struct Source<'a> {
+    frontier: Frontier,
+    shard: Shard,
+    /// Set if there are others.
+    places: Option<&'a Places>,
+    changed: Notify,
+}
+
+impl Source<'_> {
+    /// The tickets, and how long to rest. `None` during an outage.
+    async fn dispatch(&self, timeout: Duration) -> Result<Option<(Vec<Issued>, Duration)>, Fault> {
+        let elsewhere = self.places.map(|places| places.reserve(self.shard));
+        let mut reply =
+            self.frontier.try_once(Dispatch { seed: Token::generate(), timeout, elsewhere }).await?;
+        let usage = reply.as_mut().and_then(|reply| reply.usage.take());
+        let most_rest = if usage.as_ref().is_some_and(|usage| usage.has_waiters) {
+            LOOK_FOR_A_PLACE
+        } else {
+            Duration::MAX
+        };
+        self.places.inspect(|places| places.note(self.shard, usage));
+        Ok(reply.map(|Dispatched { tickets, rest, .. }| (tickets, rest.min(most_rest))))
+    }
+}
+
 /// When stopped, it still publishes the tickets that it holds, which would otherwise have to lapse.
-pub(crate) async fn run(services: &Services, stop: &CancellationToken) -> Result<(), Fault> {
-    let changed = Notify::new();
+pub(super) async fn run(
+    services: &Services,
+    shard: Shard,
+    places: Option<&Places>,
+    stop: &CancellationToken,
+) -> Result<(), Fault> {
+    let source = Source { frontier: services.frontier.shard(shard), shard, places, changed: Notify::new() };
     let listen = async {
         loop {
-            services.frontier.changed().await;
-            changed.notify_one();
+            source.frontier.changed(Wake::Tickets).await?;
+            source.changed.notify_one();
             tokio::time::sleep(LEAST_REST).await;
         }
     };
     tokio::select! {
-        () = listen => Ok(()),
-        stopped = reconnect_until_stopped(services, &changed, stop) => stopped,
+        failed = listen => failed,
+        stopped = reconnect_until_stopped(services, &source, stop) => stopped,
     }
 }
 
 async fn reconnect_until_stopped(
     services: &Services,
-    changed: &Notify,
+    source: &Source<'_>,
     stop: &CancellationToken,
 ) -> Result<(), Fault> {
+    let layout = services.frontier.layout().await?;
     let connecting = Outage::of("the work queue");
     let publishing = Outage::of("the work queue to take URLs");
     while let Some(publisher) =
-        stop.run_until_cancelled(connecting.outlast(|| services.queue.publisher())).await
+        stop.run_until_cancelled(connecting.outlast(|| services.queue.publisher(layout))).await
     {
         let mut publisher = publisher?;
         services.health.set(Dependency::Queue, true);
-        publish_until_failure(services, &mut *publisher, &publishing, changed, stop).await?;
+        publish_until_failure(services, &mut *publisher, &publishing, source, stop).await?;
         services.health.set(Dependency::Queue, false);
         stop.run_until_cancelled(publisher.close()).await;
         stop.run_until_cancelled(tokio::time::sleep(Duration::from_millis(100))).await;
@@ -66,19 +103,18 @@ async fn publish_until_failure(
     services: &Services,
     publisher: &mut dyn Publisher,
     outage: &Outage,
-    changed: &Notify,
+    source: &Source<'_>,
     stop: &CancellationToken,
 ) -> Result<(), Fault> {
-    let Services { frontier, settings, .. } = services;
+    let Source { frontier, changed, .. } = source;
     while !stop.is_cancelled() && publisher.is_connected() {
-        let dispatch = Dispatch { seed: Token::generate(), timeout: settings.fetch.timeout };
-        let Some(Dispatched { tickets, rest }) = frontier.try_once(dispatch).await? else {
+        let Some((tickets, rest)) = source.dispatch(services.settings.fetch.timeout).await? else {
             tokio::time::sleep(Duration::from_millis(250)).await;
             continue;
         };
         let dispatched_at = tokio::time::Instant::now();
-        let issued = tickets.len();
         let (doomed, due): (Vec<_>, Vec<_>) = tickets.into_iter().partition(|issued| issued.ending.is_some());
+        let issued = due.len();
         try_join_all(doomed.into_iter().map(|issued| settle_unrequested(frontier, issued))).await?;
         if !due.is_empty() && outage.sift(publish(services, publisher, &due).await)?.is_none() {
             // Only those that no worker has claimed go back.
@@ -134,7 +170,7 @@ fn subject<'a>(issued: &'a Issued, task: &'a Task) -> Subject<'a> {
 fn why_unrequested(reason: Reason, detail: &str, attempts: u32) -> String {
     match reason {
         Reason::WorkerLost => format!("{LOST_CLAIMS} workers were lost while they had this URL"),
-        Reason::MaxTime => "the job reached --max-time first".into(),
+        Reason::MaxTime => words::OUT_OF_TIME.into(),
         Reason::Blocked => detail.into(),
         _ => {
             let what = if attempts == 0 { "never requested" } else { "not requested again" };

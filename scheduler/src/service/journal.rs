@@ -1,14 +1,16 @@
 //! Moves the journal from the frontier to the store.
 
+use std::collections::HashMap;
 use std::time::Duration;
 
-use mosey_frontier::Outage;
+use futures_util::future::try_join_all;
 use mosey_frontier::steps::{Journal, ReadJournal, TrimJournal};
-use mosey_model::Fault;
+use mosey_frontier::{Frontier, Outage, in_each};
 use mosey_model::journal::{Event, JournalEntry};
+use mosey_model::{Fault, Shard};
 use mosey_runtime::Services;
 use mosey_runtime::health::Dependency;
-use mosey_store::hour_of;
+use mosey_store::{Store, hour_of, journal_group};
 
 /// Entries for one `ReadJournal`.
 pub(crate) const READ_AT_ONCE: u32 = 2000;
@@ -18,17 +20,17 @@ const LOOK_EVERY: Duration = Duration::from_secs(5);
 const OLDEST: Duration = Duration::from_secs(30);
 const IN_A_FILE: u64 = 50_000;
 
-pub(crate) async fn run(services: &Services) -> Result<(), Fault> {
+pub(crate) async fn run(services: &Services, shard: Shard) -> Result<(), Fault> {
+    let frontier = services.frontier.shard(shard);
     let outage = Outage::of("the store to take the journal");
     let mut ripe = 0;
     // An embedded crawl has no dashboard, and its end waits for whatever is left.
     let (look_every, enough) =
         if services.settings.is_fleet() { (LOOK_EVERY, IN_A_FILE) } else { (LOOK_EVERY / 20, IN_A_FILE / 5) };
     loop {
-        let Journal { now, first, end, entries } =
-            services.frontier.insist(ReadJournal { from: 0, count: 1 }).await?;
+        let Journal { now, first, end, entries } = frontier.insist(ReadJournal { from: 0, count: 1 }).await?;
         if entries.first().is_some_and(|oldest| now - oldest.at >= OLDEST || ripe >= first + enough) {
-            let stored = outage.sift(store_below(services, ripe.min(end)).await)?;
+            let stored = outage.sift(store_below(&frontier, &services.store, ripe.min(end)).await)?;
             services.health.set(Dependency::Store, stored.is_some());
         }
         ripe = end;
@@ -38,10 +40,15 @@ pub(crate) async fn run(services: &Services) -> Result<(), Fault> {
 
 /// For a process that is the last to write to the journal, as an embedded crawl is.
 pub async fn store_all(services: &Services) -> Result<(), Fault> {
-    store_below(services, services.frontier.run(ReadJournal { from: 0, count: 0 }).await?.end).await
+    let store = |shard| async move {
+        let frontier = services.frontier.shard(shard);
+        store_below(&frontier, &services.store, frontier.run(ReadJournal { from: 0, count: 0 }).await?.end)
+            .await
+    };
+    in_each(services.frontier.layout().await?.with_domains(), store).await
 }
 
-async fn store_below(Services { frontier, store, .. }: &Services, end: u64) -> Result<(), Fault> {
+async fn store_below(frontier: &Frontier, store: &Store, end: u64) -> Result<(), Fault> {
     let mut next = 0;
     let mut file = Vec::<JournalEntry>::new();
     let mut last = None;
@@ -59,7 +66,11 @@ async fn store_below(Services { frontier, store, .. }: &Services, end: u64) -> R
         if is_last || file.len() as u64 >= IN_A_FILE {
             while let Some(hour) = file.first().map(|entry| hour_of(entry.at)) {
                 let later = file.split_off(file.partition_point(|entry| hour_of(entry.at) <= hour).max(1));
-                store.put_journal(std::mem::replace(&mut file, later)).await?;
+                let mut groups = HashMap::<_, Vec<_>>::new();
+                for entry in std::mem::replace(&mut file, later) {
+                    groups.entry(journal_group(&entry.domain)).or_default().push(entry);
+                }
+                try_join_all(groups.into_values().map(|entries| store.put_journal(entries))).await?;
             }
             if let Some(last) = last {
                 frontier.run(TrimJournal { upto: next, last }).await?;

@@ -2,18 +2,24 @@
 
 use std::time::Duration;
 
-use mosey_frontier::Frontier;
 use mosey_frontier::limits::{CHUNK, LAPSE, RECHECK};
 use mosey_frontier::steps::{Sweep, Swept};
-use mosey_model::{Fault, JobId};
+use mosey_model::{Fault, JobId, Shard};
+use mosey_runtime::Services;
 use mosey_store::Store;
 use tokio::sync::watch;
 
 use crate::metrics::METRICS;
 
-pub(crate) async fn run(frontier: &Frontier, for_archive: watch::Sender<Vec<JobId>>) -> Result<(), Fault> {
+pub(crate) async fn run(
+    services: &Services,
+    shard: Shard,
+    for_archive: watch::Sender<Vec<JobId>>,
+) -> Result<(), Fault> {
+    let frontier = services.frontier.shard(shard);
+    let window = services.settings.backlog_window;
     loop {
-        let Swept { lapsed, to_archive } = frontier.insist(Sweep { grace: LAPSE / 2 }).await?;
+        let Swept { lapsed, to_archive } = frontier.insist(Sweep { grace: LAPSE / 2, window }).await?;
         if lapsed > 0 {
             METRICS.lapsed.inc_by(lapsed.into());
             tracing::warn!("{lapsed} URLs wait again: their messages or their workers were lost");

@@ -1,55 +1,183 @@
-//! The handle that runs steps.
+//! The handle that runs steps, each in its shard.
 
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, PoisonError, RwLock};
 
-use mosey_model::job::{Job, JobSpec};
-use mosey_model::{Fault, JobId};
+use futures_util::future::BoxFuture;
+use mosey_model::job::JobSpec;
+use mosey_model::{Domain, Fault, JobId, Layout, Shard};
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::Instant;
 
-use crate::backend::Backend;
+use crate::backend::{Backend, Wake};
 use crate::batches::{self, Call, LINGER, QUEUED_STEPS};
 use crate::clock::Clock;
 use crate::outage::Outage;
+use crate::redis::RedisNamespace;
 use crate::redis::address::RedisAddress;
-use crate::steps::{ListJobs, ReadSpec, Step, StepRequest};
-use crate::{redis, sqlite};
+use crate::sqlite;
+use crate::steps::{Address, ReadSpec, Resize, Step, StepRequest};
+
+/// Gives the layout of a namespace that Redis does not have.
+pub type NewLayout = Box<dyn Fn() -> BoxFuture<'static, Layout> + Send + Sync>;
 
 #[derive(Clone)]
 pub struct Frontier {
-    backend: Arc<dyn Backend>,
-    lanes: Arc<[mpsc::Sender<Call>; 3]>,
-    outage: Arc<Outage>,
+    namespace: Arc<Namespace>,
+    /// Where its steps go, if not where each says itself.
+    chosen: Option<Choice>,
 }
 
-impl Frontier {
-    /// Connects on first use.
-    pub fn redis(address: &RedisAddress, namespace: &str, clock: Clock) -> Self {
-        Self::over(Arc::new(redis::RedisBackend::new(address.clone(), namespace, clock)), "Redis")
-    }
+#[derive(Clone)]
+enum Choice {
+    Shard(Shard),
+    Domain(Domain),
+}
 
-    pub fn sqlite(path: &Path, clock: Clock) -> Result<Self, Fault> {
-        Ok(Self::over(Arc::new(sqlite::SqliteBackend::open(path, clock)?), "the database"))
-    }
+struct Namespace {
+    /// Known once Redis has been asked.
+    shards: RwLock<Option<Arc<Shards>>>,
+    redis: Option<(RedisNamespace, NewLayout)>,
+    outage: Outage,
+}
 
-    fn over(backend: Arc<dyn Backend>, name: &'static str) -> Self {
-        let lanes = LINGER.map(|linger| {
+struct Shards {
+    layout: Layout,
+    /// By number.
+    lanes: Vec<Lanes>,
+}
+
+struct Lanes {
+    backend: Arc<dyn Backend>,
+    queues: [mpsc::Sender<Call>; 3],
+    outage: Outage,
+}
+
+impl Lanes {
+    fn to(backend: Arc<dyn Backend>, name: String) -> Self {
+        let queues = LINGER.map(|linger| {
             let (sender, calls) = mpsc::channel(QUEUED_STEPS);
             tokio::spawn(batches::run(backend.clone(), calls, linger));
             sender
         });
-        Self { backend, lanes: Arc::new(lanes), outage: Arc::new(Outage::of(name)) }
+        Self { backend, queues, outage: Outage::of(name) }
+    }
+
+    async fn submit<S: Step>(&self, request: Arc<StepRequest>) -> Result<(S::Reply, Instant), Fault> {
+        let stopped = || Fault::Fatal("the frontier has stopped".into());
+        let queue = &self.queues[request.urgency() as usize];
+        let (sender, reply) = oneshot::channel();
+        queue.send((request, sender)).await.map_err(|_| stopped())?;
+        let (reply, sent) = reply.await.map_err(|_| stopped())??;
+        Ok((S::unwrap(reply).ok_or_else(stopped)?, sent))
+    }
+}
+
+impl Shards {
+    fn on(redis: &RedisNamespace, layout: Layout) -> Arc<Self> {
+        let name =
+            |shard| if shard == Shard::HOME { "Redis".into() } else { format!("shard {shard} in Redis") };
+        let lanes = layout.all().map(|shard| Lanes::to(Arc::new(redis.shard(layout, shard)), name(shard)));
+        Arc::new(Self { layout, lanes: lanes.collect() })
+    }
+
+    fn lanes(&self, chosen: Option<&Choice>, own: Address<'_>) -> Result<&Lanes, Fault> {
+        let shard = match (chosen, own) {
+            (Some(Choice::Shard(shard)), _) => *shard,
+            (Some(Choice::Domain(domain)), _) | (None, Address::Domain(domain)) => {
+                self.layout.shard_of(domain)
+            }
+            // A stale message may have a ticket of another layout, which no shard knows.
+            (None, Address::Ticket(ticket)) => Some(ticket.shard())
+                .filter(|shard| usize::from(shard.0) < self.lanes.len())
+                .unwrap_or_default(),
+            (None, Address::Chosen) if self.layout.is_split() => {
+                return Err(Fault::Fatal("a step was given no shard".into()));
+            }
+            (None, Address::Home | Address::Chosen) => Shard::HOME,
+        };
+        self.lanes.get(usize::from(shard.0)).ok_or_else(|| Fault::Fatal(format!("there is no shard {shard}")))
+    }
+}
+
+impl Frontier {
+    /// Connects on first use.
+    pub fn redis(address: &RedisAddress, namespace: &str, clock: Clock, if_new: NewLayout) -> Self {
+        Self::over(None, Some((RedisNamespace::new(address.clone(), namespace, clock), if_new)))
+    }
+
+    pub fn sqlite(path: &Path, clock: Clock) -> Result<Self, Fault> {
+        let lanes = Lanes::to(Arc::new(sqlite::SqliteBackend::open(path, clock)?), "the database".into());
+        Ok(Self::over(Some(Arc::new(Shards { layout: Layout::WHOLE, lanes: vec![lanes] })), None))
+    }
+
+    fn over(shards: Option<Arc<Shards>>, redis: Option<(RedisNamespace, NewLayout)>) -> Self {
+        let namespace = Namespace { shards: RwLock::new(shards), redis, outage: Outage::of("Redis") };
+        Self { namespace: Arc::new(namespace), chosen: None }
+    }
+
+    /// A handle whose steps go to this shard.
+    pub fn shard(&self, shard: Shard) -> Self {
+        Self { namespace: self.namespace.clone(), chosen: Some(Choice::Shard(shard)) }
+    }
+
+    /// A handle whose steps go to this domain's shard.
+    pub fn of(&self, domain: &Domain) -> Self {
+        Self { namespace: self.namespace.clone(), chosen: Some(Choice::Domain(domain.clone())) }
+    }
+
+    async fn shards(&self) -> Result<Arc<Shards>, Fault> {
+        let Namespace { shards, redis, .. } = &*self.namespace;
+        let known = shards.read().unwrap_or_else(PoisonError::into_inner).clone();
+        match (known, redis) {
+            (Some(known), _) => Ok(known),
+            (None, Some((redis, if_new))) => {
+                let layout = match Box::pin(redis.layout()).await? {
+                    Some(layout) => layout,
+                    None => if_new().await,
+                };
+                let mut shards = shards.write().unwrap_or_else(PoisonError::into_inner);
+                Ok(shards.get_or_insert_with(|| Shards::on(redis, layout)).clone())
+            }
+            (None, None) => unreachable!("a database has its one shard from the start"),
+        }
+    }
+
+    pub async fn layout(&self) -> Result<Layout, Fault> {
+        Ok(self.shards().await?.layout)
+    }
+
+    /// False if the namespace has a job. Every other process that uses it then stops, and must be started again.
+    pub async fn resize(&self, layout: Layout) -> Result<bool, Fault> {
+        let Some((redis, _)) = &self.namespace.redis else { return Ok(false) };
+        let new = Shards::on(redis, layout);
+        for lanes in &new.lanes[1..] {
+            lanes.submit::<Resize>(Arc::new(Resize { shards: layout }.into())).await?;
+        }
+        let is_resized = self.run(Resize { shards: layout }).await?;
+        if is_resized {
+            *self.namespace.shards.write().unwrap_or_else(PoisonError::into_inner) = Some(new);
+        }
+        Ok(is_resized)
     }
 
     /// Tries once. A step that fails may have run all the same.
     pub async fn run<S: Step>(&self, step: S) -> Result<S::Reply, Fault> {
-        Ok(self.submit::<S>(Arc::new(step.into())).await?.0)
+        Ok(self.run_timed(step).await?.0)
+    }
+
+    /// Also gives when the step left this process, which may be long after it joined the queue.
+    pub(crate) async fn run_timed<S: Step>(&self, step: S) -> Result<(S::Reply, Instant), Fault> {
+        let request: Arc<StepRequest> = Arc::new(step.into());
+        self.shards().await?.lanes(self.chosen.as_ref(), request.address())?.submit::<S>(request).await
     }
 
     /// Tries once, and gives `None` during an outage.
     pub async fn try_once<S: Step>(&self, step: S) -> Result<Option<S::Reply>, Fault> {
-        self.outage.sift(self.run(step).await)
+        let request: Arc<StepRequest> = Arc::new(step.into());
+        let Some(shards) = self.namespace.outage.sift(self.shards().await)? else { return Ok(None) };
+        let lanes = shards.lanes(self.chosen.as_ref(), request.address())?;
+        Ok(lanes.outage.sift(lanes.submit::<S>(request).await)?.map(|(reply, _)| reply))
     }
 
     /// Tries until the back end answers.
@@ -57,23 +185,18 @@ impl Frontier {
         Ok(self.insist_timed(step).await?.0)
     }
 
-    /// Also gives when the step left this process, which may be long after it joined the queue.
-    pub async fn insist_timed<S: Step>(&self, step: S) -> Result<(S::Reply, Instant), Fault> {
-        let request = Arc::new(step.into());
-        self.outage.outlast(|| self.submit::<S>(request.clone())).await
+    pub(crate) async fn insist_timed<S: Step>(&self, step: S) -> Result<(S::Reply, Instant), Fault> {
+        let request: Arc<StepRequest> = Arc::new(step.into());
+        let shards = self.namespace.outage.outlast(|| self.shards()).await?;
+        let lanes = shards.lanes(self.chosen.as_ref(), request.address())?;
+        lanes.outage.outlast(|| lanes.submit::<S>(request.clone())).await
     }
 
-    async fn submit<S: Step>(&self, request: Arc<StepRequest>) -> Result<(S::Reply, Instant), Fault> {
-        let stopped = || Fault::Fatal("the frontier has stopped".into());
-        let lane = &self.lanes[request.urgency() as usize];
-        let (sender, reply) = oneshot::channel();
-        lane.send((request, sender)).await.map_err(|_| stopped())?;
-        let (reply, sent) = reply.await.map_err(|_| stopped())??;
-        Ok((S::unwrap(reply).ok_or_else(stopped)?, sent))
-    }
-
-    pub async fn changed(&self) {
-        self.backend.changed().await;
+    /// Returns when a step may have made such work due. It may also return for no reason.
+    pub async fn changed(&self, topic: Wake) -> Result<(), Fault> {
+        let shards = self.namespace.outage.outlast(|| self.shards()).await?;
+        shards.lanes(self.chosen.as_ref(), Address::Chosen)?.backend.changed(topic).await;
+        Ok(())
     }
 
     /// `None` once the job has ended and is being removed.
@@ -81,17 +204,5 @@ impl Frontier {
         let spec = self.insist(ReadSpec { job: job.clone() }).await?.map(|json| serde_json::from_str(&json));
         spec.transpose()
             .map_err(|error| Fault::Fatal(format!("the options of job {job} are unreadable: {error}")))
-    }
-
-    /// Every job that has not been retired, newest first.
-    pub async fn jobs(&self) -> Result<Vec<Job>, Fault> {
-        let mut jobs: Vec<Job> = Vec::new();
-        loop {
-            let chunk = self.run(ListJobs { before: jobs.last().map(|job| job.id.clone()) }).await?;
-            if chunk.is_empty() {
-                return Ok(jobs);
-            }
-            jobs.extend(chunk);
-        }
     }
 }

@@ -2,9 +2,11 @@
 //!
 //! Callers hold a [`Frontier`] and run [`steps`] on it. Steps that arrive together go in `batches`, each one
 //! script in `redis` or one transaction in `sqlite`. The two back ends mirror each other, but for the API, and
-//! hold only state transitions and the bucket: policy is computed by the caller and passed in.
+//! hold only state transitions and the bucket: policy is computed by the caller and passed in. A step
+//! touches one shard, and `across` has what takes several.
 #![doc(hidden)]
 
+mod across;
 mod backend;
 mod batches;
 mod clock;
@@ -15,8 +17,10 @@ mod redis;
 mod sqlite;
 pub mod steps;
 
-pub use crate::backend::BATCH_WEIGHT;
+pub use crate::across::{DomainList, in_each};
+pub use crate::backend::{BATCH_WEIGHT, Wake};
 pub use crate::clock::{Clock, new_job_id};
-pub use crate::frontier::Frontier;
+pub use crate::frontier::{Frontier, NewLayout};
 pub use crate::outage::Outage;
 pub use crate::redis::address::RedisAddress;
+pub use crate::redis::tags::hash_tag;

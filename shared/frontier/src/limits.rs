@@ -71,6 +71,12 @@ limits! {
         ROBOTS_LIFE = Duration::from_secs(24 * 3600);
         /// The same while Redis is short of memory, so that the copies cannot fill what is left.
         BRIEF_ROBOTS_LIFE = Duration::from_secs(300);
+        /// Redis can no longer lose a write that is this old.
+        DURABLE = Duration::from_secs(60);
+        /// A chore comes again after this, if its scheduler was lost or there has been no news.
+        CHORE = Duration::from_secs(5);
+        /// An overflow that is too small for a segment becomes one all the same, once it has been wanted for this long.
+        OVERFLOW_WAIT = Duration::from_secs(5);
     }
     counts {
         /// Failures in a row that put a domain or an origin on probes.
@@ -93,20 +99,30 @@ limits! {
         /// Failed URLs that one batch writes to the journal.
         FAILURES_NOTED = 5;
         /// Records in each of a job's files but the last.
-        RECORDS_IN_A_FILE = 1000;
+        RECORDS_IN_A_FILE = mosey_model::job::RecordLog::IN_A_FILE as u32;
         /// Events that may wait for one key's webhook, and be on their way to it.
         WEBHOOKS = 1000;
         WEBHOOKS_AT_ONCE = 4;
         /// Redirects in a row.
         HOPS = 10;
         /// Offers of an API or a feed that a job keeps.
-        OFFERS = 10;
+        OFFERS = mosey_model::job::Job::MOST_OFFERS as u32;
         /// Answers that make a window for judging an origin's strain, once they span a second.
         WINDOW = 10;
         /// Errors that end a window at once.
         WINDOW_ERRORS = 4;
         /// Hashes that Redis's cache index is spread over, so that one can expire or be dropped quickly.
-        CACHE_SHARDS = 1024;
+        CACHE_HASHES = 1024;
+        /// With these, a shard's index has up to 2 million entries. A new one then pushes out old ones by chance.
+        IN_A_CACHE_HASH = 2000;
+        /// A job's marks that are kept where they are quickest to look up. The rest take less memory.
+        PLAIN_MARKS = 30_000;
+        /// By default, the bytes of a shard's waiting URLs that stay in Redis, and the least that a job gets of them.
+        WINDOW_BYTES = 16 << 20;
+        LEAST_WINDOW_BYTES = 256 << 10;
+        /// A part gets no tickets while it keeps this much for other shards, or this many links wait for `max_pages`.
+        OUTBOX_BYTES = 64 << 20;
+        HELD_LINKS = 20_000;
         /// A job waits while this many of its records have not reached the store.
         UNARCHIVED = 20_000;
     }

@@ -9,13 +9,13 @@ use mosey_model::Fault;
 /// that has changed is logged too, but at most once a minute.
 #[derive(Debug)]
 pub struct Outage {
-    subject: &'static str,
+    subject: String,
     ongoing: Mutex<Option<(String, Instant)>>,
 }
 
 impl Outage {
-    pub fn of(subject: &'static str) -> Self {
-        Self { subject, ongoing: Mutex::new(None) }
+    pub fn of(subject: impl Into<String>) -> Self {
+        Self { subject: subject.into(), ongoing: Mutex::new(None) }
     }
 
     /// The value of a success, `None` if trying again may help, or the fault that it will not.

@@ -7,6 +7,8 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
+use crate::shard::Shard;
+
 /// A UUID v7, so that ids sort by age.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct JobId(Arc<str>);
@@ -82,6 +84,11 @@ text_type!(JobId, Token, Ticket);
 impl Ticket {
     pub fn external() -> Self {
         Self("external".into())
+    }
+
+    /// The one that gave it out.
+    pub fn shard(&self) -> Shard {
+        Shard(self.0.rsplit_once('@').and_then(|(_, shard)| shard.parse().ok()).unwrap_or(0))
     }
 
     /// The number keeps tickets apart even if a dispatch runs twice with one seed.

@@ -10,7 +10,7 @@ use crate::budget::Limits;
 use crate::headers::Header;
 use crate::record::{Outcome, Reason};
 use crate::scope::Scope;
-use crate::{Domain, JobId, Time};
+use crate::{Domain, JobId, Shard, Time};
 
 /// A job's options. They never change within a round.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -145,6 +145,7 @@ pub enum StoppedBy {
     MaxTime,
     IntakeInterrupted,
     RedisFull,
+    DataLost,
 }
 
 /// A job as the frontier keeps it, and as the store keeps it once it has ended.
@@ -155,7 +156,7 @@ pub struct Job {
     /// No more seeds will come.
     pub sealed: bool,
     pub stopped_by: Option<StoppedBy>,
-    /// How often `mosey retry` has opened it again. Each round has all the records, in files of its own.
+    /// How often `mosey retry` has opened it again.
     pub round: u32,
     /// This round ended before all of its URLs were in, so the one before it stands.
     #[serde(default)]
@@ -172,6 +173,100 @@ pub struct Job {
     pub problems: Vec<Problem>,
     pub offers: Vec<Offer>,
     pub account: Option<Account>,
+    /// Those of earlier rounds and of its parts. Its other records are in a log of its own.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub logs: Vec<RecordLog>,
+    /// How many of the settled URLs have their record in `logs`.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub logged: u64,
+    /// In a namespace that is split, until its counts are final.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub head: Option<Head>,
+}
+
+fn is_zero(count: &u64) -> bool {
+    *count == 0
+}
+
+/// The records that one shard has written in one round, in order. Those of an earlier round that failed have been
+/// replaced.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct RecordLog {
+    pub round: u32,
+    pub shard: Shard,
+    pub count: u64,
+}
+
+impl RecordLog {
+    /// Records in each of its files but the last.
+    pub const IN_A_FILE: u64 = 1000;
+}
+
+/// What the home shard knows of a job's parts. See `heads.lua`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Head {
+    pub version: i64,
+    pub aligned: Option<i64>,
+    pub counted: Option<Time>,
+    pub parts: Vec<PartEntry>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct PartEntry {
+    pub shard: Shard,
+    /// The identity that the shard had when the job first used it.
+    pub born: Option<Time>,
+    pub allowed: u64,
+    pub paid: u64,
+    /// Of seeds.
+    pub batches: u64,
+    pub is_lost: bool,
+}
+
+impl Job {
+    /// Offers of an API or a feed that it keeps.
+    pub const MOST_OFFERS: usize = 10;
+
+    /// The shards in which it has a part that may still change.
+    pub fn live_parts(&self) -> impl Iterator<Item = Shard> + use<> {
+        let parts = self.head.iter().flat_map(|head| &head.parts);
+        Vec::from_iter(parts.filter(|part| !part.is_lost).map(|part| part.shard)).into_iter()
+    }
+
+    /// Its own log, were it to end at this many settled URLs.
+    pub fn own_log(&self, shard: Shard, settled: u64) -> RecordLog {
+        RecordLog { round: self.round, shard, count: settled - self.logged }
+    }
+
+    /// Those that have records, the earliest round first.
+    pub fn all_logs(&self) -> Vec<RecordLog> {
+        let own = self.own_log(Shard::HOME, self.counts.settled);
+        self.logs.iter().copied().chain([own]).filter(|log| log.count > 0).collect()
+    }
+
+    /// Adds a part's counts to those of its head.
+    pub fn add_part(&mut self, shard: Shard, part: &Self) {
+        self.add_log(part.own_log(shard, part.counts.settled), part.counts);
+        // A loss outranks a limit, which would pass for a job that went as it was asked to.
+        let is_loss = matches!(part.stopped_by, Some(StoppedBy::DataLost | StoppedBy::IntakeInterrupted));
+        self.stopped_by = if is_loss { part.stopped_by } else { self.stopped_by.or(part.stopped_by) };
+        part.problems.iter().for_each(|problem| self.add_problem(problem));
+        self.offers.extend(part.offers.iter().cloned());
+        self.offers.truncate(Self::MOST_OFFERS);
+    }
+
+    pub fn add_log(&mut self, log: RecordLog, counts: Counts) {
+        self.logs.push(log);
+        self.logged += log.count;
+        self.counts.add(counts);
+    }
+
+    pub fn add_problem(&mut self, problem: &Problem) {
+        match self.problems.iter_mut().find(|known| known.reason == problem.reason) {
+            Some(known) => known.count += problem.count,
+            None => self.problems.push(problem.clone()),
+        }
+    }
 }
 
 /// How a tenant's job pays.
@@ -271,6 +366,33 @@ pub struct Counts {
 }
 
 impl Counts {
+    fn add(&mut self, other: Self) {
+        self.accepted += other.accepted;
+        self.uncounted += other.uncounted;
+        self.settled += other.settled;
+        self.fetched += other.fetched;
+        self.unchanged += other.unchanged;
+        self.cached += other.cached;
+        self.skipped += other.skipped;
+        self.failed += other.failed;
+        self.pages += other.pages;
+        self.bytes += other.bytes;
+        self.saved_bytes += other.saved_bytes;
+        self.left_alone += other.left_alone;
+        self.deepest = self.deepest.max(other.deepest);
+        self.archived += other.archived;
+    }
+
+    pub fn of_outcome(&mut self, outcome: Outcome) -> &mut u64 {
+        match outcome {
+            Outcome::Unchanged => &mut self.unchanged,
+            Outcome::Cached => &mut self.cached,
+            Outcome::Fetched => &mut self.fetched,
+            Outcome::Skipped => &mut self.skipped,
+            Outcome::Failed => &mut self.failed,
+        }
+    }
+
     pub fn pages_accepted(&self) -> u64 {
         self.accepted.saturating_sub(self.uncounted)
     }

@@ -29,6 +29,7 @@ pub mod retry;
 pub mod retry_policy;
 pub mod scope;
 pub mod secret;
+mod shard;
 mod site;
 pub mod task;
 pub mod text;
@@ -36,5 +37,6 @@ pub mod time;
 
 pub use crate::fault::Fault;
 pub use crate::ids::{JobId, Ticket, Token};
+pub use crate::shard::{Layout, Shard};
 pub use crate::site::{Domain, Origin, crawlable, is_plausible_host};
 pub use crate::time::Time;

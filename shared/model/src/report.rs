@@ -18,7 +18,7 @@ pub struct Ending {
     pub detail: String,
 }
 
-#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Grant {
     /// When the request may start.
     pub at: Time,

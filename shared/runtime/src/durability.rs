@@ -1,7 +1,8 @@
 //! Refuses a Redis that is set up to lose data.
 
+use futures_util::future::join_all;
 use mosey_frontier::steps::{Durability, ReadDurability};
-use mosey_model::Fault;
+use mosey_model::{Fault, Shard};
 
 use crate::services::Services;
 
@@ -13,11 +14,23 @@ impl Services {
             return Ok(());
         };
         // A second try for a connection that was cut. More would hide a wrong address.
-        let durability = match self.frontier.run(ReadDurability {}).await {
-            Err(Fault::Unavailable(_)) => self.frontier.run(ReadDurability {}).await?,
-            read => read?,
+        let read = |shard| async move {
+            let frontier = self.frontier.shard(shard);
+            match frontier.run(ReadDurability {}).await {
+                Err(Fault::Unavailable(_)) => frontier.run(ReadDurability {}).await,
+                read => read,
+            }
         };
-        match objections(durability.as_ref()).join(" ") {
+        let mut found = objections(read(Shard::HOME).await?.as_ref());
+        for read in join_all(self.frontier.layout().await?.all().skip(1).map(read)).await {
+            match read {
+                Ok(durability) if found.is_empty() => found = objections(durability.as_ref()),
+                // A shard that is down stops only its own domains.
+                Ok(_) | Err(Fault::Unavailable(_)) => {}
+                Err(fault) => return Err(fault),
+            }
+        }
+        match found.join(" ") {
             none if none.is_empty() => Ok(()),
             objections => Err(Fault::Fatal(format!(
                 "Redis at {address} may lose jobs. {objections} To accept the risk, set `redis_may_lose_data = true`"

@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use mosey_frontier::Outage;
 use mosey_frontier::steps::{Beat, MemberKind, SetTiers};
-use mosey_model::{Fault, Token};
+use mosey_frontier::{Outage, in_each};
+use mosey_model::{Fault, Shard, Token};
 use tokio::sync::watch;
 
 use crate::health::Dependency;
@@ -26,17 +26,17 @@ impl Member {
     pub async fn join(services: &Services, role: MemberKind) -> Result<Self, Fault> {
         let member = Self { services: services.clone(), id: Token::generate(), role };
         Outage::of("Redis").outlast(|| services.check_durability()).await?;
-        member.bind().await?;
+        member.bind(Shard::HOME).await?;
         services.health.set(Dependency::Store, true);
         Ok(member)
     }
 
-    async fn bind(&self) -> Result<(), Fault> {
+    async fn bind(&self, shard: Shard) -> Result<(), Fault> {
         let Services { settings, frontier, .. } = &self.services;
         let is_scheduler = self.role == MemberKind::Scheduler;
         let bind = || async {
-            self.services.bind(is_scheduler.then(|| settings.budgets())).await?;
-            if is_scheduler && settings.is_fleet() && settings.api.listen.is_some() {
+            self.services.bind(shard, is_scheduler.then(|| settings.budgets())).await?;
+            if is_scheduler && shard == Shard::HOME && settings.is_fleet() && settings.api.listen.is_some() {
                 frontier.run(SetTiers { tiers: settings.api.tiers() }).await?;
             }
             Ok(())
@@ -45,27 +45,41 @@ impl Member {
     }
 
     /// Says that it lives, with the capacity that it has now, until that has no sender. Then it leaves.
-    pub async fn stay(&self, mut capacity: watch::Receiver<Capacity>) -> Result<(), Fault> {
+    pub async fn stay(&self, capacity: watch::Receiver<Capacity>) -> Result<(), Fault> {
+        in_each(self.services.frontier.layout().await?.all(), |shard| self.stay_in(shard, capacity.clone()))
+            .await
+    }
+
+    async fn stay_in(&self, shard: Shard, mut capacity: watch::Receiver<Capacity>) -> Result<(), Fault> {
         let beat = |capacity: Option<Capacity>| Beat {
             member: self.id.clone(),
             role: self.role,
             capacity: capacity.map(|[urls, _]| urls),
             renders: capacity.map_or(0, |[_, renders]| renders),
         };
-        let Services { frontier, health, .. } = &self.services;
+        let frontier = self.services.frontier.shard(shard);
+        // The others' work goes on while one shard is down.
+        let set_health = |is_up| {
+            if shard == Shard::HOME {
+                self.services.health.set(Dependency::Frontier, is_up);
+            }
+        };
         let mut ending = capacity.clone();
         let stay = async {
+            if shard != Shard::HOME && self.role == MemberKind::Scheduler {
+                self.bind(shard).await?;
+            }
             loop {
                 let current = Some(*capacity.borrow_and_update());
                 let mut joined = frontier.try_once(beat(current)).await?;
                 if joined != Some(true) {
-                    health.set(Dependency::Frontier, false);
+                    set_health(false);
                     joined = Some(frontier.insist(beat(current)).await?);
                 }
                 if joined == Some(false) {
-                    self.bind().await?;
+                    self.bind(shard).await?;
                 }
-                health.set(Dependency::Frontier, true);
+                set_health(true);
                 let _ = tokio::time::timeout(BEAT_EVERY, capacity.changed()).await;
             }
         };

@@ -4,9 +4,9 @@ use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
 use mosey_frontier::steps::{Join, ReadFleet};
-use mosey_frontier::{Clock, Frontier};
-use mosey_model::Fault;
+use mosey_frontier::{Clock, Frontier, NewLayout};
 use mosey_model::plan::Budgets;
+use mosey_model::{Fault, Layout, Shard};
 use mosey_store::permissions::{Access, DATABASE};
 use mosey_store::{Store, StoreAddress};
 
@@ -39,7 +39,7 @@ impl Services {
         }
         let (frontier, queue) = match (&settings.redis, &settings.amqp, &settings.store) {
             (Some(redis), Some(amqp), _) => (
-                Frontier::redis(redis, &settings.namespace, Clock::Real),
+                Frontier::redis(redis, &settings.namespace, Clock::Real, layout_if_new(&settings, &store)),
                 queue::rabbitmq(amqp, &settings.namespace),
             ),
             (.., StoreAddress::Folder(folder)) => {
@@ -69,8 +69,8 @@ impl Services {
         }
     }
 
-    /// Binds the namespace to the store, unless it has one. `budgets` replace those in force.
-    pub async fn bind(&self, budgets: Option<Budgets>) -> Result<(), Fault> {
+    /// Binds a shard to the store, unless it has one. `budgets` replace those in force.
+    pub async fn bind(&self, shard: Shard, budgets: Option<Budgets>) -> Result<(), Fault> {
         let Self { settings, frontier, store, .. } = self;
         // An empty Redis would take a new store at an empty mount point, and forget the orders.
         if let Some(known) = self.bound_store.get()
@@ -80,10 +80,15 @@ impl Services {
         }
         self.check_store().await?;
         let id = store.create().await?;
-        let returning = settings.is_fleet() && store.has_served(&settings.namespace).await?;
-        let joined = frontier.run(Join { store: id.clone(), returning, budgets }).await?;
+        let layout = frontier.layout().await?;
+        let returning = settings.is_fleet() && store.has_served(&settings.namespace, layout, shard).await?;
+        let joined = frontier.shard(shard).run(Join { store: id.clone(), returning, budgets }).await?;
         if joined.store != id {
             return Err(self.wrong_store(&joined.store));
+        } else if joined.data_lost && shard != Shard::HOME {
+            tracing::error!(
+                "shard {shard} in Redis has lost its data. The jobs that had URLs there end without them, as `data_lost`."
+            );
         } else if joined.data_lost {
             tracing::error!(
                 "Redis has lost its data, and with it the unfinished jobs. Their records that are in the store \
@@ -91,8 +96,11 @@ impl Services {
             );
         }
         self.bound_store.get_or_init(|| id);
+        if settings.is_fleet() && shard == Shard::HOME {
+            store.keep_layout(&settings.namespace, layout).await?;
+        }
         if settings.is_fleet() && !returning {
-            store.mark_served(&settings.namespace).await?;
+            store.mark_served(&settings.namespace, layout, shard).await?;
         }
         Ok(())
     }
@@ -105,6 +113,18 @@ impl Services {
             self.settings.namespace,
         ))
     }
+}
+
+/// The store's outranks the settings', since the fleet's other processes go on with it when Redis comes back
+/// empty. A command that only enqueues may have no store.
+fn layout_if_new(settings: &Settings, store: &Store) -> NewLayout {
+    let is_cluster = settings.redis.as_ref().is_some_and(|redis| redis.is_cluster());
+    let own = settings.shards.unwrap_or(if is_cluster { Layout::ON_A_CLUSTER } else { Layout::WHOLE });
+    let (store, namespace) = (store.clone(), settings.namespace.clone());
+    Box::new(move || {
+        let (store, namespace) = (store.clone(), namespace.clone());
+        Box::pin(async move { store.layout(&namespace).await.ok().flatten().unwrap_or(own) })
+    })
 }
 
 fn open_database(store: &Store, folder: &Path) -> Result<Frontier, Fault> {

@@ -9,32 +9,15 @@ use std::io;
 use mosey_model::{Fault, JobId, Time};
 
 use crate::identity::{Provenance, Signature, warc_stem};
-use crate::jobs::{records_name, summary_name, tenant_mark};
+use crate::jobs::{summary_name, tenant_mark};
 use crate::journal::hour_of;
 use crate::store::Store;
 
 /// Holds a list for each deleted job that had unsigned WARC files.
 const DELETED: &str = "deleted";
 
-/// One of a job's files of records.
-pub struct RecordFile {
-    pub name: String,
-    pub round: u32,
-}
-
-impl RecordFile {
-    fn named(job: &JobId, name: String) -> Option<Self> {
-        let (before, first) = name.rsplit('/').next()?.strip_suffix(".jsonl.gz")?.split_once("records-")?;
-        let round = match before.strip_prefix("retry-") {
-            Some(round) => round.trim_end_matches('-').parse().ok()?,
-            None => 0,
-        };
-        (name == records_name(job, round, first.parse().ok()?)).then_some(Self { name, round })
-    }
-}
-
 impl Store {
-    async fn files_in(&self, folder: &str) -> Result<Vec<String>, Fault> {
+    pub(crate) async fn files_in(&self, folder: &str) -> Result<Vec<String>, Fault> {
         Ok(self.list(folder).await?.iter().map(|name| format!("{folder}/{name}")).collect())
     }
 
@@ -116,20 +99,11 @@ impl Store {
         Ok(jobs.map(|job| format!("{DELETED}/{job}.txt.gz")).collect())
     }
 
-    pub async fn record_files(&self, job: &JobId) -> Result<Vec<RecordFile>, Fault> {
-        let files = self.files_in(&format!("jobs/{job}")).await?;
-        Ok(files.into_iter().filter_map(|name| RecordFile::named(job, name)).collect())
-    }
-
-    /// As JSON Lines, and none if it has gone.
-    pub async fn read_record_file(&self, file: &RecordFile) -> Result<String, Fault> {
-        Ok(self.get_lines(&file.name).await?.unwrap_or_default())
-    }
-
     /// All that is a job's own. Its summaries are the last, so that a removal that was cut short can be repeated.
     pub async fn job_files(&self, job: &JobId) -> Result<Vec<String>, Fault> {
         let summary = self.summary(job).await?;
-        let mut files: Vec<_> = self.record_files(job).await?.into_iter().map(|file| file.name).collect();
+        let mut files = self.segment_files(job).await?;
+        files.extend(self.record_and_index_files(job).await?.into_iter().map(|file| file.name));
         // Summaries are found by counting up, so the last round's goes first.
         let rounds = summary.iter().flat_map(|summary| (0..=summary.job.round).rev());
         let present = self.files_in(&format!("jobs/{job}")).await?;
@@ -145,7 +119,7 @@ impl Store {
 
     /// Those of the hours that had ended by then.
     pub async fn journal_files_before(&self, time: Time) -> Result<Vec<String>, Fault> {
-        self.journal_files_of(|hour| hour < hour_of(time).as_str()).await
+        self.journal_files_of(|hour| hour < hour_of(time).as_str(), |_| true).await
     }
 
     /// The frontiers that have used it: each fleet's namespace, and `None` for embedded mode's.
@@ -160,24 +134,5 @@ impl Store {
         }
         users.extend(embedded);
         Ok(users)
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_file_of_records_is_known_by_its_whole_name() {
-        let job = JobId::new(uuid::Uuid::now_v7());
-        let round = |name: String| RecordFile::named(&job, name).map(|file| file.round);
-
-        assert_eq!(round(records_name(&job, 0, 1000)), Some(0));
-        assert_eq!(round(records_name(&job, 12, 0)), Some(12));
-        for name in
-            ["my-records-000000000000.jsonl.gz", "records-2019.jsonl.gz", "records-000000000000.jsonl"]
-        {
-            assert_eq!(round(format!("jobs/{job}/{name}")), None, "{name}");
-        }
     }
 }

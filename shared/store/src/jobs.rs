@@ -1,4 +1,4 @@
-//! The files of jobs: their records, their summaries, and the marks that list them.
+//! The files of jobs: their summaries, and the marks that list them.
 
 use mosey_model::fault::read_versioned;
 use mosey_model::job::{Job, JobSpec};
@@ -16,11 +16,11 @@ pub struct Summary {
     pub job: Job,
 }
 
-/// A file of records or a summary, ready to be written. Its name decides its content, unless Redis has lost
+/// A file of records, an index or a summary, ready to be written. Its name decides its content, unless Redis has lost
 /// writes and the job has gone another way since.
 pub struct JobFile {
-    name: String,
-    bytes: Vec<u8>,
+    pub(crate) name: String,
+    pub(crate) bytes: Vec<u8>,
 }
 
 impl JobFile {
@@ -39,7 +39,7 @@ pub(crate) fn tenant_mark(tenant: &str, job: &JobId) -> String {
     format!("tenants/{}/{job}", folder_of(tenant))
 }
 
-fn round_prefix(job: &JobId, round: u32) -> String {
+pub(crate) fn round_prefix(job: &JobId, round: u32) -> String {
     if round == 0 { format!("jobs/{job}/") } else { format!("jobs/{job}/retry-{round}-") }
 }
 
@@ -47,12 +47,8 @@ pub(crate) fn summary_name(job: &JobId, round: u32) -> String {
     format!("{}job.json", round_prefix(job, round))
 }
 
-pub(crate) fn records_name(job: &JobId, round: u32, first: u64) -> String {
-    format!("{}records-{first:012}.jsonl.gz", round_prefix(job, round))
-}
-
 impl Store {
-    async fn job_ids(&self, folder: &str) -> Result<Vec<JobId>, Fault> {
+    pub(crate) async fn job_ids(&self, folder: &str) -> Result<Vec<JobId>, Fault> {
         Ok(self.list(folder).await?.iter().filter_map(|name| name.parse().ok()).collect())
     }
 
@@ -89,21 +85,6 @@ impl Store {
                 None => return Ok(last),
             }
         }
-    }
-
-    /// The file that starts at record number `first`, as JSON Lines.
-    pub async fn records(&self, job: &JobId, round: u32, first: u64) -> Result<Option<String>, Fault> {
-        self.get_lines(&records_name(job, round, first)).await
-    }
-
-    pub async fn pack_records(
-        &self,
-        job: &JobId,
-        round: u32,
-        first: u64,
-        lines: Vec<String>,
-    ) -> Result<JobFile, Fault> {
-        Ok(JobFile { name: records_name(job, round, first), bytes: self.pack(lines.into_iter()).await? })
     }
 
     /// False if a file of its name has other content, which stays.

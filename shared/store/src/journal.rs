@@ -1,7 +1,7 @@
-//! The journal's entries in the store, a folder for each hour.
+//! The journal's entries in the store, a folder for each hour. A file has one of 16 groups of domains.
 
 use mosey_model::journal::JournalEntry;
-use mosey_model::{Fault, Time};
+use mosey_model::{Domain, Fault, Layout, Time};
 
 use crate::store::Store;
 
@@ -14,16 +14,25 @@ fn is_hour(name: &str) -> bool {
     name.replace(|c: char| c.is_ascii_digit(), "0") == "0000-00-00T00"
 }
 
-fn is_journal_file(name: &str) -> bool {
-    let parts = name.strip_suffix(".jsonl.gz").and_then(|stem| stem.split_once('-'));
-    parts.is_some_and(|(time, count)| time.parse::<u64>().is_ok() && count.parse::<u64>().is_ok())
+/// It starts the names of the files that have the domain's entries.
+pub fn journal_group(domain: &Domain) -> String {
+    format!("d{:02}-", Layout::ON_A_CLUSTER.shard_of(domain).0)
+}
+
+/// The start of a file's name that says its group. A file of version 1 has none, and has all domains.
+fn group_of_file(name: &str) -> Option<&str> {
+    let (group, rest) = name.split_at_checked(if name.starts_with('d') { 4 } else { 0 })?;
+    let (time, count) = rest.strip_suffix(".jsonl.gz")?.split_once('-')?;
+    (time.parse::<u64>().is_ok() && count.parse::<u64>().is_ok()).then_some(group)
 }
 
 impl Store {
-    /// The entries are of one hour. Two schedulers may store the same ones, so readers pass over repeats.
+    /// The entries are of one hour and one group. Two schedulers may store the same ones, so readers pass over
+    /// repeats.
     pub async fn put_journal(&self, entries: Vec<JournalEntry>) -> Result<(), Fault> {
-        let Some(first) = entries.first() else { return Ok(()) };
-        let name = format!("journal/{}/{}-{}.jsonl.gz", hour_of(first.at), first.at.0, entries.len());
+        let Some(JournalEntry { at, domain, .. }) = entries.first() else { return Ok(()) };
+        let name =
+            format!("journal/{}/{}{}-{}.jsonl.gz", hour_of(*at), journal_group(domain), at.0, entries.len());
         self.put_lines(
             &name,
             entries.into_iter().map(|entry| serde_json::to_string(&entry).expect("plain data")),
@@ -31,21 +40,23 @@ impl Store {
         .await
     }
 
-    /// The files that may have entries from `since` on, oldest first.
-    pub async fn journal_files(&self, since: Time) -> Result<Vec<String>, Fault> {
-        self.journal_files_of(|hour| hour >= hour_of(since).as_str()).await
+    /// The files that may have the domain's entries from `since` on.
+    pub async fn journal_files(&self, domain: &Domain, since: Time) -> Result<Vec<String>, Fault> {
+        let own = journal_group(domain);
+        self.journal_files_of(|hour| hour >= hour_of(since).as_str(), |group| own.starts_with(group)).await
     }
 
     /// Passes over whatever else is in the folder.
     pub(crate) async fn journal_files_of(
         &self,
         is_wanted: impl Fn(&str) -> bool,
+        is_wanted_group: impl Fn(&str) -> bool,
     ) -> Result<Vec<String>, Fault> {
         let mut files = Vec::new();
         for hour in self.list("journal").await? {
             if is_hour(&hour) && is_wanted(&hour) {
                 let names = self.list(&format!("journal/{hour}")).await?;
-                let ours = names.iter().filter(|name| is_journal_file(name));
+                let ours = names.iter().filter(|name| group_of_file(name).is_some_and(&is_wanted_group));
                 files.extend(ours.map(|name| format!("journal/{hour}/{name}")));
             }
         }

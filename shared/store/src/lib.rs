@@ -1,24 +1,31 @@
-//! Internal to mosey, with no stable API: bodies in WARC files, the records and summaries of `jobs`, the
-//! `journal`, and a fleet's `orders`, in a `folder` or on `s3`. `docs/formats.md` has the layout.
+//! Internal to mosey, with no stable API: bodies in WARC files, the summaries of `jobs` and their `records`,
+//! the `journal`, and a fleet's `orders` and `segments` of waiting URLs, in a `folder` or on `s3`.
+//! `docs/formats.md` has the layout.
 #![doc(hidden)]
 
 mod address;
+mod fleets;
 mod folder;
 mod housekeeping;
 mod identity;
+mod index;
 mod jobs;
 mod journal;
 mod objects;
 mod orders;
 pub mod permissions;
+mod records;
 mod s3;
+mod segments;
 mod spool;
 mod store;
 pub mod warc;
 
 pub use crate::address::StoreAddress;
 pub use crate::jobs::{JobFile, Summary};
-pub use crate::journal::hour_of;
+pub use crate::journal::{hour_of, journal_group};
 pub use crate::objects::{PIECE, WarcWriter};
+pub use crate::records::RECORDS_IN_AN_INDEX;
+pub use crate::segments::{Block, Segments};
 pub use crate::spool::{Spool, spool};
 pub use crate::store::Store;

@@ -112,14 +112,6 @@ impl Store {
         self.id().await?.ok_or_else(|| self.fault(std::io::ErrorKind::NotFound.into()))
     }
 
-    pub async fn has_served(&self, namespace: &str) -> Result<bool, Fault> {
-        Ok(self.get(&format!("fleets/{namespace}")).await?.is_some())
-    }
-
-    pub async fn mark_served(&self, namespace: &str) -> Result<(), Fault> {
-        self.put(&format!("fleets/{namespace}"), namespace.into()).await
-    }
-
     pub fn warc_writer(&self) -> Box<dyn WarcWriter> {
         self.objects.clone().warc_writer()
     }

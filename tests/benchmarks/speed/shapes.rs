@@ -79,7 +79,12 @@ pub(crate) fn idle() {
     // By the frontier's own steps, so that no command's start is in the time.
     let runtime = tokio::runtime::Runtime::new().unwrap();
     let frontier = runtime.block_on(async {
-        Frontier::redis(&fleet.setting("redis").parse().unwrap(), &fleet.setting("namespace"), Clock::Real)
+        Frontier::redis(
+            &fleet.setting("redis").parse().unwrap(),
+            &fleet.setting("namespace"),
+            Clock::Real,
+            Box::new(|| Box::pin(async { mosey_model::Layout::WHOLE })),
+        )
     });
     let delays = origin.urls_under(A, "/late/", 20).into_iter().map(|url| {
         hold(0.3 + fastrand::f64() / 2.0);
@@ -94,7 +99,7 @@ pub(crate) fn idle() {
                 .await
                 .unwrap();
             frontier.run(AddSeeds { job: job.clone(), opener: None, batch: 1, seeds }).await.unwrap();
-            frontier.run(Seal { job, opener: None, stopped_by: None }).await.unwrap();
+            frontier.run(Seal { job, opener: None, stopped_by: None, batches: Vec::new() }).await.unwrap();
         });
         origin.await_hits(seen + 1);
         (origin.hits()[seen].start - began) * 1000.0

@@ -14,7 +14,7 @@ use mosey_model::plan::Budgets;
 use mosey_model::record::{Reason, Record};
 use mosey_model::report::{Ending, Report, Trouble, Verdict};
 use mosey_model::task::Task;
-use mosey_model::{Domain, JobId, Origin, Time, Token};
+use mosey_model::{Domain, JobId, Layout, Origin, Time, Token};
 use tempfile::TempDir;
 use tokio::runtime::Runtime;
 use url::Url;
@@ -50,7 +50,13 @@ pub(crate) fn admission(tasks: impl IntoIterator<Item = Task>) -> Admission {
 
 pub(crate) fn charge(issued: &Issued) -> Charge {
     let origin = Origin::of(&issued.task.unpack().unwrap().url);
-    Charge { job: issued.job.clone(), ticket: issued.ticket.clone(), domain: issued.domain.clone(), origin }
+    Charge {
+        job: issued.job.clone(),
+        ticket: issued.ticket.clone(),
+        domain: issued.domain.clone(),
+        origin,
+        guest: None,
+    }
 }
 
 pub(crate) fn settlement(issued: &Issued, claimant: Option<Token>) -> Settle {
@@ -105,7 +111,12 @@ impl Bench {
         let clock = Arc::new(AtomicI64::new(START.0));
         let (manual, _context) = (Clock::Manual(clock.clone()), runtime.enter());
         let frontier = match &home {
-            Home::Redis { url, namespace } => Frontier::redis(&url.parse().unwrap(), namespace, manual),
+            Home::Redis { url, namespace } => Frontier::redis(
+                &url.parse().unwrap(),
+                namespace,
+                manual,
+                Box::new(|| Box::pin(async { Layout::WHOLE })),
+            ),
             Home::Sqlite(folder) => Frontier::sqlite(&folder.path().join("frontier.sqlite"), manual).unwrap(),
         };
         drop(_context);
@@ -184,7 +195,7 @@ impl Bench {
 
     pub(crate) fn job_on_new_sites(&self, spec: JobSpec, seeds: &[impl AsRef<str>]) -> JobId {
         let job = self.open_job(spec, seeds);
-        self.run(Seal { job: job.clone(), opener: None, stopped_by: None });
+        self.run(Seal { job: job.clone(), opener: None, stopped_by: None, batches: Vec::new() });
         job
     }
 
@@ -211,8 +222,8 @@ impl Bench {
     pub(crate) fn dispatch(&self) -> Vec<Issued> {
         let mut all = Vec::new();
         loop {
-            let Dispatched { tickets, rest } =
-                self.run(Dispatch { seed: Token::generate(), timeout: TIMEOUT });
+            let Dispatched { tickets, rest, .. } =
+                self.run(Dispatch { seed: Token::generate(), timeout: TIMEOUT, elsewhere: None });
             all.extend(tickets);
             if rest > Duration::from_micros(1) {
                 return all;
@@ -234,6 +245,7 @@ impl Bench {
                 charge: charge(issued),
                 timeout: TIMEOUT,
                 reach: RESERVE,
+                shared: None,
                 ahead: false,
             }),
         )
@@ -284,7 +296,7 @@ impl Bench {
     /// A sweep that the worker lives through.
     pub(crate) fn sweep(&self) -> Swept {
         self.set_capacity(Some(500));
-        self.run(Sweep { grace: Duration::ZERO })
+        self.run(Sweep { grace: Duration::ZERO, window: mosey_frontier::limits::WINDOW_BYTES.into() })
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use mosey_frontier::limits::CACHE_SHARDS;
+use mosey_frontier::limits::CACHE_HASHES;
 use mosey_frontier::steps::*;
 use mosey_model::job::{Incremental, JobSpec};
 use mosey_model::task::{Task, seen_mark};
@@ -48,7 +48,7 @@ fn sweeps_remove_expired_entries_from_redis_and_all_of_them_before_memory_is_sho
     let bench =
         Bench::at(Home::Redis { url: server.url(), namespace: servers::fresh_namespace() }).staffed(FAST);
     let shards = || redis::keys(&server.url(), "*:cache:*").unwrap().len();
-    let sweep_all = || (0..CACHE_SHARDS).for_each(|_| drop(bench.sweep()));
+    let sweep_all = || (0..CACHE_HASHES).for_each(|_| drop(bench.sweep()));
     swap(&bench, "brief", Some("1"), Duration::from_hours(1));
     swap(&bench, "lasting", Some("1"), Duration::from_hours(2));
     bench.pass(Duration::from_hours(1));
@@ -78,8 +78,10 @@ fn a_known_url_is_admitted_only_with_a_newer_date(bench: Bench) {
     for _ in 0..2 {
         bench.run(AddSeeds { job: job.clone(), opener: None, batch: 2, seeds: seeds.clone() });
     }
-    assert_eq!(bench.run(Sift { job: job.clone(), candidates: seeds.candidates }), [3]);
-    bench.run(Seal { job: job.clone(), opener: None, stopped_by: None });
+    let sifted = bench.run(Sift { job: job.clone(), candidates: seeds.candidates });
+    let known = Vec::from_iter(sifted.iter().map(|link| (link.known_since.is_some(), link.is_seen)));
+    assert_eq!(known, [(true, false), (true, false), (true, true), (false, true)]);
+    bench.run(Seal { job: job.clone(), opener: None, stopped_by: None, batches: Vec::new() });
     bench.save_robots("a", None);
     assert_eq!(bench.dispatched(), ["a/seed", "a/newer", "a/new"]);
     assert_eq!(bench.read(&job).counts.left_alone, 2);

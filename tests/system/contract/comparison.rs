@@ -120,7 +120,7 @@ impl Game {
         let seeds = Admission { known, ..admission(self.tasks(20)) };
         self.both(AddSeeds { job: job.clone(), opener: None, batch: 1, seeds });
         if self.random.u8(..5) > 0 {
-            self.both(Seal { job: job.clone(), opener: None, stopped_by: None });
+            self.both(Seal { job: job.clone(), opener: None, stopped_by: None, batches: Vec::new() });
         }
         self.jobs.push(job);
     }
@@ -132,7 +132,7 @@ impl Game {
             capacity: Some(40),
             renders: 3,
         });
-        self.both(Dispatch { seed: Token::generate(), timeout: TIMEOUT }).tickets
+        self.both(Dispatch { seed: Token::generate(), timeout: TIMEOUT, elsewhere: None }).tickets
     }
 
     fn work(&mut self) {
@@ -152,6 +152,7 @@ impl Game {
                     charge: charge.clone(),
                     timeout: TIMEOUT,
                     reach: RESERVE,
+                    shared: None,
                     ahead: self.tickets.len().is_multiple_of(5),
                 }) {
                     self.permits.push((permit, charge, grant.at));
@@ -166,7 +167,7 @@ impl Game {
                 let kind = [OfferKind::Api, OfferKind::Feed][self.random.usize(..2)];
                 let offers = vec![Offer { kind, domain: issued.domain.clone(), url: ticket.to_string() }];
                 let (from, to) = (self.cache_key(), self.cache_key());
-                self.both(NoteRedirect { job: issued.job.clone(), from, to });
+                self.both(NoteRedirect { job: issued.job.clone(), from, to, is_new: true });
                 let had_permit = self.random.bool();
                 let stored = Some((format!("file {}", self.random.u8(..20)), self.cache_key()));
                 self.both(Settle {
@@ -270,7 +271,9 @@ impl Game {
                 self.both(ReadFleet {});
                 self.both(Condemn { files: vec!["file 0".into()] });
             }
-            (6..=9, _) => drop(self.both(Sweep { grace: ms(2000) })),
+            (6..=9, _) => drop(
+                self.both(Sweep { grace: ms(2000), window: mosey_frontier::limits::WINDOW_BYTES.into() }),
+            ),
             (10..=29, _) => {
                 let tickets = self.dispatch();
                 self.tickets.extend(tickets.into_iter().map(|issued| (issued, None)));
@@ -320,7 +323,7 @@ impl Game {
     /// Whatever has happened, every job can still be brought to its end, with one record for each URL.
     fn finish(&mut self) {
         for job in &self.jobs {
-            self.both(Seal { job: job.clone(), opener: None, stopped_by: None });
+            self.both(Seal { job: job.clone(), opener: None, stopped_by: None, batches: Vec::new() });
             self.both(Control { job: job.clone(), order: JobOrder::Resume });
         }
         let has_ended =
@@ -330,7 +333,7 @@ impl Game {
                 break;
             }
             self.benches.iter().for_each(|bench| bench.pass(MEMORY / 400));
-            self.both(Sweep { grace: Duration::ZERO });
+            self.both(Sweep { grace: Duration::ZERO, window: mosey_frontier::limits::WINDOW_BYTES.into() });
             while let tickets @ [_, ..] = &self.dispatch()[..] {
                 tickets.iter().for_each(|issued| drop(self.both(settlement(issued, None))));
             }

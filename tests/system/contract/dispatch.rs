@@ -109,7 +109,7 @@ fn a_retry_comes_back_when_it_is_due_and_not_before(bench: Bench) {
         [Retries { cause: "403".into(), count: 1, next: bench.now() + ms(60_000) }]
     );
     bench.pass(ms(59_990));
-    let early = bench.run(Dispatch { seed: Token::generate(), timeout: TIMEOUT });
+    let early = bench.run(Dispatch { seed: Token::generate(), timeout: TIMEOUT, elsewhere: None });
     assert_eq!((early.tickets.len(), early.rest), (0, ms(10)));
     bench.pass(ms(10));
     assert_eq!(bench.dispatched(), ["a/1"]);
@@ -169,7 +169,7 @@ fn lost_claims_fail_a_url_and_lost_messages_do_not(bench: Bench) {
 fn a_dispatch_that_runs_twice_loses_no_url(bench: Bench) {
     let bench = bench.staffed(FAST);
     let job = bench.job(&numbered("a", 50));
-    let dispatch = Dispatch { seed: Token::generate(), timeout: TIMEOUT };
+    let dispatch = Dispatch { seed: Token::generate(), timeout: TIMEOUT, elsewhere: None };
     let lost = bench.run(dispatch.clone()).tickets;
     bench.pass(ms(1));
     let again = bench.run(dispatch).tickets;

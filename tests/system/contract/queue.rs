@@ -1,5 +1,6 @@
 //! What a work queue promises, on RabbitMQ and on the channel.
 
+use mosey_model::Layout;
 use std::time::{Duration, UNIX_EPOCH};
 
 use mosey_runtime::queue::{self, Lane, Message, WorkQueue};
@@ -25,8 +26,8 @@ fn messages_arrive_once_and_in_order(queue: &dyn WorkQueue) {
     };
     let sent: Vec<_> = (0..60).map(message).collect();
     tokio::runtime::Runtime::new().unwrap().block_on(async {
-        queue.publisher().await.unwrap().publish(sent.clone()).await.unwrap();
-        let mut subscription = queue.subscribe(Lane::Http, 4).await.unwrap();
+        queue.publisher(Layout::WHOLE).await.unwrap().publish(sent.clone()).await.unwrap();
+        let mut subscription = queue.subscribe(Lane::Http, 4, Layout::WHOLE).await.unwrap();
         for message in &sent {
             let delivery = subscription.next().await.unwrap();
             assert_eq!(delivery.message, *message);

@@ -24,7 +24,10 @@ fn nothing_lapses_just_after_an_outage(bench: Bench) {
     bench.dispatch();
     let sweep_after = |span| {
         bench.pass(span);
-        (bench.run(Sweep { grace }).lapsed, bench.read(&job).sealed)
+        (
+            bench.run(Sweep { grace, window: mosey_frontier::limits::WINDOW_BYTES.into() }).lapsed,
+            bench.read(&job).sealed,
+        )
     };
     let sweeps = [ms(0), INTAKE_LAPSE, grace - ms(1), ms(1)].map(sweep_after);
     assert_eq!(sweeps, [(0, false), (0, false), (0, false), (1, true)]);

@@ -92,8 +92,8 @@ impl<'a> Simulation<'a> {
         if now < self.dispatch_at {
             return;
         }
-        let Dispatched { tickets, rest } =
-            self.bench.run(Dispatch { seed: Token::generate(), timeout: TIMEOUT });
+        let Dispatched { tickets, rest, .. } =
+            self.bench.run(Dispatch { seed: Token::generate(), timeout: TIMEOUT, elsewhere: None });
         self.dispatch_at = now + rest;
         for issued in tickets {
             self.waiting

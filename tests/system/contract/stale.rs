@@ -77,7 +77,7 @@ fn reopen(bench: &Bench, job: &JobId) -> Option<Token> {
     let before = bench.read(job);
     let job = Job { round: before.round + 1, counts: Counts::default(), ..before };
     let opener = Token::generate();
-    let reopen = Reopen { job, spec: "{}".into(), lines: Vec::new(), tier: None, opener: opener.clone() };
+    let reopen = Reopen { job, spec: "{}".into(), tier: None, opener: opener.clone() };
     assert_eq!(bench.run(reopen), Intake::Open);
     Some(opener)
 }
@@ -94,7 +94,7 @@ fn steps_of_an_earlier_round_do_nothing_to_a_later_one(bench: Bench) {
     let seeds = |name| admission([Task::seed(url(name))]);
     let add = |opener, name| bench.run(AddSeeds { job: job.clone(), opener, batch: 1, seeds: seeds(name) });
     assert_eq!([add(None, "a/stale"), add(opener.clone(), "a/2")], [Intake::Closed, Intake::Open]);
-    bench.run(Seal { job: job.clone(), opener, stopped_by: None });
+    bench.run(Seal { job: job.clone(), opener, stopped_by: None, batches: Vec::new() });
     bench.settle(&bench.dispatch()[0]);
 
     bench.run(mark_archived);
@@ -113,7 +113,8 @@ fn a_retry_that_was_overtaken_cannot_seal_its_rivals_round() {
     bench.run(bench.retirement(&job));
     reopen(&bench, &job);
 
-    let stale = Seal { job: job.clone(), opener: Some(Token::generate()), stopped_by: None };
+    let stale =
+        Seal { job: job.clone(), opener: Some(Token::generate()), stopped_by: None, batches: Vec::new() };
 
     assert_eq!(bench.run(stale), None);
     assert_eq!((bench.read(&job).state, bench.read(&job).sealed), (JobState::Running, false));

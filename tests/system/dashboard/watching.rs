@@ -88,7 +88,7 @@ fn an_idle_fleet_says_what_to_do_and_an_outage_says_what_is_down() {
 fn of_100_000_domains_one_page_is_sent_and_any_can_be_looked_up() {
     // With no worker, none of these names is resolved.
     let redis = Redis::start();
-    let fleet = listening(json!({ "redis": redis.url() })).with(1, 0);
+    let fleet = listening(json!({ "redis": redis.url(), "backlog_window": "1GB" })).with(1, 0);
     let urls: Vec<_> = (0..100_000).map(|n| format!("http://site{n}.test/")).collect();
     fleet.spawn(&["enqueue", "--from", &fleet.list(&urls)]).wait(5.0 * PATIENCE).exits(0);
     let mut page = dashboard(&fleet);

@@ -7,8 +7,15 @@ use super::{
 };
 use crate::support::prelude::*;
 
+/// As a namespace of version 0.1.0 is.
+fn unsplit(cluster: &Cluster) -> Fleet {
+    let mut fleet = fleet_on(&cluster.url());
+    fleet.configure(json!({ "shards": 1 }));
+    fleet
+}
+
 #[test]
-fn a_fleet_keeps_its_keys_on_one_node_of_a_cluster_over_tls() {
+fn a_fleet_spreads_over_a_cluster_with_tls_and_the_documented_acl() {
     let certificate = Certificate::new();
     let cluster = Cluster::start(Some(&certificate));
     let mut fleet = fleet_on(&cluster.url());
@@ -16,13 +23,13 @@ fn a_fleet_keeps_its_keys_on_one_node_of_a_cluster_over_tls() {
 
     assert_crawls(fleet);
 
-    assert_eq!(cluster.masters.each_ref().map(|node| node.ask::<u64>(&["DBSIZE"]) > 0), [true, false, false]);
+    assert_eq!(cluster.masters.each_ref().map(|node| node.ask::<u64>(&["DBSIZE"]) > 0), [true; 3]);
 }
 
 #[test]
 fn a_job_survives_the_death_of_its_master() {
     let mut cluster = Cluster::start(None);
-    let mut crawl = under_way(fleet_on(&cluster.url()));
+    let mut crawl = under_way(unsplit(&cluster));
 
     cluster.masters[0].server.kill();
 
@@ -32,7 +39,7 @@ fn a_job_survives_the_death_of_its_master() {
 #[test]
 fn a_job_survives_a_master_that_falls_silent() {
     let cluster = Cluster::start(None);
-    let mut crawl = under_way(fleet_on(&cluster.url()));
+    let mut crawl = under_way(unsplit(&cluster));
 
     cluster.masters[0].server.process.signal(Signal::STOP);
 
@@ -42,7 +49,7 @@ fn a_job_survives_a_master_that_falls_silent() {
 #[test]
 fn a_job_survives_its_slot_being_moved() {
     let cluster = Cluster::start(None);
-    let mut crawl = under_way(fleet_on(&cluster.url()));
+    let mut crawl = under_way(unsplit(&cluster));
 
     cluster.move_the_namespace();
 

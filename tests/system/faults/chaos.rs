@@ -1,18 +1,20 @@
 //! Faults of every kind, one after another, in an order that a seed decides.
 //!
 //! For a long run and its figures: `CHAOS_SECONDS=1200 CHAOS_SEED=7 scripts/test chaos -- --nocapture`.
+//! `CHAOS_FAULTS` makes it go on until there have been that many.
 
 use std::collections::BTreeMap;
 
 use fastrand::Rng;
 
 use super::{CONCURRENCY, RATE, RECOVERY, fleet, freeze};
-use crate::support::archive;
+use crate::support::cluster::Cluster;
 use crate::support::judge::over_budget;
 use crate::support::prelude::*;
 use crate::support::proxy::{Break, Proxy};
 use crate::support::rabbitmq::RabbitMq;
 use crate::support::redis::Redis;
+use crate::support::{archive, turns};
 
 const HOSTS: [&str; 3] = [A, B, C];
 /// For each host in each job.
@@ -23,7 +25,7 @@ const BACKLOG: usize = 200;
 type Fault = fn(&mut World, f64);
 
 /// Each lasts for about the seconds that it is given.
-const FAULTS: [(&str, Fault); 16] = [
+const FAULTS: [(&str, Fault); 10] = [
     ("worker killed", |world, seconds| {
         let victim = world.random.usize(..world.fleet.workers.len());
         world.fleet.workers[victim].kill();
@@ -41,19 +43,6 @@ const FAULTS: [(&str, Fault); 16] = [
         world.fleet.schedulers[victim].start();
     }),
     ("schedulers frozen", |world, seconds| freeze(&world.fleet.schedulers, seconds)),
-    ("Redis killed", |world, seconds| {
-        world.redis.kill();
-        hold(seconds);
-        world.redis.revive();
-    }),
-    ("Redis stalled", |world, seconds| freeze(std::slice::from_ref(&world.redis.process), seconds)),
-    ("Redis scripts flushed", |world, _| world.redis.ask(&["SCRIPT", "FLUSH"])),
-    ("Redis connections cut", |world, seconds| interrupt(&world.to_redis, Break::Cut, seconds)),
-    ("Redis connections silent", |world, seconds| interrupt(&world.to_redis, Break::BlackHole, seconds)),
-    ("Redis reply lost", |world, _| {
-        world.to_redis.lose_a_reply(world.random.usize(..20), Break::Cut);
-        wait_until("a script to lose its reply", PATIENCE, || world.to_redis.has_lost_the_reply());
-    }),
     ("RabbitMQ killed", |world, _| {
         world.broker.kill();
         world.broker.revive();
@@ -76,41 +65,105 @@ const FAULTS: [(&str, Fault); 16] = [
     }),
 ];
 
+const OF_ONE_REDIS: [(&str, Fault); 6] = [
+    ("Redis killed", |world, seconds| {
+        world.single().0.kill();
+        hold(seconds);
+        world.single().0.revive();
+    }),
+    ("Redis stalled", |world, seconds| freeze(std::slice::from_ref(&world.single().0.process), seconds)),
+    ("Redis scripts flushed", |world, _| world.single().0.ask(&["SCRIPT", "FLUSH"])),
+    ("Redis connections cut", |world, seconds| interrupt(&world.single().1, Break::Cut, seconds)),
+    ("Redis connections silent", |world, seconds| interrupt(&world.single().1, Break::BlackHole, seconds)),
+    ("Redis reply lost", |world, _| {
+        let spared = world.random.usize(..20);
+        world.single().1.lose_a_reply(spared, Break::Cut);
+        wait_until("a script to lose its reply", PATIENCE, || world.single().1.has_lost_the_reply());
+    }),
+];
+
+const OF_A_CLUSTER: [(&str, Fault); 6] = [
+    ("master failed over", |world, _| {
+        let (cluster, master) = world.any_master();
+        cluster.fail_over(master);
+    }),
+    ("master restarted", |world, seconds| {
+        let (cluster, master) = world.any_master();
+        cluster.nodes[master].kill();
+        hold(seconds);
+        cluster.nodes[master].revive();
+        cluster.await_whole();
+    }),
+    ("master stalled", |world, seconds| {
+        let (cluster, master) = world.any_master();
+        freeze(std::slice::from_ref(&cluster.nodes[master].process), seconds);
+        cluster.await_whole();
+    }),
+    ("scripts flushed", |world, _| {
+        let (cluster, master) = world.any_master();
+        cluster.nodes[master].ask(&["SCRIPT", "FLUSH"])
+    }),
+    ("connections to a master cut", |world, _| {
+        let (cluster, master) = world.any_master();
+        cluster.nodes[master].ask(&["CLIENT", "KILL", "TYPE", "normal"])
+    }),
+    ("slots moved", |world, _| {
+        let (cluster, from) = world.any_master();
+        cluster.move_keys(from, cluster.masters().into_iter().find(|to| *to != from).unwrap());
+    }),
+];
+
 fn interrupt(proxy: &Proxy, how: Break, seconds: f64) {
     proxy.fail(how);
     hold(seconds);
     proxy.heal();
 }
 
+enum Frontier {
+    Single(Box<(Redis, Proxy)>),
+    Cluster(Cluster),
+}
+
 struct World {
     fleet: Fleet,
     origin: Origin,
-    to_redis: Proxy,
     to_broker: Proxy,
-    redis: Redis,
+    frontier: Frontier,
     broker: RabbitMq,
     random: Rng,
     jobs: Vec<(String, Vec<String>)>,
 }
 
 impl World {
-    fn new(seed: u64) -> Self {
-        let origin = Origin::slow(&HOSTS, 0.06);
-        let (redis, broker) = (Redis::start(), RabbitMq::start());
-        let (to_redis, to_broker) = (Proxy::to(&redis.url()), Proxy::to(&broker.url()));
+    fn new(seed: u64, frontier: Frontier) -> Self {
+        // A job's seeds are on the first site, and each links to a page on the next.
+        let origin = Origin::start(&HOSTS, |hit| {
+            let next = HOSTS.iter().skip_while(|host| **host != hit.host).nth(1);
+            hit.is_page().then(|| Reply::links(next.map(|host| hit.url_on(host, &hit.path))).after(0.06))
+        });
+        let broker = RabbitMq::start();
+        let to_broker = Proxy::to(&broker.url());
+        let redis = match &frontier {
+            Frontier::Single(single) => single.1.url(),
+            Frontier::Cluster(cluster) => cluster.url(),
+        };
         let retry = json!({ "transient": { "base": "500ms", "cap": "4s" } });
-        let fleet =
-            fleet(json!({ "redis": to_redis.url(), "amqp": to_broker.url(), "retry": retry })).with(2, 4);
-        Self {
-            fleet,
-            origin,
-            to_redis,
-            to_broker,
-            redis,
-            broker,
-            random: Rng::with_seed(seed),
-            jobs: Vec::new(),
-        }
+        let settings =
+            json!({ "redis": redis, "amqp": to_broker.url(), "retry": retry, "backlog_window": "2kB" });
+        let fleet = fleet(settings).with(2, 4);
+        Self { fleet, origin, to_broker, frontier, broker, random: Rng::with_seed(seed), jobs: Vec::new() }
+    }
+
+    fn single(&mut self) -> &mut (Redis, Proxy) {
+        let Frontier::Single(single) = &mut self.frontier else { panic!("it has a cluster") };
+        single
+    }
+
+    fn any_master(&mut self) -> (&mut Cluster, usize) {
+        let Frontier::Cluster(cluster) = &mut self.frontier else { panic!("it has no cluster") };
+        cluster.await_whole();
+        let master = cluster.masters()[self.random.usize(..3)];
+        (cluster, master)
     }
 
     fn accepted(&self) -> usize {
@@ -125,7 +178,7 @@ impl World {
         while self.accepted() + self.repeats() < self.origin.count() + BACKLOG * HOSTS.len() {
             let prefix = format!("/{}/", self.jobs.len());
             let urls = HOSTS.map(|host| self.origin.urls_under(host, &prefix, PAGES)).concat();
-            self.jobs.push((self.fleet.enqueue(&urls, &[]), urls));
+            self.jobs.push((self.fleet.enqueue(&urls[..PAGES], &["--depth", "all", "--scope", "any"]), urls));
         }
     }
 
@@ -147,16 +200,28 @@ fn setting(name: &str, default: u64) -> u64 {
 
 #[test]
 fn no_mix_of_faults_loses_a_url_or_breaks_the_budget() {
+    turns::take();
+    let redis = Redis::start();
+    let proxy = Proxy::to(&redis.url());
+    play(Frontier::Single(Box::new((redis, proxy))), &OF_ONE_REDIS);
+}
+
+#[test]
+fn nor_does_any_on_a_cluster() {
+    play(Frontier::Cluster(Cluster::start()), &OF_A_CLUSTER);
+}
+
+fn play(frontier: Frontier, own_faults: &[(&'static str, Fault)]) {
     let (seconds, seed) = (setting("CHAOS_SECONDS", 30), setting("CHAOS_SEED", 1));
-    let mut world = World::new(seed);
+    let mut world = World::new(seed, frontier);
     world.await_recovery();
 
     let (mut injected, mut deck, mut longest) = (BTreeMap::new(), Vec::new(), (0.0, ""));
     let began = now();
-    while now() - began < seconds as f64 {
+    while now() - began < seconds as f64 || injected.values().sum::<u64>() < setting("CHAOS_FAULTS", 0) {
         // Dealt from a deck, so that no kind comes twice before every kind has come.
         if deck.is_empty() {
-            deck.extend(FAULTS);
+            deck.extend(FAULTS.iter().chain(own_faults).copied());
             world.random.shuffle(&mut deck);
         }
         let ((name, inject), length) = (deck.pop().unwrap(), 0.5 + 3.5 * world.random.f64());
@@ -171,7 +236,7 @@ fn no_mix_of_faults_loses_a_url_or_breaks_the_budget() {
 
     let records: Vec<_> = world.jobs.iter().map(|(job, _)| world.fleet.finish(job)).collect();
     let over: usize = HOSTS.iter().map(|host| over_budget(&world.origin.on(host), RATE, 1)).sum();
-    println!("seed {seed}, {seconds} s, {} faults: {injected:#?}", injected.values().sum::<usize>());
+    println!("seed {seed}, {:.0} s, {} faults: {injected:#?}", now() - began, injected.values().sum::<u64>());
     println!("URLs: {}", world.accepted());
     println!("records: {}", records.iter().map(Vec::len).sum::<usize>());
     println!("requests over budget: {over}");

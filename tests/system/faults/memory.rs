@@ -32,11 +32,12 @@ fn intake_stops_short_of_the_limit_and_says_how_far_it_came() {
 }
 
 #[test]
-fn a_job_that_follows_links_waits_for_memory_and_a_list_goes_on() {
+fn jobs_go_on_in_a_redis_that_is_short_of_memory_and_no_new_one_starts() {
     let origin = Origin::start(&[A, B], |hit| Some(Reply::tree(hit.number()?, 120)));
     let redis = Redis::start();
     let fleet = Fleet::start(json!({ "redis": redis.url(), "budget": { "rate": 20 } }));
     redis.ask::<()>(&["SETRANGE", "ballast", "40000000", "x"]);
+    fleet.ok(&["domain", "pause", A]);
     let crawl = fleet.enqueue(&origin.urls(A, 1), &["--depth", "all"]);
     let list = fleet.enqueue(&origin.urls(B, 120), &[]);
     origin.await_hits(10);
@@ -46,18 +47,36 @@ fn a_job_that_follows_links_waits_for_memory_and_a_list_goes_on() {
         fleet.status(&crawl)["waiting_for"].to_string().contains("maxmemory")
     });
     assert_eq!(fleet.run(&["enqueue", &origin.url(A, "/")]).exits(1).says("maxmemory").text(), "");
-    assert_all_fetched(&fleet.finish(&list), &origin.urls(B, 120));
-    origin.await_silence(2.0);
-    assert_eq!(fleet.status(&crawl)["state"], "running");
+    fleet.ok(&["domain", "resume", A]);
 
-    redis.ask::<()>(&["DEL", "ballast"]);
+    assert_all_fetched(&fleet.finish(&list), &origin.urls(B, 120));
     assert_all_fetched(&fleet.finish(&crawl), &origin.urls(A, 120));
+}
+
+#[test]
+fn a_job_whose_links_a_full_redis_cannot_take_finishes_what_it_has_and_says_so() {
+    let origin =
+        Origin::start(&[A], |hit| hit.is_page().then(|| Reply::links((0..2000).map(|n| format!("/{n}")))));
+    let redis = Redis::start();
+    let fleet = Fleet::idle(json!({ "redis": redis.url(), "shards": 1 })).with(1, 0);
+    let job = fleet.enqueue(&[origin.url(A, "/first")], &["--depth", "all"]);
+    redis.ask::<()>(&["SETRANGE", "ballast", "200000000", "x"]);
+    limit_to(&redis, used_memory(&redis) * 103 / 100);
+    wait_until("the reason in `status`", PATIENCE, || {
+        fleet.status(&job)["waiting_for"].to_string().contains("maxmemory")
+    });
+
+    let _worker = fleet.spawn(&["worker"]);
+    fleet.run(&["wait", &job]).says("Redis was short of memory");
+
+    assert_eq!(fleet.status(&job)["stopped_by"], "redis_full");
+    assert_all_fetched(&fleet.export_part(&job), &[origin.url(A, "/first")]);
 }
 
 #[test]
 fn cancelling_frees_a_redis_that_is_over_its_limit() {
     let redis = Redis::start();
-    let fleet = Fleet::idle(json!({ "redis": redis.url() })).with(1, 0);
+    let fleet = Fleet::idle(json!({ "redis": redis.url(), "backlog_window": "1GB" })).with(1, 0);
     let empty = used_memory(&redis);
     let job = fleet.enqueue(
         &(0..60_000).map(|n| format!("http://{A}:1/a/rather/long/path/{n}")).collect::<Vec<_>>(),

@@ -2,6 +2,7 @@
 //!
 //! The stalled process is a future that is not polled, so each test tries every point at which it waits.
 
+use mosey_model::Shard;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, Sender, channel};
@@ -16,7 +17,8 @@ use mosey_model::task::Task;
 use mosey_model::{Domain, JobId, Token};
 use mosey_runtime::{Services, settings};
 use mosey_scheduler::jobs::intake::{OpenJob, Seed};
-use mosey_scheduler::jobs::results::{RecordReader, all_jobs};
+use mosey_scheduler::jobs::records::RecordReader;
+use mosey_scheduler::jobs::results::all_jobs;
 use mosey_scheduler::jobs::{housekeeping, retry};
 use mosey_scheduler::orders;
 use mosey_scheduler::service::archive::archive;
@@ -44,7 +46,7 @@ struct Scene {
 
 impl Scene {
     fn new() -> Self {
-        let fleet = Fleet::idle(json!({}));
+        let fleet = Fleet::idle(json!({ "shards": 1 }));
         let mut settings =
             settings::load(Some(&fleet.path("mosey.toml")), std::iter::empty()).unwrap().settings;
         settings.store = mosey_store::StoreAddress::Folder(fleet.store());
@@ -53,7 +55,7 @@ impl Scene {
             tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap();
         let services = runtime.block_on(async {
             let services = Services::open(settings).await.unwrap();
-            services.bind(Some(Budgets { default: FAST, ..Budgets::default() })).await.unwrap();
+            services.bind(Shard::HOME, Some(Budgets { default: FAST, ..Budgets::default() })).await.unwrap();
             services
         });
         Self { services, runtime, fleet }
@@ -83,7 +85,9 @@ impl Scene {
         });
         let mut tickets = Vec::new();
         wait_until("a ticket", PATIENCE, || {
-            tickets = self.run(Dispatch { seed: Token::generate(), timeout: Duration::ZERO }).tickets;
+            tickets = self
+                .run(Dispatch { seed: Token::generate(), timeout: Duration::ZERO, elsewhere: None })
+                .tickets;
             !tickets.is_empty()
         });
         tickets.remove(0)

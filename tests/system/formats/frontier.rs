@@ -72,10 +72,10 @@ fn fill(bench: &Bench) {
         ..admission(SEEDS.map(|seed| Task::seed(url(seed))))
     };
     bench.run(AddSeeds { job: job(), opener: None, batch: 1, seeds });
-    bench.run(Seal { job: job(), opener: None, stopped_by: None });
+    bench.run(Seal { job: job(), opener: None, stopped_by: None, batches: Vec::new() });
     bench.pass(ms(5));
 
-    let tickets = bench.run(Dispatch { seed: token("5eed"), timeout: TIMEOUT }).tickets;
+    let tickets = bench.run(Dispatch { seed: token("5eed"), timeout: TIMEOUT, elsewhere: None }).tickets;
     let ticket = |name: &str| tickets.iter().find(|issued| short(issued) == name).unwrap();
     let acquire = |name: &str| {
         bench.run(Acquire {
@@ -83,6 +83,7 @@ fn fill(bench: &Bench) {
             charge: charge(ticket(name)),
             timeout: TIMEOUT,
             reach: RESERVE,
+            shared: None,
             ahead: false,
         })
     };
@@ -129,7 +130,7 @@ fn fill(bench: &Bench) {
     bench.give_back(ticket("b/refused"));
     // So that a domain waits for a place.
     bench.run(Beat { member: token("worker"), role: MemberKind::Worker, capacity: Some(1), renders: 0 });
-    assert_eq!(bench.run(Dispatch { seed: token("5eed"), timeout: TIMEOUT }).tickets, []);
+    assert_eq!(bench.run(Dispatch { seed: token("5eed"), timeout: TIMEOUT, elsewhere: None }).tickets, []);
 }
 
 fn assert_it_goes_on_to_the_end(bench: &Bench) {

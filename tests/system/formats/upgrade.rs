@@ -115,6 +115,7 @@ fn a_fleet_of_the_release_opens_whole_and_its_job_goes_on() {
         "fetch": { "timeout": "2s" },
         "api": { "listen": format!("127.0.0.1:{port}") },
     }));
+    fleet.configure(json!({ "shards": null }));
     let left = Left::by("fleet", ["127.0.9.4", "127.0.9.5", "127.0.9.6"], &fleet);
     restore_queues(&fleet, left.hosts[1]);
     fleet.add(1, 2);

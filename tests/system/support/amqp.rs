@@ -65,6 +65,11 @@ impl Queues {
             for queue in ["http", "browser", "dead"] {
                 channel.queue_delete(self.name(queue), Default::default()).await?;
             }
+            // Those of the 16 shards that a Cluster gets.
+            for number in 1..4 {
+                channel.queue_delete(self.name(&format!("http.{number}")), Default::default()).await?;
+                channel.exchange_delete(self.name(&format!("urls.{number}")), Default::default()).await?;
+            }
             channel.exchange_delete(self.name("urls"), Default::default()).await
         })
     }

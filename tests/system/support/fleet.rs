@@ -34,6 +34,9 @@ impl Fleet {
         if shares_amqp {
             settings["amqp"] = servers::amqp_url().into();
         }
+        if settings["shards"].is_null() && !settings["redis"].as_str().unwrap().contains("cluster") {
+            settings["shards"] = servers::shards().into();
+        }
         let lab = Lab::new(settings::merged(json!({ "namespace": servers::fresh_namespace() }), settings));
         Self { schedulers: Vec::new(), workers: Vec::new(), lab, shares_redis, shares_amqp }
     }
@@ -112,7 +115,8 @@ impl Drop for Fleet {
         }
         if self.shares_redis {
             let url = self.setting("redis");
-            let keys = redis::keys(&url, &format!("{}*", self.key_prefix())).unwrap_or_default();
+            let keys =
+                redis::keys(&url, &format!("{{{}[:}}]*", self.setting("namespace"))).unwrap_or_default();
             let unlink: Vec<_> = ["UNLINK"].into_iter().chain(keys.iter().map(String::as_str)).collect();
             let _ = redis::ask::<()>(&url, &unlink);
         }

@@ -3,13 +3,14 @@
 //! - [`lab`] and [`fleet`] drive the `mosey` binary; [`records`] reads what it exports.
 //! - [`origin`] is the site being crawled, and [`judge`] holds its log against a budget.
 //! - [`servers`] are the Redis and RabbitMQ that tests share. A test that breaks one starts its own
-//!   ([`redis`], [`rabbitmq`]) or puts a [`proxy`] in front.
+//!   ([`redis`], [`cluster`], [`rabbitmq`]) or puts a [`proxy`] in front.
 //! - [`forward`] runs the proxies that a crawl goes through.
 //! - [`process`] and [`scratch`] see to it that nothing outlives the test binary.
 
 pub(crate) mod amqp;
 pub(crate) mod archive;
 pub(crate) mod clock;
+pub(crate) mod cluster;
 pub(crate) mod fleet;
 pub(crate) mod forward;
 pub(crate) mod http;

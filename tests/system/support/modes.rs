@@ -1,6 +1,6 @@
 //! Tests that hold embedded and in a fleet.
 
-/// Makes a test in each mode out of each `fn(&Lab)`.
+/// Makes a test in each mode out of each `fn(&Lab)`, and one more for a fleet with shards.
 macro_rules! in_both_modes {
     ($($test:ident),* $(,)?) => {$(
         mod $test {
@@ -18,6 +18,12 @@ macro_rules! in_both_modes {
             #[test]
             fn in_a_fleet() {
                 super::$test(&Fleet::idle(settings()).with(1, 2));
+            }
+
+            #[test]
+            fn with_shards() {
+                let settings = crate::support::settings::merged(settings(), json!({ "shards": 2 }));
+                super::$test(&Fleet::idle(settings).with(1, 2));
             }
         }
     )*};

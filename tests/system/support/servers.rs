@@ -19,6 +19,11 @@ pub(crate) fn amqp_url() -> String {
     given("AMQP_URL").unwrap_or_else(|| SERVER.get_or_init(RabbitMq::start).url())
 }
 
+/// For the fleets of tests that name no number themselves.
+pub(crate) fn shards() -> Option<u16> {
+    given("TEST_SHARDS").map(|count| count.parse().unwrap())
+}
+
 pub(crate) fn fresh_namespace() -> String {
     format!("test-{:012x}", fastrand::u64(..1 << 48))
 }

@@ -1,5 +1,6 @@
 //! Applies the address guard, and the need for a contact, to what a URL's name resolves to.
 
+use mosey_model::Domain;
 use std::net::IpAddr;
 
 use mosey_model::record::Reason;
@@ -48,7 +49,10 @@ async fn partition(
     let allowed = &context.services.settings.network.allow;
     let (mut usable, mut refused): (Vec<_>, Vec<_>) =
         found.into_iter().partition(|address| guard::allows(*address, allowed));
-    if !refused.is_empty() && context.job.spec.trust_seeds && context.has_anchor(trust_anchor(url)).await? {
+    if !refused.is_empty()
+        && context.job.spec.trust_seeds
+        && context.has_anchor(&Domain::of(url), trust_anchor(url)).await?
+    {
         usable.append(&mut refused);
     }
     Ok((usable, refused))

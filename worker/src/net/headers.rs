@@ -70,7 +70,7 @@ impl DomainHeaders {
         let Context { job, task, charge, .. } = context;
         let is_given = task.role() == Role::Seed && task.hops == 0 && task.referrer().is_none();
         let is_entitled = job.spec.has_credentials()
-            && (is_given || context.has_anchor(credentials_anchor(&task.url)).await?);
+            && (is_given || context.has_anchor(&charge.domain, credentials_anchor(&task.url)).await?);
         let of_job = job.spec.headers.iter().filter(|header| is_entitled || !header.is_credential());
         let of_domain = self.of(&charge.domain, &job.spec);
         let both_have_some = job.spec.has_credentials() && of_domain.iter().any(Header::is_credential);

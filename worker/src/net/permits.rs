@@ -104,10 +104,16 @@ impl Permits {
                 () = &mut slot_freed => slot_freed.set(waiters.slot_freed.notified()),
             }
             let reach = reach_after(waited());
-            let acquire =
-                Acquire { permit: id.clone(), charge: charge.clone(), timeout: self.lease, reach, ahead };
+            let acquire = Acquire {
+                permit: id.clone(),
+                charge: charge.clone(),
+                timeout: self.lease,
+                reach,
+                shared: None,
+                ahead,
+            };
             // Were the time in this worker's own queue counted, void permits would keep that queue long for ever.
-            let (acquired, asked) = self.frontier.insist_timed(acquire).await?;
+            let (acquired, asked) = self.frontier.acquire(acquire).await?;
             if let Acquired::Later(_) | Acquired::Busy = acquired {
                 waiters.lacks_tokens.store(acquired != Acquired::Busy, Ordering::Relaxed);
             }
@@ -136,7 +142,7 @@ impl Permits {
                     time_to_ask_again(wait, waited()) + (RESERVE / 10).mul_f64(fastrand::f64())
                 }
                 Acquired::Later(wait) => time_to_ask_again(wait, waited()),
-                Acquired::Busy => {
+                Acquired::Busy | Acquired::AskShared { .. } => {
                     (began.elapsed() / 4).clamp(Duration::from_millis(2), Duration::from_millis(20))
                 }
                 Acquired::Blocked(detail) => {
@@ -218,7 +224,7 @@ impl Slot<'_> {
     pub(crate) async fn release(self, report: Report) -> Result<Released, Fault> {
         let report = Report { answer: self.answer, ..report };
         let release = Release { permit: self.id, charge: self.charge.clone(), report: report.clone() };
-        let released = self.permits.frontier.insist(release).await?;
+        let released = self.permits.frontier.release(release).await?;
         if !self.waiters.lacks_tokens.load(Ordering::Relaxed) {
             self.waiters.slot_freed.notify_one();
         }

@@ -165,7 +165,8 @@ impl<'a> Loader<'a> {
         };
         // With no new entry, an old one is removed: the site has said something else since.
         if let Some(key) = key.filter(|_| entry.is_some() || was_stored) {
-            services.frontier.insist(cache.change(&key, &request.charge.domain, entry.as_ref())).await?;
+            let domain = &request.charge.domain;
+            services.frontier.of(domain).insist(cache.change(&key, domain, entry.as_ref())).await?;
         }
         Ok(resource)
     }
@@ -278,7 +279,12 @@ impl<'a> Loader<'a> {
         key: Option<&str>,
     ) -> Result<Option<(CacheEntry, Reply)>, Fault> {
         let Some(key) = key else { return Ok(None) };
-        let entry = request.services.frontier.insist(ReadCache { key: key.into() }).await?;
+        let entry = request
+            .services
+            .frontier
+            .of(&request.charge.domain)
+            .insist(ReadCache { key: key.into() })
+            .await?;
         let Some(entry) = entry.and_then(|entry| serde_json::from_str::<CacheEntry>(&entry).ok()) else {
             return Ok(None);
         };

@@ -1,15 +1,17 @@
 //! Which of the URLs that a reply names its job is offered, and in what role.
 
+use mosey_model::failure::Failure;
 use std::sync::Arc;
 
 use mosey_content::dates::Changed;
 use mosey_content::found::FoundUrls;
 use mosey_content::personal;
 use mosey_frontier::steps::Candidate;
+use mosey_model::Time;
 use mosey_model::task::{Role, Task};
-use mosey_model::{JobId, Time};
 use url::Url;
 
+use super::pile::{Link, LinkPile};
 use crate::jobs::{Admitted, JobRules};
 
 /// The protocol allows no index inside an index, but sites have them. Style sheets may nest as deep.
@@ -18,22 +20,27 @@ const DEEPEST_INDEX: u32 = 5;
 /// What a page adds to its job.
 #[derive(Default)]
 pub(crate) struct Links {
-    pub anchors: Vec<String>,
-    /// A plain link comes with its key in `Admitted`.
-    pub new: Vec<(Option<u128>, Candidate)>,
+    pub redirect: Option<Redirect>,
+    pub new: LinkPile,
     pub note: Option<String>,
     pub counts_as_page: CountsAsPage,
 }
 
+pub(crate) struct Redirect {
+    pub target: Candidate,
+    /// What it adds to the job's scope.
+    pub anchors: Vec<String>,
+}
+
 /// Whether a 2xx reply counts among its job's pages. A sitemap or a feed is only the way to them, and a
 /// job that got nothing else has not succeeded.
-#[derive(Default)]
+#[derive(Clone, Copy, Default, PartialEq)]
 pub(crate) enum CountsAsPage {
     #[default]
     Yes,
     No,
     /// In an incremental job, a listing stands for those of its entries that earlier runs got.
-    IfAnEntryIsKnown(JobId),
+    IfAnEntryIsKnown,
 }
 
 /// A page, as the source of links.
@@ -47,7 +54,7 @@ pub(crate) struct LinkSource {
 }
 
 impl LinkSource {
-    pub(crate) fn links(&self, found: FoundUrls) -> Links {
+    pub(crate) fn links(&self, found: FoundUrls) -> Result<Links, Failure> {
         let counts_as_page = self.counts_as_page(&found);
         let FoundUrls { urls, listed, sitemaps, mut assets, imports, mut note, .. } = found;
         let Self { job, page, .. } = self;
@@ -77,7 +84,8 @@ impl LinkSource {
         }
         let sitemaps = sitemaps.into_iter().filter(|_| !is_too_deep).map(|url| self.sitemap(url));
         let others = sitemaps.chain(listed).filter_map(|task| Some((None, self.candidate(&task)?)));
-        Links { anchors: Vec::new(), new: links.chain(assets).chain(others).collect(), note, counts_as_page }
+        let new = LinkPile::of(links.chain(assets).chain(others)).map_err(Failure::local)?;
+        Ok(Links { redirect: None, new, note, counts_as_page })
     }
 
     /// An incremental job may never look at the page again, so it assumes the latest moment of change.
@@ -101,11 +109,11 @@ impl LinkSource {
             return CountsAsPage::No;
         }
         let has_no_news = is_seed && found.note.is_none() && !entries().any(|url| filter.passes(url));
-        if has_no_news { CountsAsPage::Yes } else { CountsAsPage::IfAnEntryIsKnown(self.job.id.clone()) }
+        if has_no_news { CountsAsPage::Yes } else { CountsAsPage::IfAnEntryIsKnown }
     }
 
     /// For `--sitemaps`: those that a seed's robots.txt names.
-    pub(crate) fn sitemaps(&self, named: &[Url]) -> Vec<(Option<u128>, Candidate)> {
+    pub(crate) fn sitemaps(&self, named: &[Url]) -> Vec<Link> {
         let wanted = named.iter().filter(|_| self.job.spec.sitemaps && self.page.role() == Role::Seed);
         let candidate = |url: &Url| {
             let url = mosey_model::crawlable(url.clone()).ok()?;
@@ -128,8 +136,9 @@ impl LinkSource {
         let spec = &self.job.spec;
         let anchors =
             spec.scope.anchor(&target).filter(|_| spec.has_scope() && self.page.role() == Role::Seed);
-        let new = self.candidate(&self.page.redirect(target)).map(|candidate| (None, candidate));
-        Links { anchors: anchors.into_iter().collect(), new: new.into_iter().collect(), ..Links::default() }
+        let target = self.candidate(&self.page.redirect(target));
+        let redirect = target.map(|target| Redirect { target, anchors: anchors.into_iter().collect() });
+        Links { redirect, ..Links::default() }
     }
 
     /// `None` if the job's patterns or its policy rule the URL out.

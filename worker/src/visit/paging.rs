@@ -3,8 +3,9 @@
 use std::collections::HashSet;
 
 use mosey_content::found::FoundUrls;
-use mosey_frontier::steps::{Candidate, Sift};
-use mosey_frontier::{BATCH_WEIGHT, Frontier};
+use mosey_frontier::Frontier;
+use mosey_frontier::steps::Candidate;
+use mosey_model::failure::Failure;
 use mosey_model::task::{Role, Task, seen_mark};
 use mosey_model::{Fault, Time};
 use url::Url;
@@ -27,7 +28,7 @@ impl LinkSource {
         &self,
         frontier: &Frontier,
         mut found: FoundUrls,
-    ) -> Result<Links, Fault> {
+    ) -> Result<Result<Links, Failure>, Fault> {
         let mut next: HashSet<_> = found.next.iter().cloned().collect();
         next.extend(found.urls.iter().filter(|url| self.job.filter.is_next(url)).cloned());
         if next.is_empty() {
@@ -56,9 +57,10 @@ impl LinkSource {
             task
         });
         found.urls = others;
-        let mut links = self.links(found);
-        links.new.splice(..0, tasks.filter_map(|task| Some((None, self.candidate(&task)?))));
-        Ok(links)
+        Ok(self.links(found).map(|mut links| {
+            links.new.put_first(tasks.filter_map(|task| Some((None, self.candidate(&task)?))));
+            links
+        }))
     }
 
     /// Those that the job wants, and that no earlier run has fetched.
@@ -69,13 +71,11 @@ impl LinkSource {
     ) -> Result<HashSet<Url>, Fault> {
         let wanted: Vec<(Candidate, Url)> =
             tasks.filter_map(|task| Some((self.candidate(&task)?, task.url))).collect();
-        let mut new = HashSet::new();
-        for chunk in wanted.chunks(BATCH_WEIGHT / 2) {
-            let candidates = chunk.iter().map(|(candidate, _)| candidate.clone()).collect();
-            let positions = frontier.insist(Sift { job: self.job.id.clone(), candidates }).await?;
-            new.extend(positions.into_iter().map(|position| chunk[position].1.clone()));
-        }
-        Ok(new)
+        let candidates: Vec<_> = wanted.iter().map(|(candidate, _)| candidate).collect();
+        let sifted = frontier.sift(&self.job.id, &candidates, true).await?;
+        let new =
+            wanted.into_iter().zip(sifted).filter(|(_, link)| link.is_in_scope && link.known_since.is_none());
+        Ok(new.map(|((_, url), _)| url).collect())
     }
 }
 

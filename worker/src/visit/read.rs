@@ -83,9 +83,13 @@ pub(super) async fn read(
     };
 
     let PageReading { withheld, noarchive, redacted, size, digest, title, found, offers, member } = page;
-    let mut links = match links {
+    let links = match links {
         Some(links) => links,
         None => Box::pin(source.paged_links(&services.frontier, found)).await?,
+    };
+    let mut links = match links {
+        Ok(links) => links,
+        Err(failure) => return Ok(ReadResult::Unreadable(Failure { status, ..failure })),
     };
     record.partial = if is_part { Some(Partial::Body) } else { links.note.as_ref().map(|_| Partial::Links) };
     if noarchive && !job.spec.no_bodies {

@@ -3,10 +3,8 @@
 use mosey_content::personal;
 use mosey_frontier::Frontier;
 use mosey_frontier::limits::HOPS;
-use mosey_frontier::steps::NoteRedirect;
 use mosey_model::Fault;
 use mosey_model::record::{Reason, Record};
-use mosey_model::task::seen_mark;
 
 use super::links::{LinkSource, Links};
 use crate::reply::Target;
@@ -25,8 +23,7 @@ pub(super) async fn follow(
         Ok(target) => target,
         Err(why) => return Ok(not_followed(record, why)),
     };
-    let note = NoteRedirect { job: job.id.clone(), from: seen_mark(&page.url), to: seen_mark(&target) };
-    let record = if frontier.insist(note).await? {
+    let record = if frontier.note_redirect(&job.id, &page.url, &target).await? {
         record.ended_by(Reason::RedirectLoop, "its redirect leads back to it; the site may want cookies")
     } else if page.hops >= HOPS {
         record.ended_by(Reason::TooManyRedirects, format!("more than {HOPS} redirects in a row"))

@@ -1,16 +1,23 @@
 //! The last step of a URL: its record is written and its links are admitted.
 
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use mosey_frontier::Frontier;
 use mosey_frontier::steps::{
-    AddLinks, Admission, CacheChange, Candidate, Claim, OutOfScope, Scale, Settle, Sift,
+    AddLinks, Added, Admission, CacheChange, Candidate, Claim, OutOfScope, Parcel, Requeue, Settle, Sifted,
 };
-use mosey_frontier::{BATCH_WEIGHT, Frontier};
 use mosey_model::job::Offer;
 use mosey_model::record::Record;
-use mosey_model::{Fault, Time};
+use mosey_model::{Fault, JobId, Shard, Ticket, Time};
 use serde::Serialize;
 
-use super::links::{CountsAsPage, Links};
-use crate::jobs::Admitted;
+use super::links::{CountsAsPage, Links, Redirect};
+use super::pile::Link;
+use crate::worker::Worker;
+
+/// While the job's earlier links are on their way to the store, or to other shards.
+const ASK_AGAIN_AFTER: Duration = Duration::from_millis(200);
 
 pub(crate) struct Settled {
     pub record: Box<Record>,
@@ -19,6 +26,14 @@ pub(crate) struct Settled {
     pub saved_bytes: u64,
     pub offers: Vec<Offer>,
     pub cache: Option<CacheChange>,
+}
+
+/// Links that go in one step.
+#[derive(Default)]
+struct Handful {
+    admission: Admission,
+    /// The keys in `Admitted` of its candidates, and of the links that other shards have or will get.
+    keys: Vec<Option<u128>>,
 }
 
 impl Settled {
@@ -36,14 +51,16 @@ impl Settled {
     /// Sends ahead the links that would make the step too heavy.
     pub(crate) async fn send(
         self,
-        frontier: &Frontier,
-        admitted: &Admitted,
-        Claim { ticket, claimant, cache_key }: Claim,
+        worker: &Worker,
+        job: &JobId,
+        claim: Claim,
         epoch: Time,
+        follows_a_restart: bool,
     ) -> Result<(), Fault> {
+        let Claim { ticket, claimant, cache_key } = claim;
         let Self { record, links, bytes, saved_bytes, offers, cache } = self;
-        let is_page = record.is_page() && counts_as_page(frontier, &links).await?;
-        let Links { mut anchors, new, .. } = links;
+        let Links { mut redirect, mut new, counts_as_page, .. } = links;
+        let (frontier, admitted) = (&worker.services.frontier, worker.jobs.admitted());
         let stored = record.warc.as_ref().map(|place| place.file.clone()).zip(cache_key);
         let mut settle = Settle {
             bytes,
@@ -51,50 +68,119 @@ impl Settled {
             offers,
             cache,
             stored,
-            is_page,
-            ..Settle::new(ticket, Some(claimant), &record)
+            is_page: record.is_page() && counts_as_page == CountsAsPage::Yes,
+            ..Settle::new(ticket.clone(), Some(claimant.clone()), &record)
         };
         if record.is_page() && record.detail.is_some() && record.partial.is_none() {
             settle.line = line_of_whole_page(&record);
         }
-        let mut new = new.into_iter().peekable();
-        let remember = |keys: &[_], reply: Option<OutOfScope>| admitted.remember(keys, reply);
-        loop {
-            let mut links = Admission { anchors: std::mem::take(&mut anchors), ..Admission::default() };
-            let mut keys = Vec::new();
-            let mut scale = Scale::default();
-            while let Some((key, candidate)) = new.next_if(|_| scale.weight() < BATCH_WEIGHT) {
-                scale.add(&candidate);
-                keys.push(key);
-                links.candidates.push(candidate);
+        let last = loop {
+            let links = match new.take_some(&worker.readers).await {
+                Ok(links) => links,
+                Err(failure) => {
+                    worker.fitness.note(&failure);
+                    return frontier.insist(Requeue { ticket, claimant: Some(claimant), retry: None }).await;
+                }
+            };
+            if record.is_page() && counts_as_page == CountsAsPage::IfAnEntryIsKnown && !settle.is_page {
+                settle.is_page = Box::pin(has_known_entry(frontier, job, &links)).await?;
             }
-            if new.peek().is_none() {
-                remember(&keys, frontier.insist(Settle { links, ..settle }).await?);
-                return Ok(());
+            let handful =
+                Handful::of(frontier, job, ticket.shard(), links, redirect.take(), follows_a_restart).await?;
+            if new.is_empty() {
+                break handful;
             }
             settle.epoch = Some(epoch);
-            remember(&keys, frontier.insist(AddLinks { ticket: settle.ticket.clone(), links }).await?);
+            match Box::pin(send_ahead(frontier, &ticket, handful.admission)).await? {
+                Some(out_of_scope) => admitted.remember(&handful.keys, Some(out_of_scope)),
+                None => break Handful::default(),
+            }
+        };
+        admitted.remember(&last.keys, frontier.insist(Settle { links: last.admission, ..settle }).await?);
+        Ok(())
+    }
+}
+
+impl Handful {
+    /// `own` is the page's shard. Links for the others go as parcels, unless those have them or would refuse them.
+    async fn of(
+        frontier: &Frontier,
+        job: &JobId,
+        own: Shard,
+        links: Vec<Link>,
+        redirect: Option<Redirect>,
+        follows_a_restart: bool,
+    ) -> Result<Self, Fault> {
+        let layout = frontier.layout().await?;
+        let is_own = |candidate: &Candidate| layout.shard_of(&candidate.domain) == own;
+        let (here, elsewhere): (Vec<_>, Vec<_>) =
+            links.into_iter().partition(|(_, candidate)| is_own(candidate));
+        let (keys, candidates) = here.into_iter().unzip();
+        let mut handful = Self { admission: Admission { candidates, ..Admission::default() }, keys };
+        match redirect {
+            Some(Redirect { anchors, target }) if is_own(&target) => {
+                handful.admission.candidates.push(target);
+                handful.keys.push(None);
+                (handful.admission.anchors, handful.admission.is_redirect) = (anchors, true);
+            }
+            Some(Redirect { anchors, target }) => {
+                let parcel = Parcel { anchors, is_redirect: true, links: vec![(target.task, target.needs)] };
+                handful.admission.parcels.push((layout.shard_of(&target.domain), parcel.pack()));
+            }
+            None => {}
+        }
+        if elsewhere.is_empty() {
+            return Ok(handful);
+        }
+        let candidates: Vec<_> = elsewhere.iter().map(|(_, candidate)| candidate).collect();
+        let sifted = Box::pin(frontier.sift(job, &candidates, false)).await?;
+        let mut parcels = BTreeMap::<Shard, (Parcel, usize)>::new();
+        for ((key, link), Sifted { is_in_scope, is_seen, known_since }) in elsewhere.into_iter().zip(sifted) {
+            handful.keys.extend(is_in_scope.then_some(key));
+            if is_in_scope && (!is_seen || follows_a_restart) && known_since < Some(link.changed) {
+                let shard = layout.shard_of(&link.domain);
+                let (parcel, bytes) = parcels.entry(shard).or_default();
+                *bytes += link.bytes();
+                parcel.links.push((link.task, link.needs));
+                if *bytes >= Parcel::MOST_BYTES {
+                    handful.admission.parcels.push((shard, parcel.pack()));
+                    parcels.remove(&shard);
+                }
+            }
+        }
+        handful
+            .admission
+            .parcels
+            .extend(parcels.into_iter().map(|(shard, (parcel, _))| (shard, parcel.pack())));
+        Ok(handful)
+    }
+}
+
+/// `None` if the job takes no more of this page's links.
+async fn send_ahead(
+    frontier: &Frontier,
+    ticket: &Ticket,
+    links: Admission,
+) -> Result<Option<OutOfScope>, Fault> {
+    let add = |links| frontier.insist(AddLinks { ticket: ticket.clone(), links });
+    loop {
+        match add(links.clone()).await? {
+            Added::Taken(out_of_scope) => return Ok(Some(out_of_scope)),
+            Added::Closed | Added::Stale => return Ok(None),
+            // With no links, since many pages may be waiting.
+            Added::Later => loop {
+                tokio::time::sleep(ASK_AGAIN_AFTER.mul_f64(0.5 + fastrand::f64())).await;
+                if add(Admission::default()).await? != Added::Later {
+                    break;
+                }
+            },
         }
     }
 }
 
-async fn counts_as_page(frontier: &Frontier, links: &Links) -> Result<bool, Fault> {
-    let job = match &links.counts_as_page {
-        CountsAsPage::Yes => return Ok(true),
-        CountsAsPage::No => return Ok(false),
-        CountsAsPage::IfAnEntryIsKnown(job) => job,
-    };
-    for links in links.new.chunks(BATCH_WEIGHT / 2) {
-        let entries = links.iter().filter(|(key, _)| key.is_none());
-        // With no scope to meet, `Sift` drops only those that are known.
-        let candidates: Vec<_> =
-            entries.map(|(_, entry)| Candidate { needs: Vec::new(), ..entry.clone() }).collect();
-        let offered = candidates.len();
-        if Box::pin(frontier.insist(Sift { job: job.clone(), candidates })).await?.len() < offered {
-            return Ok(true);
-        }
-    }
-    Ok(false)
+async fn has_known_entry(frontier: &Frontier, job: &JobId, links: &[Link]) -> Result<bool, Fault> {
+    let entries: Vec<_> = links.iter().filter(|(key, _)| key.is_none()).map(|(_, entry)| entry).collect();
+    Ok(frontier.sift(job, &entries, true).await?.iter().any(|entry| entry.known_since.is_some()))
 }
 
 /// With `"partial": null`. Stores hold records from before that field, in which only `detail` hints at a

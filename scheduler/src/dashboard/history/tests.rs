@@ -61,7 +61,7 @@ fn requests_are_counted_by_domain_and_by_whole_second() {
     let other = JournalEntry { domain: "b.test".parse().unwrap(), ..granted(2, 5.0) };
     let history = history_at(3, vec![granted(0, 5.0), granted(0, 5.0), other, granted(3, 5.0)]);
 
-    assert_eq!(known(&history.fleet_plot().requests), [2, 0, 1]);
+    assert_eq!(known(&FleetPlot::of(&[&history]).requests), [2, 0, 1]);
     assert_eq!(known(&history.domain_plot(&site(), 5.0, &[]).requests), [2, 0, 0]);
 }
 
@@ -73,7 +73,7 @@ fn refusals_server_errors_and_silence_are_trouble() {
     };
     let answers = [("200", false), ("404", false), ("429", true), ("502", false), ("timeout", false)];
 
-    assert_eq!(known(&history_at(1, answers.map(released).into()).fleet_plot().troubles), [3]);
+    assert_eq!(known(&FleetPlot::of(&[&history_at(1, answers.map(released).into())]).troubles), [3]);
 }
 
 #[test]
@@ -115,7 +115,7 @@ fn seconds_that_are_not_yet_read_are_not_plotted_as_idle() {
     });
 
     assert!(history.is_behind());
-    assert_eq!((history.next(), known(&history.fleet_plot().requests)), (2, vec![1]));
+    assert_eq!((history.next(), known(&FleetPlot::of(&[&history]).requests)), (2, vec![1]));
 }
 
 #[test]
@@ -123,7 +123,7 @@ fn seconds_that_were_trimmed_unread_are_not_plotted_as_idle() {
     let mut history = history_at(1, vec![granted(0, 5.0)]);
     read(&mut history, 62, 500, vec![granted(60, 5.0), granted(61, 5.0)]);
 
-    assert_eq!(known(&history.fleet_plot().requests), [1]);
+    assert_eq!(known(&FleetPlot::of(&[&history]).requests), [1]);
 }
 
 #[test]
@@ -134,7 +134,7 @@ fn after_redis_loses_entries_each_request_still_counts_once() {
     assert_eq!(history.next(), 0);
     read(&mut history, 3, 0, vec![granted(0, 5.0), granted(2, 5.0)]);
 
-    assert_eq!(known(&history.fleet_plot().requests), [1, 2, 1]);
+    assert_eq!(known(&FleetPlot::of(&[&history]).requests), [1, 2, 1]);
 }
 
 #[test]
@@ -142,7 +142,7 @@ fn what_is_older_than_the_plot_is_forgotten() {
     let history = history_at(SECONDS + 10, vec![granted(0, 5.0), paused(1, hold("429", time(5)))]);
 
     assert!(history.seconds.is_empty() && history.pauses.is_empty());
-    assert_eq!(known(&history.fleet_plot().requests), [0; SECONDS as usize]);
+    assert_eq!(known(&FleetPlot::of(&[&history]).requests), [0; SECONDS as usize]);
 }
 
 #[test]
@@ -156,7 +156,7 @@ fn very_many_domains_shorten_their_own_plots_and_not_the_fleets() {
     let history = history_at(12, requests.collect());
 
     assert_eq!(known(&history.domain_plot(&domains[0], 5.0, &[]).requests), [1; 10]);
-    assert_eq!(known(&history.fleet_plot().requests), [count as u32; 12]);
+    assert_eq!(known(&FleetPlot::of(&[&history]).requests), [count as u32; 12]);
 }
 
 #[test]
@@ -167,7 +167,7 @@ fn only_the_newest_failures_pauses_and_jobs_are_kept() {
     let history = history_at(6000, entries.collect());
 
     assert_eq!(history.failures().next().unwrap().url, "http://a.test/5999");
-    assert_eq!(history.jobs[&history.recent_jobs()[0]], time(5999));
+    assert_eq!(history.jobs[&History::recent_jobs(&[&history])[0]], time(5999));
     let kept = [history.failures.len(), history.pauses.len(), history.jobs.len()];
     assert_eq!(kept, [MOST_FAILURES, MOST_PAUSES, MOST_JOBS]);
 }

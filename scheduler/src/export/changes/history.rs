@@ -13,7 +13,8 @@ use rusqlite::Connection;
 use super::baseline::{is_given_seed, led_by};
 use super::evidence::{Gaps, Observation, ground};
 use crate::export::completeness::Completeness;
-use crate::jobs::results::{RecordReader, all_jobs, find_job_if_any, find_spec};
+use crate::jobs::records::RecordReader;
+use crate::jobs::results::{all_jobs, find_job_if_any, find_spec};
 
 /// A URL that never answers would otherwise have every comparison read the whole store.
 const MOST_LOOKED_AT: usize = 2000;
@@ -189,13 +190,15 @@ impl Seeds {
         Ok(Self { database, count })
     }
 
-    /// Seeds are fetched first, so a job's first file of records is enough to tell.
+    /// Seeds are fetched first, so the first file of each of a job's logs is enough to tell.
     async fn are_shared_by(&self, services: &Services, job: &JobId) -> Result<bool> {
-        let records = RecordReader::open(services, job.clone()).await?.next_records().await?;
-        let mut find = self.database.prepare_cached("SELECT 1 FROM seeds WHERE url = ?")?;
-        for seed in records.iter().filter(|record| is_given_seed(record)) {
-            if find.exists([&seed.url])? {
-                return Ok(true);
+        for mut log in RecordReader::open(services, job.clone()).await?.by_log() {
+            let records = log.next_records().await?;
+            let mut find = self.database.prepare_cached("SELECT 1 FROM seeds WHERE url = ?")?;
+            for seed in records.iter().filter(|record| is_given_seed(record)) {
+                if find.exists([&seed.url])? {
+                    return Ok(true);
+                }
             }
         }
         Ok(false)

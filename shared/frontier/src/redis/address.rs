@@ -21,6 +21,12 @@ pub(crate) enum RedisTopology {
     Sentinel { sentinels: Vec<ConnectionInfo>, master_name: String, login: RedisConnectionInfo },
 }
 
+impl RedisAddress {
+    pub fn is_cluster(&self) -> bool {
+        matches!(self.topology, RedisTopology::Cluster(_))
+    }
+}
+
 impl FromStr for RedisAddress {
     type Err = &'static str;
 

@@ -1,6 +1,6 @@
 //! A connection to whichever Redis is the master now: a single one, Sentinel's choice, or a cluster's.
 //!
-//! A namespace lives on one node, so each of the three is one plain connection. The `redis` crate's
+//! A shard lives on one node, so each of the three is one plain connection. The `redis` crate's
 //! cluster client needs the other nodes too, and hides why a connection failed.
 
 use std::collections::HashMap;

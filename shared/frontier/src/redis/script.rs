@@ -15,10 +15,10 @@ macro_rules! modules {
 }
 
 const MODULES: &[(&str, &str)] = &modules!(
-    accounts admission backlog batch budgets cache cells condemned context decide delays dispatch
-    domains fleet gates health holds insight intake issued jobs journal keys leases lifecycle loans meta orders
-    permits places prefetch queues quotas records release retirement robots room server settle sites status strain sweep tenants
-    tickets turns upgrade wake webhooks
+    accounts admission backlog batch budgets cache cells chores condemned context decide delays dispatch
+    domains fleet gates heads health holds insight intake issued jobs journal keys leases lifecycle loans
+    mail marks meta orders parts permits places pools prefetch queues quotas records release retirement robots room
+    server settle sites spill status strain sweep tenants tickets turns upgrade wake webhooks window
 );
 
 const REQUIRE: &str = "

@@ -11,7 +11,7 @@ use super::queues::Mark;
 use super::sql::Sql;
 use super::state::Tx;
 use crate::limits::HOPS;
-use crate::steps::{Admission, Candidate, NoteRedirect, OutOfScope, Seen, Sift};
+use crate::steps::{Admission, Candidate, NoteRedirect, OutOfScope, Seen, Sift, Sifted};
 
 impl Tx<'_> {
     fn is_in_scope(&self, job: &JobId, needs: &[String]) -> Result<bool> {
@@ -122,30 +122,33 @@ impl Tx<'_> {
 }
 
 impl Apply for Sift {
-    fn apply(&self, tx: &mut Tx<'_>) -> Result<Vec<usize>> {
-        let (Some(job), mut positions) = (tx.open_job(&self.job)?, Vec::new()) else { return Ok(Vec::new()) };
-        for (position, Candidate { mark, needs, .. }) in self.candidates.iter().enumerate() {
-            if tx.is_in_scope(&job.id, needs)? && tx.known_since(&job, mark)?.is_none() {
-                positions.push(position);
-            }
-        }
-        Ok(positions)
+    fn apply(&self, tx: &mut Tx<'_>) -> Result<Vec<Sifted>> {
+        let Some(job) = tx.open_job(&self.job)? else { return Ok(Vec::new()) };
+        let sift = |Candidate { mark, needs, .. }: &Candidate| {
+            Ok(Sifted {
+                is_in_scope: tx.is_in_scope(&job.id, needs)?,
+                is_seen: tx.has_mark(&job.id, Mark::Seen, mark)?,
+                known_since: tx.known_since(&job, mark)?,
+            })
+        };
+        self.candidates.iter().map(sift).collect()
     }
 }
 
 impl Apply for NoteRedirect {
-    fn apply(&self, tx: &mut Tx<'_>) -> Result<bool> {
+    fn apply(&self, tx: &mut Tx<'_>) -> Result<Option<String>> {
         if tx.open_job(&self.job)?.is_none() {
-            return Ok(false);
+            return Ok(None);
         }
         tx.note_redirect(&self.job, &self.from, &self.to)?;
-        let mut at = Some(self.to.clone());
+        let mut at = self.to.clone();
         for _ in 0..HOPS {
-            let Some(mark) = at.as_ref().filter(|mark| **mark != self.from) else { break };
-            at = tx
-                .db
-                .value("SELECT target FROM redirects WHERE job = ? AND mark = ?", params![self.job, mark])?;
+            let sql = "SELECT target FROM redirects WHERE job = ? AND mark = ?";
+            match tx.db.value(sql, params![self.job, at])? {
+                Some(after) if at != self.from => at = after,
+                _ => break,
+            }
         }
-        Ok(at.as_ref() == Some(&self.from))
+        Ok(Some(at))
     }
 }

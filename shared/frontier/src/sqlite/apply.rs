@@ -34,7 +34,27 @@ only_in_a_fleet!(
     ReadLoan,
     EndLoan,
     TakeWebhooks,
-    EndWebhook
+    EndWebhook,
+    TakeChores,
+    EndChore,
+    ReadBacklog,
+    ReadOverflow,
+    Spill,
+    Unspill,
+    ReadLayout,
+    Resize,
+    ReadPart,
+    Enrol,
+    Align,
+    NoteAligned,
+    Amend,
+    Finish,
+    Discard,
+    ReadOutbox,
+    Deliver,
+    NoteDelivered,
+    AcquireShared,
+    ReleaseShared
 );
 
 macro_rules! apply_any {

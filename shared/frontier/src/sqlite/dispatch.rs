@@ -1,6 +1,5 @@
 //! Turns waiting URLs into tickets.
 
-use super::places::Places;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -13,6 +12,7 @@ use rusqlite::{Result, params};
 
 use super::apply::Apply;
 use super::gates::{Gate, Room};
+use super::places::Places;
 use super::queues::Mark;
 use super::sql::Sql;
 use super::state::Tx;
@@ -236,7 +236,7 @@ impl Tx<'_> {
         if let ending @ Some(_) = blocked.or(too_late).or(given_up.map(|(trouble, _)| trouble.ending.clone()))
         {
             return self
-                .issue(pass, queue, &TicketPlan { count: VISIT, ending, ..TicketPlan::default() })
+                .issue(pass, queue, &TicketPlan { count: CHUNK, ending, ..TicketPlan::default() })
                 .map(|()| Served::GoOn);
         }
         let mut count = if is_alone { VISIT } else { 1 };
@@ -358,7 +358,7 @@ impl Apply for Dispatch {
         let was_woken = tx.wakes_scheduler;
         let capacity = tx.capacity()?;
         if capacity == 0 || tx.meta.get("")?.budget.is_none() {
-            return Ok(Dispatched { tickets: Vec::new(), rest: RECHECK });
+            return Ok(Dispatched { tickets: Vec::new(), rest: RECHECK, usage: None });
         }
         tx.end_delays()?;
         let mut pass = Pass {
@@ -377,6 +377,6 @@ impl Apply for Dispatch {
         let sql =
             "SELECT min(due) FROM (SELECT min(due) AS due FROM ready UNION ALL SELECT min(due) FROM retries)";
         let later = if pass.is_calling { tx.now } else { tx.db.value(sql, [])?.unwrap_or(Time::NEVER) };
-        Ok(Dispatched { tickets: pass.tickets, rest: (later - tx.now).min(RECHECK) })
+        Ok(Dispatched { tickets: pass.tickets, rest: (later - tx.now).min(RECHECK), usage: None })
     }
 }

@@ -116,6 +116,7 @@ impl Apply for ReadFleet {
             held_until: None,
             awaits_orders: false,
             data_lost_at: None,
+            shards_down: Vec::new(),
         })
     }
 }

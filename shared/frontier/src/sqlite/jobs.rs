@@ -99,6 +99,9 @@ impl Apply for CreateJob {
             counts: Counts::default(),
             problems: Vec::new(),
             offers: Vec::new(),
+            logs: Vec::new(),
+            logged: 0,
+            head: None,
         };
         tx.open_intake(job, &self.spec)
     }
@@ -113,9 +116,6 @@ impl Apply for Reopen {
             } else {
                 Intake::Closed
             });
-        }
-        for (number, line) in (self.job.counts.archived.cast_signed()..).zip(&self.lines) {
-            tx.db.run("INSERT INTO records VALUES (?, ?, ?)", params![self.job.id, number, line])?;
         }
         let job =
             Job { state: JobState::Running, sealed: false, created: tx.now, ended: None, ..self.job.clone() };
@@ -171,8 +171,7 @@ impl Apply for Control {
 impl Apply for ReadJob {
     fn apply(&self, tx: &mut Tx<'_>) -> Result<Option<JobReport>> {
         let Some(job) = tx.job(&self.job)?.filter(|job| !job.abandoned).cloned() else { return Ok(None) };
-        let mut report =
-            JobReport { now: tx.now, job, retries: Vec::new(), holds: Vec::new(), lacks_browser: false };
+        let mut report = JobReport::of(job, tx.now);
         if !report.job.state.has_ended() {
             report.lacks_browser =
                 report.job.rules.renders && tx.db.count("SELECT sum(renders) FROM members", [])? == 0;

@@ -100,7 +100,7 @@ impl Apply for Acquire {
 
 impl Acquire {
     fn grant(&self, tx: &mut Tx<'_>) -> Result<Acquired> {
-        let Charge { job, ticket, domain, origin } = &self.charge;
+        let Charge { job, ticket, domain, origin, .. } = &self.charge;
         let permit = &self.permit;
         let now = tx.now;
         let orders = tx.orders_for(domain)?;
@@ -233,7 +233,7 @@ impl Apply for Release {
         paused |= self.obey_refusal(tx)?;
         let troubled = tx.gates.get(domain.as_str())?.health.trouble.is_some()
             || tx.sites.get(origin.as_str())?.health.trouble.is_some();
-        Ok(Released { troubled, paused, strain })
+        Ok(Released { pool: None, troubled, paused, strain })
     }
 }
 

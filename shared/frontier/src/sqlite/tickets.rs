@@ -15,7 +15,7 @@ use super::sql::Sql;
 use super::state::Tx;
 use super::url::{QueuedUrl, TicketState};
 use crate::limits::{CHUNK, FAILURES_NOTED, LAPSE, OFFERS, RECORDS_IN_A_FILE};
-use crate::steps::{AddLinks, CacheChange, Claim, Claimed, OutOfScope, Renew, Requeue, Settle};
+use crate::steps::{AddLinks, Added, CacheChange, Claim, Claimed, OutOfScope, Renew, Requeue, Settle};
 
 /// No worker outlives a loss of this database's writes.
 pub(super) const EPOCH: Time = Time(0);
@@ -119,9 +119,13 @@ impl Apply for Renew {
 }
 
 impl Apply for AddLinks {
-    fn apply(&self, tx: &mut Tx<'_>) -> Result<Option<OutOfScope>> {
-        let Some((url, _)) = tx.find_ticket(&self.ticket)? else { return Ok(None) };
-        tx.open_job(&url.job)?.map(|mut job| tx.admit(&mut job, &self.links)).transpose()
+    fn apply(&self, tx: &mut Tx<'_>) -> Result<Added> {
+        let Some((url, _)) = tx.find_ticket(&self.ticket)? else { return Ok(Added::Stale) };
+        match tx.open_job(&url.job)? {
+            Some(job) if job.out_of_time => Ok(Added::Closed),
+            Some(mut job) => tx.admit(&mut job, &self.links).map(Added::Taken),
+            None => Ok(Added::Stale),
+        }
     }
 }
 
@@ -138,13 +142,7 @@ impl Settle {
                 offers.push(offer.clone());
             }
         }
-        *match self.outcome {
-            Outcome::Unchanged => &mut counts.unchanged,
-            Outcome::Cached => &mut counts.cached,
-            Outcome::Fetched => &mut counts.fetched,
-            Outcome::Skipped => &mut counts.skipped,
-            Outcome::Failed => &mut counts.failed,
-        } += 1;
+        *counts.of_outcome(self.outcome) += 1;
         let Some(reason) = self.reason else { return };
         match problems.iter_mut().find(|problem| problem.reason == reason) {
             Some(problem) => problem.count += 1,

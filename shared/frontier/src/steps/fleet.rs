@@ -1,7 +1,7 @@
 use mosey_model::budget::Budget;
 use mosey_model::orders::Orders;
 use mosey_model::plan::Budgets;
-use mosey_model::{Domain, Time, Token};
+use mosey_model::{Domain, Shard, Time, Token};
 use serde::{Deserialize, Serialize};
 
 use super::jobs::Hold;
@@ -58,6 +58,9 @@ pub struct Fleet {
     /// Nor until a scheduler has restored the orders from the store.
     pub awaits_orders: bool,
     pub data_lost_at: Option<Time>,
+    /// Those that the report lacks.
+    #[serde(default)]
+    pub shards_down: Vec<Shard>,
 }
 
 /// The reply is `None` if Redis refuses INFO.

@@ -1,7 +1,7 @@
 use indexmap::IndexSet;
 use mosey_model::job::{Job, JobSpec, Rules, StoppedBy};
 use mosey_model::task::{PackedTask, Role, Task, seen_mark};
-use mosey_model::{Domain, JobId, Origin, Time, Token};
+use mosey_model::{Domain, JobId, Origin, Shard, Time, Token};
 use serde::{Deserialize, Serialize, Serializer};
 
 #[derive(Clone, Debug, Serialize)]
@@ -25,8 +25,6 @@ pub struct Reopen {
     /// With the counts of the records that stay.
     pub job: Job,
     pub spec: String,
-    /// Those of them that do not fill a file.
-    pub lines: Vec<String>,
     /// The tier whose `max_jobs` binds it, if its own tenant asks.
     pub tier: Option<String>,
     /// Tells this step, sent again, from a rival's. Embedded mode has no rivals.
@@ -51,6 +49,8 @@ pub enum Intake {
     Closed,
     /// Redis is near its memory limit, and took nothing.
     Full,
+    /// The job's waiting URLs are still on their way to the store. It took nothing, and will soon.
+    Later,
     /// An earlier batch is missing: Redis has lost its last writes.
     Gap,
     /// Its tenant has as many unfinished jobs as the tier allows.
@@ -70,6 +70,15 @@ pub struct Admission {
     pub seen: Vec<Seen>,
     #[serde(serialize_with = "in_columns")]
     pub candidates: Vec<Candidate>,
+    /// The candidate is a redirect's target, which costs a tenant nothing.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_redirect: bool,
+    /// Seeds for a part, which come after the list has given the job all of its `max_pages`.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_beyond_limit: bool,
+    /// Links for other shards, each a packed `Parcel`.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub parcels: Vec<(Shard, String)>,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -77,7 +86,7 @@ pub struct Seen {
     pub mark: String,
     /// Set if it counts against that domain's limit.
     pub domain: Option<Domain>,
-    /// The mark of where it redirects to.
+    /// Where it redirects to, as `NoteRedirect::target` names it.
     pub target: Option<String>,
 }
 
@@ -85,7 +94,7 @@ impl Admission {
     pub fn weight(&self) -> usize {
         let mut scale = Scale::default();
         self.candidates.iter().for_each(|candidate| scale.add(candidate));
-        self.anchors.len() + self.known.len() / 4 + self.seen.len() / 2 + scale.weight()
+        self.anchors.len() + self.known.len() / 4 + self.seen.len() / 2 + self.parcels.len() + scale.weight()
     }
 }
 
@@ -136,9 +145,24 @@ impl Candidate {
         }
     }
 
+    /// Of its task and its anchors.
+    pub fn bytes(&self) -> usize {
+        self.task.bytes() + self.needs.iter().map(String::len).sum::<usize>()
+    }
+
     pub fn weight(&self) -> usize {
         1 + self.needs.len() / 4 + self.task.0.len() / 1024
     }
+}
+
+/// See `queues.lua`.
+pub fn queue_name(rank: u32, origin: &Origin) -> String {
+    format!("{rank} {origin}")
+}
+
+/// A queue's item for a URL that has never had a ticket. The task is all but its first character.
+pub fn new_item(task: &str) -> String {
+    ["0", task].concat()
 }
 
 /// As columns, with what candidates share said once: a table for each would be most of Lua's work in
@@ -154,10 +178,10 @@ pub(super) fn in_columns<S: Serializer>(candidates: &[Candidate], to: S) -> Resu
         kind_of.push(1 + kinds.insert_full((domain, origin, rank, is_uncounted, changed, needs)).0);
     }
     let kinds = kinds.into_iter().map(|(domain, origin, rank, is_uncounted, changed, needs)| {
-        (domain, format!("{rank} {origin}"), rank, is_uncounted, changed, needs)
+        (domain, queue_name(*rank, origin), rank, is_uncounted, changed, needs)
     });
     let marks = candidates.iter().map(|candidate| &candidate.mark);
-    let items = candidates.iter().map(|candidate| ["0", &candidate.task.0].concat());
+    let items = candidates.iter().map(|candidate| new_item(&candidate.task.0));
     (Vec::from_iter(marks), Vec::from_iter(items), kind_of, Vec::from_iter(kinds)).serialize(to)
 }
 
@@ -168,6 +192,8 @@ pub struct Seal {
     /// As in `AddSeeds`.
     pub opener: Option<Token>,
     pub stopped_by: Option<StoppedBy>,
+    /// How many batches of seeds each part was given.
+    pub batches: Vec<(Shard, u64)>,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -197,6 +223,23 @@ pub struct JobReport {
     /// It renders pages, and no live worker can.
     #[serde(default)]
     pub lacks_browser: bool,
+    /// Those whose parts the report lacks.
+    #[serde(default)]
+    pub shards_down: Vec<Shard>,
+}
+
+impl JobReport {
+    /// With nothing that it waits for.
+    pub fn of(job: Job, now: Time) -> Self {
+        Self {
+            now,
+            job,
+            retries: Vec::new(),
+            holds: Vec::new(),
+            lacks_browser: false,
+            shards_down: Vec::new(),
+        }
+    }
 }
 
 /// A job's URLs that wait for another try after the same kind of failure.

@@ -1,5 +1,7 @@
+use std::sync::Arc;
 use std::time::Duration;
 
+use mosey_model::budget::Limits;
 use mosey_model::report::{Grant, Report};
 use mosey_model::time::micros;
 use mosey_model::{Domain, JobId, Origin, Ticket, Time, Token};
@@ -16,17 +18,32 @@ pub struct Charge {
     pub domain: Domain,
     /// Whose health the answer speaks for.
     pub origin: Origin,
+    /// For a request that may go to a shard in which its job has no part.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub guest: Option<Arc<Guest>>,
+}
+
+/// What a permit needs of its job.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Guest {
+    pub tenant: Option<String>,
+    pub limits: Limits,
 }
 
 impl Charge {
     /// For a request that another crawler makes.
-    pub fn external(url: &url::Url) -> Self {
+    pub fn external(url: &url::Url, tenant: &str) -> Self {
         Self {
             job: JobId::external(),
             ticket: Ticket::external(),
             domain: Domain::of(url),
             origin: Origin::of(url),
+            guest: Some(Arc::new(Guest { tenant: Some(tenant.into()), limits: Limits::default() })),
         }
+    }
+
+    pub(crate) fn is_external(&self) -> bool {
+        self.job.as_str() == JobId::external().as_str()
     }
 }
 
@@ -40,13 +57,29 @@ pub struct Acquire {
     /// How far ahead it may reserve a token.
     #[serde(with = "micros")]
     pub reach: Duration,
+    /// After `Acquired::AskShared`.
+    pub shared: Option<SharedAnswer>,
     /// A rendered page waits for it, so the domain gets no new tickets while it is refused.
     pub ahead: bool,
+}
+
+/// What a shared budget in another shard has said.
+#[derive(Clone, Copy, Debug, Serialize)]
+pub enum SharedAnswer {
+    Granted(#[serde(with = "micros")] Duration),
+    /// The domain gets no tickets until shortly before then.
+    Later(#[serde(with = "micros")] Duration),
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 pub enum Acquired {
     Granted(Box<Grant>),
+    /// It could be granted after this wait, if a budget in another shard agrees. Nothing was taken.
+    AskShared {
+        pool: Domain,
+        #[serde(with = "micros")]
+        wait: Duration,
+    },
     /// No token or a pause, for at least this long.
     Later(#[serde(with = "micros")] Duration),
     /// Every slot is taken.
@@ -126,6 +159,8 @@ pub struct Released {
     /// This release began a pause.
     pub paused: bool,
     pub strain: Option<Strain>,
+    /// A budget that the domain shares, if that lies in another shard.
+    pub pool: Option<Domain>,
 }
 
 /// Gives an origin's robots.txt, or makes this ticket the one that fetches it.

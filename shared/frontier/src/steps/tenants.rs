@@ -11,7 +11,7 @@ use mosey_model::{JobId, Time, Token};
 use serde::{Deserialize, Serialize};
 
 use super::jobs::CreateJob;
-use super::permits::{Acquire, Acquired, Charge};
+use super::permits::Charge;
 
 #[derive(Clone, Debug, Serialize)]
 pub struct SetTiers {
@@ -108,8 +108,6 @@ pub struct Decision {
     pub usage: Option<Usage>,
     #[serde(default)]
     pub operator: bool,
-    /// Of a `Lend` that the tenant's quota allows.
-    pub acquired: Option<Acquired>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
@@ -171,14 +169,22 @@ pub struct HoldCall {
     pub goes_on: bool,
 }
 
-/// An `Acquire` for another crawler, at its tenant's cost.
+/// Checks that a tenant can pay for a permit. With the `loan` of one that was granted, it also pays.
 #[derive(Clone, Debug, Serialize)]
 pub struct Lend {
     pub caller: String,
     pub tier: String,
     pub guard: Guard,
-    pub demand: Demand,
-    pub acquire: Acquire,
+    pub loan: Option<NewLoan>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct NewLoan {
+    pub permit: Token,
+    pub charge: Charge,
+    pub grant: Grant,
+    #[serde(with = "micros")]
+    pub timeout: Duration,
 }
 
 /// Gives what its `Release` needs, if the permit is the tenant's.

@@ -1,3 +1,4 @@
+use std::collections::HashMap;
 use std::time::Duration;
 
 use mosey_model::job::Offer;
@@ -10,6 +11,7 @@ use mosey_model::{Domain, JobId, Origin, Ticket, Time, Token};
 use serde::{Deserialize, Serialize};
 
 use super::jobs::{Admission, Candidate};
+use crate::limits::DURABLE;
 
 /// Takes due URLs from ready domains, as far as the live workers have room.
 #[derive(Clone, Debug, Serialize)]
@@ -19,6 +21,29 @@ pub struct Dispatch {
     /// `fetch.timeout`: how long nothing is dispatched after Redis has restarted.
     #[serde(with = "micros")]
     pub timeout: Duration,
+    /// Set in a namespace that is split.
+    pub elsewhere: Option<Elsewhere>,
+}
+
+/// What the other shards have of the workers' places.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Elsewhere {
+    pub tickets: u64,
+    /// By the name of a share or a flow.
+    pub held: HashMap<String, u64>,
+    /// The most tickets for this dispatch, since others run at the same time.
+    pub most: u32,
+}
+
+/// What one shard has of the workers' places.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
+pub struct PlaceUsage {
+    /// The whole fleet's.
+    pub capacity: u64,
+    pub tickets: u64,
+    /// The shares and flows that hold the most.
+    pub held: Vec<(String, u64)>,
+    pub has_waiters: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
@@ -27,6 +52,8 @@ pub struct Dispatched {
     /// Until more may be due, unless the frontier changes first.
     #[serde(with = "micros")]
     pub rest: Duration,
+    /// For an `Elsewhere`.
+    pub usage: Option<PlaceUsage>,
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
@@ -66,12 +93,20 @@ pub struct Claimed {
     pub cached: Option<String>,
 }
 
+impl Claimed {
+    /// Its shard may have lost an earlier visit's parcels, after another shard had taken them. That one may yet
+    /// lose them too, so what it has seen proves nothing.
+    pub fn follows_a_restart(&self) -> bool {
+        self.now - self.epoch < 2 * DURABLE
+    }
+}
+
 #[derive(Clone, Debug, Serialize)]
 pub struct Renew {
     pub tickets: Vec<Ticket>,
 }
 
-/// The positions of the candidates that are in scope and new to an incremental job's earlier runs.
+/// What the job knows of each candidate. The reply is empty if it has ended.
 #[derive(Clone, Debug, Serialize)]
 pub struct Sift {
     pub job: JobId,
@@ -79,12 +114,23 @@ pub struct Sift {
     pub candidates: Vec<Candidate>,
 }
 
-/// Remembers a redirect by its two marks. The reply is whether it closes a loop.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+pub struct Sifted {
+    pub is_in_scope: bool,
+    pub is_seen: bool,
+    /// When an earlier run of an incremental job fetched it.
+    pub known_since: Option<Time>,
+}
+
+/// Follows the redirects from `to` on, as far as this shard knows them or until they reach `from`. The reply is the
+/// last that it reached, unless the job has ended.
 #[derive(Clone, Debug, Serialize)]
 pub struct NoteRedirect {
     pub job: JobId,
     pub from: String,
     pub to: String,
+    /// First it remembers that `from` redirects to `to`.
+    pub is_new: bool,
 }
 
 /// The links of a page that has too many for one `Settle`.
@@ -94,10 +140,21 @@ pub struct AddLinks {
     pub links: Admission,
 }
 
-/// The positions of the candidates that had no anchor. The reply is `None` for a stale ticket.
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+pub enum Added {
+    Taken(OutOfScope),
+    /// Earlier links are still on their way to the store or to other shards. It took none.
+    Later,
+    /// The job is out of time.
+    Closed,
+    /// The ticket has lapsed, or its job has ended.
+    Stale,
+}
+
+/// The positions of the candidates that had no anchor.
 pub type OutOfScope = Vec<usize>;
 
-/// Admits a page's links and writes its record.
+/// Admits a page's links and writes its record. The reply is `None` for a stale ticket.
 #[derive(Clone, Debug, Serialize)]
 pub struct Settle {
     pub ticket: Ticket,
@@ -112,7 +169,6 @@ pub struct Settle {
     pub example: String,
     pub trace_id: Option<String>,
     pub is_page: bool,
-    pub is_redirect: bool,
     /// On this ticket, and released.
     pub had_permit: bool,
     pub bytes: u64,
@@ -155,7 +211,6 @@ impl Settle {
                 .unwrap_or_default(),
             trace_id: record.trace_id.clone(),
             is_page: record.is_page(),
-            is_redirect: record.location.is_some(),
             had_permit: record.duration_ms.is_some(),
             bytes: 0,
             saved_bytes: 0,
@@ -181,6 +236,8 @@ pub struct Sweep {
     /// of reach, and the living need time to be heard.
     #[serde(with = "micros")]
     pub grace: Duration,
+    /// The bytes of waiting URLs that the shard may keep in Redis.
+    pub window: u64,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize)]

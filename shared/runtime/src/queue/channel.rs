@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use mosey_model::Fault;
+use mosey_model::{Fault, Layout};
 use tokio::sync::{Mutex, OwnedMutexGuard, mpsc};
 
 use super::message::{Lane, Message};
@@ -34,11 +34,11 @@ impl WorkQueue for Channel {
         super::transport::describe("in_process", "urls", operation, message)
     }
 
-    async fn publisher(&self) -> Result<Box<dyn Publisher>, Fault> {
+    async fn publisher(&self, _: Layout) -> Result<Box<dyn Publisher>, Fault> {
         Ok(Box::new(self.clone()))
     }
 
-    async fn subscribe(&self, lane: Lane, _prefetch: u16) -> Result<Box<dyn Subscription>, Fault> {
+    async fn subscribe(&self, lane: Lane, _prefetch: u16, _: Layout) -> Result<Box<dyn Subscription>, Fault> {
         Ok(Box::new(self.0[lane as usize].1.clone().lock_owned().await))
     }
 }

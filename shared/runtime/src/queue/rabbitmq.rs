@@ -1,4 +1,6 @@
 //! The work queue of a fleet: a topic exchange into a quorum queue, with a dead-letter queue.
+//!
+//! A queue is one core of the broker. So with many shards the plain lane has several, each with its own exchange.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -7,14 +9,15 @@ use std::time::{Duration, UNIX_EPOCH};
 
 use async_trait::async_trait;
 use futures_util::StreamExt;
+use futures_util::stream::{self, BoxStream, SelectAll};
+use lapin::message::Delivery as AmqpDelivery;
 use lapin::options::{BasicPublishOptions, BasicRejectOptions, ExchangeDeclareOptions, QueueDeclareOptions};
 use lapin::protocol::{AMQPErrorKind, AMQPHardError, AMQPSoftError};
 use lapin::types::{AMQPValue, FieldTable, ShortString};
 use lapin::{
-    BasicProperties, Channel, Confirmation, Connection, ConnectionProperties, Consumer, ErrorKind,
-    ExchangeKind,
+    BasicProperties, Channel, Confirmation, Connection, ConnectionProperties, ErrorKind, ExchangeKind,
 };
-use mosey_model::Fault;
+use mosey_model::{Fault, Layout};
 
 use super::address::AmqpAddress;
 use super::message::{Lane, Message};
@@ -26,6 +29,7 @@ const HEARTBEAT_SECONDS: u16 = 5;
 const SENT_HEADER: &str = "sent-at";
 /// A quorum queue can come back from a crash that followed its creation with no process behind it.
 const BROKEN_AFTER: u32 = 5;
+const SHARDS_FOR_A_QUEUE: u16 = 4;
 const BUNDLE: usize = 16;
 const DEAD_LETTERS_KEPT: i64 = 10_000;
 
@@ -46,7 +50,7 @@ pub(super) struct AmqpSession {
 
 struct Consuming {
     session: AmqpSession,
-    consumer: Consumer,
+    consumers: SelectAll<BoxStream<'static, Option<lapin::Result<AmqpDelivery>>>>,
     lane: Lane,
     /// The rest of a bundle.
     in_hand: VecDeque<Delivery>,
@@ -64,50 +68,54 @@ impl RabbitMq {
         format!("{}.{part}", self.namespace).into()
     }
 
-    async fn open(&self) -> lapin::Result<AmqpSession> {
+    /// The first has no number.
+    fn numbered(&self, part: &str, queue: u16) -> ShortString {
+        if queue == 0 { self.name(part) } else { self.name(&format!("{part}.{queue}")) }
+    }
+
+    fn exchange_for(&self, message: &Message) -> ShortString {
+        let queue = message.ticket.shard().0.saturating_sub(1) / SHARDS_FOR_A_QUEUE;
+        self.numbered("urls", if message.lane == Lane::Http { queue } else { 0 })
+    }
+
+    async fn open(&self, layout: Layout) -> lapin::Result<AmqpSession> {
         let mut uri = self.address.uri.clone();
         uri.query.heartbeat.get_or_insert(HEARTBEAT_SECONDS);
         uri.query.connection_timeout.get_or_insert(TIMEOUT.as_secs() * 1000);
         let properties = ConnectionProperties::default().with_connection_name("mosey".into());
         let connection = Connection::connect_uri(uri, properties).await?;
         let channel = connection.create_channel().await?;
-        self.declare(&channel).await?;
+        self.declare(&channel, layout).await?;
         Ok(AmqpSession { broker: self.clone(), connection, channel })
     }
 
-    async fn declare(&self, channel: &Channel) -> lapin::Result<()> {
+    async fn declare(&self, channel: &Channel, layout: Layout) -> lapin::Result<()> {
         let text = |text: &str| AMQPValue::LongString(text.into());
         let dead = [("x-max-length", AMQPValue::LongLongInt(DEAD_LETTERS_KEPT))];
-        let lane = [
+        let quorum = [
             ("x-queue-type", text("quorum")),
             ("x-dead-letter-exchange", text("")),
             ("x-dead-letter-routing-key", text(self.name("dead").as_str())),
             // From 4.0 the default is 20, and a lost connection counts for all that it had prefetched.
             ("x-delivery-limit", AMQPValue::LongLongInt(1_000_000)),
         ];
-        for (queue, arguments) in
-            [("dead", &dead[..])].into_iter().chain(Lane::ALL.map(|of| (of.name(), &lane[..])))
-        {
+        let table = |arguments: &[(&str, AMQPValue)]| {
             let mut table = FieldTable::default();
-            for (name, value) in arguments {
-                table.insert((*name).into(), value.clone());
-            }
-            channel.queue_declare(self.name(queue), QueueDeclareOptions::durable(), table).await?;
-        }
+            arguments.iter().for_each(|(name, value)| _ = table.insert((*name).into(), value.clone()));
+            table
+        };
+        channel.queue_declare(self.name("dead"), QueueDeclareOptions::durable(), table(&dead)).await?;
         let durable = ExchangeDeclareOptions { durable: true, ..Default::default() };
-        channel
-            .exchange_declare(self.name("urls"), ExchangeKind::Topic, durable, FieldTable::default())
-            .await?;
-        for lane in Lane::ALL.map(Lane::name) {
+        for (lane, number) in
+            Lane::ALL.into_iter().flat_map(|lane| queues_of(lane, layout).map(move |n| (lane, n)))
+        {
+            let (queue, exchange) = (self.numbered(lane.name(), number), self.numbered("urls", number));
+            channel.queue_declare(queue.clone(), QueueDeclareOptions::durable(), table(&quorum)).await?;
             channel
-                .queue_bind(
-                    self.name(lane),
-                    self.name("urls"),
-                    format!("{lane}.#").into(),
-                    Default::default(),
-                    FieldTable::default(),
-                )
+                .exchange_declare(exchange.clone(), ExchangeKind::Topic, durable, FieldTable::default())
                 .await?;
+            let pattern = format!("{}.#", lane.name()).into();
+            channel.queue_bind(queue, exchange, pattern, Default::default(), FieldTable::default()).await?;
         }
         Ok(())
     }
@@ -142,7 +150,7 @@ impl RabbitMq {
 impl WorkQueue for RabbitMq {
     fn describe(&self, operation: &'static str, message: &Message) -> (String, Vec<KeyValue>) {
         let (name, mut attributes) =
-            super::transport::describe("rabbitmq", self.name("urls").as_str(), operation, message);
+            super::transport::describe("rabbitmq", self.exchange_for(message).as_str(), operation, message);
         attributes.extend([
             KeyValue::new("messaging.rabbitmq.destination.routing_key", routing_key(message).to_string()),
             KeyValue::new("server.address", self.address.uri.authority.host.clone()),
@@ -151,38 +159,51 @@ impl WorkQueue for RabbitMq {
         (name, attributes)
     }
 
-    async fn publisher(&self) -> Result<Box<dyn Publisher>, Fault> {
+    async fn publisher(&self, layout: Layout) -> Result<Box<dyn Publisher>, Fault> {
         self.within_timeout(async {
-            let session = self.open().await?;
+            let session = self.open(layout).await?;
             session.channel.confirm_select(Default::default()).await?;
             Ok(Box::new(session) as Box<dyn Publisher>)
         })
         .await
     }
 
-    async fn subscribe(&self, lane: Lane, prefetch: u16) -> Result<Box<dyn Subscription>, Fault> {
-        let session = self.within_timeout(self.open()).await?;
-        let queue = self.name(lane.name());
+    async fn subscribe(
+        &self,
+        lane: Lane,
+        prefetch: u16,
+        layout: Layout,
+    ) -> Result<Box<dyn Subscription>, Fault> {
+        let session = self.within_timeout(self.open(layout)).await?;
+        let queues: Vec<_> =
+            queues_of(lane, layout).map(|number| self.numbered(lane.name(), number)).collect();
         let channel = &session.channel;
         let dead_ends = &self.dead_ends[lane as usize];
         if dead_ends.fetch_add(1, Ordering::Relaxed) >= BROKEN_AFTER {
-            tracing::warn!("{queue} takes no consumer, so it is made anew: its tickets lapse and come again");
+            tracing::warn!(
+                "{} takes no consumer, so it is made anew: its tickets lapse and come again",
+                queues[0]
+            );
             dead_ends.store(0, Ordering::Relaxed);
-            self.within_timeout(channel.queue_delete(queue.clone(), Default::default())).await?;
-            self.within_timeout(self.declare(channel)).await?;
+            for queue in &queues {
+                self.within_timeout(channel.queue_delete(queue.clone(), Default::default())).await?;
+            }
+            self.within_timeout(self.declare(channel, layout)).await?;
         }
         self.within_timeout(channel.basic_qos(prefetch, Default::default())).await?;
-        let consumer = self
-            .within_timeout(channel.basic_consume(
-                queue,
-                "".into(),
-                Default::default(),
-                FieldTable::default(),
-            ))
-            .await?;
+        let mut consumers = SelectAll::new();
+        for queue in queues {
+            let consume = channel.basic_consume(queue, "".into(), Default::default(), FieldTable::default());
+            // The end of any one is the end of the subscription.
+            consumers.push(self.within_timeout(consume).await?.map(Some).chain(stream::iter([None])).boxed());
+        }
         dead_ends.store(0, Ordering::Relaxed);
-        Ok(Box::new(Consuming { session, consumer, lane, in_hand: VecDeque::new() }))
+        Ok(Box::new(Consuming { session, consumers, lane, in_hand: VecDeque::new() }))
     }
+}
+
+fn queues_of(lane: Lane, layout: Layout) -> std::ops::Range<u16> {
+    0..if lane == Lane::Http { layout.0.div_ceil(SHARDS_FOR_A_QUEUE) } else { 1 }
 }
 
 /// Cut to the 255 bytes that AMQP allows. A domain is ASCII.
@@ -216,7 +237,7 @@ impl Publisher for AmqpSession {
         let options = BasicPublishOptions { mandatory: true, immediate: false };
 
         let publish = async |(message, others): (&Message, &[Message])| {
-            let exchange = self.broker.name("urls");
+            let exchange = self.broker.exchange_for(message);
             let key = routing_key(message);
             self.channel
                 .basic_publish(exchange, key, options, &message.encode(others), properties(message))
@@ -263,8 +284,12 @@ impl Subscription for Consuming {
             if let Some(delivery) = self.in_hand.pop_front() {
                 return Ok(delivery);
             }
-            let delivery =
-                self.consumer.next().await.ok_or_else(|| broker.unavailable("the queue was deleted"))?;
+            let delivery = self
+                .consumers
+                .next()
+                .await
+                .flatten()
+                .ok_or_else(|| broker.unavailable("the queue was deleted"))?;
             // Whatever ended a subscription that once worked, a new one may work.
             let delivery = delivery.map_err(|error| broker.unavailable(error))?;
             match Message::decode(&delivery.data) {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use mosey_model::Fault;
+use mosey_model::{Fault, Layout};
 
 use super::message::{Lane, Message};
 use crate::telemetry::KeyValue;
@@ -14,10 +14,15 @@ pub trait WorkQueue: Send + Sync {
     /// For the span of an operation, `send` or `process`: its name and its `messaging.*` attributes.
     fn describe(&self, operation: &'static str, message: &Message) -> (String, Vec<KeyValue>);
 
-    async fn publisher(&self) -> Result<Box<dyn Publisher>, Fault>;
+    async fn publisher(&self, layout: Layout) -> Result<Box<dyn Publisher>, Fault>;
 
-    /// At most `prefetch` bundles are unacknowledged at once.
-    async fn subscribe(&self, lane: Lane, prefetch: u16) -> Result<Box<dyn Subscription>, Fault>;
+    /// At most `prefetch` bundles of each of the lane's queues are unacknowledged at once.
+    async fn subscribe(
+        &self,
+        lane: Lane,
+        prefetch: u16,
+        layout: Layout,
+    ) -> Result<Box<dyn Subscription>, Fault>;
 }
 
 #[async_trait]

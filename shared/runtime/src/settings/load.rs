@@ -1,5 +1,6 @@
 //! Reads the settings and says what is wrong with them, without showing a password.
 
+use mosey_model::Layout;
 use std::collections::HashMap;
 use std::path::Path;
 use std::time::Duration;
@@ -147,6 +148,11 @@ fn check_values(settings: &Settings) -> Result<(), String> {
             && !settings.namespace.starts_with("amq."),
         "`namespace` must be up to 64 letters, digits, `_`, `-` and `.`, and not start with `.` or `amq.`",
     )?;
+    require(
+        settings.shards.is_none_or(|shards| (1..=Layout::LARGEST.0).contains(&shards.0)),
+        "`shards` must be from 1 to 256",
+    )?;
+    require(settings.backlog_window >= 1000, "`backlog_window` must be at least 1kB")?;
     settings.contact.as_deref().map(check_contact).transpose().map_err(|why| format!("`contact` {why}"))?;
     require(
         (Duration::from_millis(1)..=Duration::from_hours(1)).contains(&fetch.timeout),

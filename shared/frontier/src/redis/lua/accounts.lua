@@ -72,8 +72,23 @@ local function rule_and_cost(job)
   return tier.quota, min(job.rules.cost, tier.quota.capacity)
 end
 
+-- A part has only what its head has paid for, and asks for more before that runs out.
+local function prepaid(job)
+  local credit, short_until = job.account.credit, job.account.short_until or 0
+  if short_until > now then
+    return credit, min(short_until, now + LIMIT.CHORE)
+  elseif credit <= LIMIT.VISIT / 2 and job.paid < job.counts.accepted - job.free then
+    local chores = require('chores')
+    chores.note('Shards', job)
+  end
+  return credit, now + LIMIT.RESERVE
+end
+
 -- How many tickets a tenant's job can pay for. If none, also when to look again.
 function accounts.affordable(job)
+  if context.is_part then
+    return prepaid(job)
+  end
   local rule, cost = rule_and_cost(job)
   local name = 'usage:' .. job.rules.tenant
   local wait = quotas.wait(rule, name, cost, 0)
@@ -87,9 +102,11 @@ function accounts.affordable(job)
 end
 
 function accounts.pay_for_tickets(job, count)
-  local owed, rule, cost = count - job.account.credit, rule_and_cost(job)
+  local owed = count - job.account.credit
   job.account.credit = max(0, 0 - owed)
+  jobs.save(job)
   if owed > 0 then
+    local rule, cost = rule_and_cost(job)
     charge(job.rules.tenant, rule, owed * cost)
   end
 end

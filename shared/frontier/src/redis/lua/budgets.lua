@@ -43,7 +43,7 @@ function budgets.replace(new)
     call('HSET', key('plans'), domain, cmsgpack.pack(plan))
   end
   plans_read, hash_exists, default = {}, {}, new.default
-  context.wakes_scheduler = true
+  context.wakes.tickets = true
 end
 
 -- Of rows that are {from, value}, the value in force at `point`, and where the next one begins.

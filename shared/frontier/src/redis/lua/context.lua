@@ -1,12 +1,12 @@
--- What every module needs: the batch's time, and the namespace's keys.
+-- What every module needs: the batch's time, and the shard's keys.
 --
--- KEYS[1] is "{namespace}:meta". Every other key is derived from it and shares its hash tag.
+-- KEYS[1] is "{tag}:meta". Every other key of the shard is derived from it and shares its hash tag.
 -- Times are microseconds. Lua prints only 14 digits, so a time is never joined into a string.
 
 local call, format = redis.call, string.format
 local prefix = KEYS[1]:sub(1, -#'meta' - 1)
 
-local now = tonumber(ARGV[2])
+local now = tonumber(ARGV[4])
 if not now then
   local time = call('TIME')
   now = time[1] * SECOND + time[2]
@@ -14,8 +14,15 @@ end
 
 local context = {
   now = now,
-  -- Whether a scheduler should look for work when the batch is over.
-  wakes_scheduler = false,
+  -- How many shards the caller takes to have domains. It is 0 while it does not know.
+  shards = tonumber(ARGV[2]),
+  -- With more than one, a job has its head in shard 0 and its parts in the others.
+  has_heads = ARGV[3] == '0' and tonumber(ARGV[2]) > 1,
+  is_part = ARGV[3] ~= '0',
+  -- It ends the names of the shard's tickets.
+  suffix = ARGV[3] == '0' and '' or '@' .. ARGV[3],
+  -- Whether a scheduler should look for `tickets` and for `chores` when the batch is over.
+  wakes = {},
 }
 
 function context.key(name)
@@ -57,10 +64,12 @@ function context.finish()
   for _, write in ipairs(writers) do
     write()
   end
-  local wake = prefix .. 'wake'
-  if context.wakes_scheduler and call('LLEN', wake) == 0 then
-    call('RPUSH', wake, 1)
-    call('PEXPIRE', wake, context.milliseconds_until(now + LIMIT.IDLE))
+  for topic in pairs(context.wakes) do
+    local wake = prefix .. 'wake:' .. topic
+    if call('LLEN', wake) == 0 then
+      call('RPUSH', wake, 1)
+      call('PEXPIRE', wake, context.milliseconds_until(now + LIMIT.IDLE))
+    end
   end
 end
 

@@ -43,10 +43,9 @@ end
 -- whether the queue has more.
 local function issue(pass, job, domain, queue, plan)
   local rank, origin = queue:match('^(%d+) (.+)$')
-  local list = queues.key(job.id, queue)
   local count = min(plan.count, pass.room)
-  local items = call(plan.from_tail and 'RPOP' or 'LPOP', list, context.digits(count)) or {}
-  local has_more = #items == count and call('EXISTS', list) == 1
+  local items = queues.pop(job, queue, count, plan.from_tail)
+  local has_more = (#items == count or job.spill) and call('EXISTS', queues.key(job.id, queue)) == 1
   if not has_more then
     call('ZREM', job_key(job.id, 'lines:' .. domain), queue)
   end
@@ -54,10 +53,10 @@ local function issue(pass, job, domain, queue, plan)
   for _, item in ipairs(items) do
     local task, again, lost = queues.read_item(item)
     local ending = plan.ending or (lost >= LIMIT.LOST_CLAIMS and { reason = 'worker_lost', detail = '' } or nil)
-    ticket = string.format('%s.%d', pass.seed, pass.issued_before + #pass.tickets + 1)
+    ticket = string.format('%s.%d%s', pass.seed, pass.issued_before + #pass.tickets + 1, context.suffix)
     local url = { job = job.id, domain = domain, origin = origin, rank = tonumber(rank), lost = lost, task = task }
     if not ending then
-      url.kind, url.tenant, pass.free = plan.kind, job.rules.tenant, pass.free - 1
+      url.kind, url.tenant, pass.free, pass.most = plan.kind, job.rules.tenant, pass.free - 1, pass.most - 1
       places.hold(url, 1)
     end
     issued.save(ticket, url)
@@ -69,12 +68,26 @@ local function issue(pass, job, domain, queue, plan)
       renders = job.rules.renders,
     }
   end
-  pass.room = pass.room - #items
+  pass.room = pass.most > 0 and pass.room - #items or 0
   if job.account and not plan.ending then
     local accounts = require('accounts')
     accounts.pay_for_tickets(job, #items)
+  elseif job.account then
+    jobs.count_free(job, #items)
+    jobs.save(job)
   end
   return ticket, has_more
+end
+
+-- Whether the queue's next URLs are in the store. If so, they are sent for.
+local function awaits_refill(job, queue)
+  if not job.spill or not queues.is_pointer(call('LINDEX', queues.key(job.id, queue), 0)) then
+    return false
+  end
+  call('SADD', job_key(job.id, 'refills'), queue)
+  local window = require('window')
+  window.call_scheduler(job)
+  return true
 end
 
 -- While domains are called, only the job whose turn it is gets places, or one that outranks it at that
@@ -93,6 +106,9 @@ end
 -- Serves a job's first queue, or moves it out of the way. Returns true if the domain must wait, and with
 -- that until when, unless it waits for a place.
 local function serve(pass, job, domain, queue, is_alone)
+  if awaits_refill(job, queue) then
+    return queues.sleep(job, domain, now + LIMIT.RECHECK)
+  end
   local origin = queue:match(' (.+)$')
   local site, refusing = sites.get(origin), cells.get('gate:' .. domain).trouble
   local blocked = budgets.orders(domain).blocked
@@ -100,7 +116,7 @@ local function serve(pass, job, domain, queue, is_alone)
     or job.out_of_time and { reason = 'max_time', detail = '' }
     or given_up(refusing, job, domain) or given_up(site.trouble, job, origin)
   if ending then
-    issue(pass, job, domain, queue, { count = LIMIT.VISIT, ending = ending })
+    issue(pass, job, domain, queue, { count = LIMIT.CHUNK, ending = ending })
     return
   end
   local at_domain, domain_ready = room.at_domain(domain)
@@ -126,19 +142,19 @@ local function serve(pass, job, domain, queue, is_alone)
     end
     return is_alone
   end
-  local count = min(is_alone and LIMIT.VISIT or 1, at_domain, in_job, at_origin, at_workers)
+  local count = min(is_alone and LIMIT.VISIT or 1, at_domain, in_job, at_origin, at_workers, pass.most)
   local ticket, has_more = issue(pass, job, domain, queue, {
     count = count, kind = kind,
     from_tail = probes_from_tail(refusing, job, domain) or probes_from_tail(site.trouble, job, origin),
     gates = gates.of_request(job, domain, origin),
   })
   if site.trouble or not sites.knows_robots(site) then
-    site.scout = ticket
+    site.scout, site.scout_until = ticket, nil
     sites.keep(origin, now + LIMIT.MEMORY)
   end
   if not is_alone then
     turns.pass(job, domain)
-  elseif has_more and count == at_domain and pass.room > 0 then
+  elseif has_more and count == at_domain and pass.room > 0 and not job.spill then
     -- The usual end of a visit, known with no further command.
     at_domain, domain_ready = room.at_domain(domain)
     return at_domain == 0, domain_ready
@@ -216,12 +232,13 @@ local function visit_due_domains(pass)
 end
 
 function dispatch.Dispatch(step)
-  local woke_scheduler = context.wakes_scheduler
+  local woke_scheduler = context.wakes.tickets
   wake.write()
   issued.write()
   local capacity = meta.number('capacity') or 0
+  local out = call('ZCOUNT', issued.DEADLINES, now + LIMIT.LAPSE - LIMIT.SILENCE, '+inf')
   if server.held_until(step.timeout) > now or capacity <= 0 or not meta.get('budget') or not server.has_orders() then
-    return { tickets = {}, rest = LIMIT.RECHECK }
+    return { tickets = {}, rest = LIMIT.RECHECK, usage = step.elsewhere and places.usage(capacity, out) }
   end
   local rejoining = call('HRANDFIELD', key('rejoining'), 1, 'WITHVALUES')
   if rejoining[1] then
@@ -229,11 +246,13 @@ function dispatch.Dispatch(step)
   end
   local is_recalling = delays.recall_some()
   delays.end_due()
-  local out = call('ZCOUNT', issued.DEADLINES, now + LIMIT.LAPSE - LIMIT.SILENCE, '+inf')
-  -- `free` is the workers' places. `room` and `moves` bound the tickets and the work of this step.
+  local elsewhere = step.elsewhere or { tickets = 0, most = LIMIT.CHUNK }
+  places.count_elsewhere(elsewhere.held)
+  -- `free` is the workers' places. `most`, `room` and `moves` bound the places, the tickets and the work of this step.
   local pass = {
     seed = step.seed, issued_before = meta.number('issued') or 0,
-    tickets = {}, free = capacity - out, room = LIMIT.CHUNK, moves = 0, is_calling = true,
+    tickets = {}, free = capacity - out - elsewhere.tickets, most = elsewhere.most, room = LIMIT.CHUNK,
+    moves = 0, is_calling = true,
   }
   call_waiting_domains(pass)
   visit_due_domains(pass)
@@ -241,10 +260,11 @@ function dispatch.Dispatch(step)
     meta.set('issued', pass.issued_before + #pass.tickets)
   end
   -- The scheduler learns from the reply when to look again.
-  context.wakes_scheduler = woke_scheduler
+  context.wakes.tickets = woke_scheduler or nil
   local later = (rejoining[1] or is_recalling or pass.is_calling) and now
     or min((context.earliest(key('ready'))), (context.earliest(key('retries'))))
-  return { tickets = pass.tickets, rest = max(0, min(later - now, LIMIT.RECHECK)) }
+  local usage = step.elsewhere and places.usage(capacity, capacity - pass.free - elsewhere.tickets)
+  return { tickets = pass.tickets, rest = max(0, min(later - now, LIMIT.RECHECK)), usage = usage }
 end
 
 return dispatch

@@ -22,7 +22,7 @@ local function set_capacity(kind, member, capacity)
     call('HDEL', parts, member)
   end
   meta.set(kind, (meta.number(kind) or 0) + change)
-  context.wakes_scheduler = true
+  context.wakes.tickets = true
 end
 
 function fleet.drop_lapsed()
@@ -34,8 +34,28 @@ function fleet.drop_lapsed()
   end
 end
 
+function fleet.ReadLayout()
+  return meta.get('format') and (meta.number('shards') or 1) or nil
+end
+
+function fleet.Resize(step)
+  if not context.is_part then
+    if call('EXISTS', key('jobs')) == 1 then
+      return false
+    end
+    meta.set('shards', step.shards > 1 and step.shards or nil)
+  end
+  -- The budgets start anew in other shards.
+  server.start_epoch()
+  return true
+end
+
 function fleet.Join(step)
   server.notice_restart()
+  if context.is_part then
+    -- Now, so that it is safe by the time that a job relies on it.
+    server.born()
+  end
   local data_lost = step.returning and not meta.get('store')
   if data_lost then
     meta.set('data_lost', now)

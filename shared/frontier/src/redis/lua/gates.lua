@@ -47,10 +47,19 @@ function gates.of_crawl_delay(pace)
   return gate
 end
 
+function gates.of_shared(pool)
+  local budget = budgets.of(pool)
+  return gate_of(pool .. ' pool', budget.rate, budget.burst, budget.concurrency)
+end
+
 function gates.of_pool(domain)
-  local pool = budgets.plan(domain).pool
-  local budget = pool and budgets.of(pool)
-  return budget and gate_of(pool .. ' pool', budget.rate, budget.burst, budget.concurrency)
+  local pool = not context.is_part and budgets.plan(domain).pool
+  return pool and gates.of_shared(pool) or nil
+end
+
+-- The name of the domain's pool, if that has to be asked in a step of its own.
+function gates.pool_elsewhere(domain)
+  return context.is_part and budgets.plan(domain).pool or nil
 end
 
 function gates.of_host(domain, origin)

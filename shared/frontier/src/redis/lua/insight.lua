@@ -55,10 +55,6 @@ function insight.ReadOrigin(step)
   }
 end
 
-function insight.HasSeen(step)
-  return call('SISMEMBER', job_key(step.job, 'seen'), step.mark) == 1
-end
-
 local function is_sought(task, step)
   return task:sub(1, #step.needle) == step.needle
 end

@@ -5,9 +5,10 @@ local context = require('context')
 local jobs = require('jobs')
 local lifecycle = require('lifecycle')
 local meta = require('meta')
-local records = require('records')
+local leases = require('leases')
 local server = require('server')
 local tenants = require('tenants')
+local window = require('window')
 
 local call, now, key, job_key = redis.call, context.now, context.key, context.job_key
 local intake = {}
@@ -15,13 +16,10 @@ local intake = {}
 local function open(job, spec)
   meta.set('format', FORMAT)
   job.state, job.sealed, job.created, job.ended = 'running', false, now, nil
-  jobs.save(job)
+  job.head = context.has_heads and { version = 0, parts = {} } or nil
+  jobs.enlist(job)
   lifecycle.start_clock(job)
   call('SET', job_key(job.id, 'spec'), spec)
-  call('ZADD', key('jobs'), 0, job.id)
-  if job.rules.tenant then
-    call('ZADD', key('jobs:' .. job.rules.tenant), 0, job.id)
-  end
   call('ZADD', key('intakes'), now + LIMIT.INTAKE_LAPSE, job.id)
   return 'Open'
 end
@@ -32,11 +30,7 @@ function intake.CreateJob(step)
   elseif server.memory_is_short() then
     return 'Full'
   end
-  local counts = {
-    batches = 0, accepted = 0, uncounted = 0, settled = 0, archived = 0, pages = 0, bytes = 0, deepest = 0,
-    saved_bytes = 0, left_alone = 0,
-  }
-  return open({ id = step.job, round = 0, rules = step.rules, counts = counts, problems = {}, offers = {} }, step.spec)
+  return open(jobs.new(step.job, step.rules), step.spec)
 end
 
 function intake.Reopen(step)
@@ -49,11 +43,14 @@ function intake.Reopen(step)
     return 'TooManyJobs'
   elseif server.memory_is_short() then
     return 'Full'
-  elseif step.lines[1] then
-    call('RPUSH', records.list(step.job.id), unpack(step.lines))
   end
   step.job.opener = step.opener
   return open(step.job, step.spec)
+end
+
+-- Only while a scheduler is moving its URLs there: a list may be enqueued before any runs.
+local function waits_for_the_store(job)
+  return window.is_flooded(job) and now - job.spill.since < LIMIT.LAPSE and leases.count('schedulers') > 0
 end
 
 function intake.AddSeeds(step)
@@ -64,10 +61,15 @@ function intake.AddSeeds(step)
     return 'Gap'
   elseif (step.seeds.candidates or step.seeds.known) and server.memory_is_short() then
     return 'Full'
+  elseif not context.is_part then
+    call('ZADD', key('intakes'), now + LIMIT.INTAKE_LAPSE, job.id)
   end
-  call('ZADD', key('intakes'), now + LIMIT.INTAKE_LAPSE, job.id)
+  if step.seeds.candidates and waits_for_the_store(job) then
+    return 'Later'
+  end
+  job.is_spent = job.is_spent or step.seeds.is_beyond_limit
   job.counts.batches = math.max(job.counts.batches, step.batch)
-  admission.admit(job, step.seeds)
+  admission.admit(job, step.seeds, true)
   return 'Open'
 end
 
@@ -76,6 +78,10 @@ function intake.Seal(step)
   if not job or job.opener ~= step.opener then
     return nil
   elseif not job.sealed then
+    for _, sent in ipairs(step.batches) do
+      local heads = require('heads')
+      heads.part(job, sent[1]).batches = sent[2]
+    end
     lifecycle.seal(job, step.stopped_by)
   end
   return job

@@ -14,6 +14,11 @@ function issued.fetch(tickets)
   end
 end
 
+-- Whether this shard has given it out.
+function issued.is_own(ticket)
+  return not context.is_part or ticket:sub(-#context.suffix) == context.suffix
+end
+
 function issued.is_out(ticket)
   if urls[ticket] == nil then
     urls[ticket] = call('HGET', issued.URLS, ticket)

@@ -1,6 +1,7 @@
 -- A job is the cell `job:<id>`.
 
 local cells = require('cells')
+local context = require('context')
 
 local jobs = {}
 
@@ -11,6 +12,28 @@ end
 
 function jobs.save(job)
   cells.put('job:' .. job.id, job)
+end
+
+function jobs.new(id, rules)
+  local counts = {
+    batches = 0, accepted = 0, uncounted = 0, settled = 0, archived = 0, pages = 0, bytes = 0, deepest = 0,
+    saved_bytes = 0, left_alone = 0,
+  }
+  return { id = id, round = 0, rules = rules, counts = counts, problems = {}, offers = {} }
+end
+
+-- `jobs` has those that have not been retired.
+function jobs.enlist(job)
+  jobs.save(job)
+  redis.call('ZADD', context.key('jobs'), 0, job.id)
+  if job.rules.tenant then
+    redis.call('ZADD', context.key('jobs:' .. job.rules.tenant), 0, job.id)
+  end
+end
+
+-- Whose limits a request has. Its job may have no part in this shard.
+function jobs.of_charge(charge)
+  return jobs.find(charge.job) or charge.guest and { id = charge.job, rules = charge.guest }
 end
 
 function jobs.has_ended(job)
@@ -27,6 +50,16 @@ function jobs.add_credit(job)
     job.account.credit = job.account.credit + 1
     jobs.save(job)
   end
+end
+
+-- More than a part may keep of those for other shards, or of those that wait for `max_pages`.
+function jobs.has_unsent_links(job)
+  return not job.out_of_time and ((job.outbox_bytes or 0) >= LIMIT.OUTBOX_BYTES or (job.held or 0) >= LIMIT.HELD_LINKS)
+end
+
+-- A part asks its head to pay for all of its URLs but these.
+function jobs.count_free(job, count)
+  job.free = job.free and job.free + count
 end
 
 return jobs

@@ -7,7 +7,10 @@ local call, now, list = redis.call, context.now, context.key('journal')
 local journal, new_entries = {}, {}
 
 function journal.add(domain, event)
-  new_entries[#new_entries + 1] = cmsgpack.pack({ at = now, domain = domain, event = event })
+  -- Such a shard has every domain's orders, but no domain.
+  if not context.has_heads then
+    new_entries[#new_entries + 1] = cmsgpack.pack({ at = now, domain = domain, event = event })
+  end
 end
 
 local function write()

@@ -9,29 +9,56 @@ local turns = require('turns')
 local call, now, key = redis.call, context.now, context.key
 local lifecycle = {}
 
+-- Imported here, since few batches need it.
+local function call_scheduler(kind, job)
+  local chores = require('chores')
+  chores.note(kind, job)
+end
+
+-- After any change to a job that may be a head.
+function lifecycle.tell_parts(job)
+  jobs.save(job)
+  if job.head then
+    job.head.version = job.head.version + 1
+    call_scheduler('Shards', job)
+  end
+end
+
+-- For a job that has ended, once its counts are final.
+function lifecycle.close(job)
+  call('ZADD', key('to_archive'), 0, job.id)
+  jobs.save(job)
+  if job.rules.tenant and not job.abandoned and job.ended - job.created >= job.account.awaited then
+    -- Imported here, since few of the batches that settle URLs need it.
+    local webhooks = require('webhooks')
+    webhooks.announce(job.rules.tenant, { JobEnded = { job = job.id, state = job.state, counts = job.counts } })
+  end
+end
+
 function lifecycle.finish(job, state)
   -- First, because a script that has removed something may go on writing at `maxmemory`.
   call('ZREM', key('intakes'), job.id)
-  if job.round > 0 and not job.sealed then
-    job.abandoned, job.counts.archived = true, job.counts.settled
+  if job.round > 0 and not job.sealed and not context.is_part then
+    job.abandoned, job.counts.archived, job.head = true, job.counts.settled, nil
     call('DEL', records.list(job.id))
   end
   job.state, job.ended, job.sealed = state, now, true
   places.forget(job)
-  call('ZADD', key('to_archive'), 0, job.id)
   if job.rules.tenant then
     call('ZADD', key('jobs:' .. job.rules.tenant), 1, job.id)
-    if not job.abandoned and now - job.created >= job.account.awaited then
-      -- Imported here, since few of the batches that settle URLs need it.
-      local webhooks = require('webhooks')
-      webhooks.announce(job.rules.tenant, { JobEnded = { job = job.id, state = state, counts = job.counts } })
-    end
   end
-  jobs.save(job)
+  lifecycle.tell_parts(job)
+  if not job.head and not context.is_part then
+    lifecycle.close(job)
+  end
 end
 
 function lifecycle.finish_if_done(job)
-  if job.sealed and job.counts.settled == job.counts.accepted then
+  if not job.sealed or job.head or job.counts.settled < job.counts.accepted then
+    return
+  elseif context.is_part then
+    call_scheduler('Shards', job)
+  else
     lifecycle.finish(job, 'done')
   end
 end
@@ -43,9 +70,25 @@ function lifecycle.start_clock(job)
   end
 end
 
-local function start_running(job)
-  lifecycle.start_clock(job)
+-- `state` is 'running' or 'paused'.
+function lifecycle.set_state(job, state)
+  job.state = state
+  lifecycle.tell_parts(job)
+  if state == 'paused' then
+    places.forget(job)
+  else
+    lifecycle.start_clock(job)
+    turns.rejoin(job.id, '0')
+  end
+end
+
+function lifecycle.run_out_of_time(job)
+  job.out_of_time, job.stopped_by = true, job.stopped_by == 'data_lost' and job.stopped_by or 'max_time'
+  lifecycle.tell_parts(job)
   turns.rejoin(job.id, '0')
+  if job.spill then
+    call_scheduler('Backlog', job)
+  end
 end
 
 function lifecycle.seal(job, stopped_by)
@@ -54,10 +97,11 @@ function lifecycle.seal(job, stopped_by)
   end
   call('ZREM', key('intakes'), job.id)
   job.sealed, job.stopped_by = true, job.stopped_by or stopped_by
+  lifecycle.tell_parts(job)
   if job.rules.follows_links then
-    start_running(job)
+    lifecycle.start_clock(job)
+    turns.rejoin(job.id, '0')
   end
-  jobs.save(job)
   lifecycle.finish_if_done(job)
 end
 
@@ -67,14 +111,9 @@ function lifecycle.Control(step)
     return job
   elseif step.order == 'Cancel' then
     lifecycle.finish(job, 'cancelled')
-  elseif step.order == 'Pause' then
-    job.state = 'paused'
-    places.forget(job)
   else
-    job.state = 'running'
-    start_running(job)
+    lifecycle.set_state(job, step.order == 'Pause' and 'paused' or 'running')
   end
-  jobs.save(job)
   return job
 end
 

@@ -1,60 +1,39 @@
--- Permits that other crawlers borrow.
---
---   loan:<permit>             what its release needs
---   loans:<tenant> <domain>   the leases of a borrower's permits
+-- Permits that other crawlers borrow. `loan:<permit>` has what its release needs.
 
 local accounts = require('accounts')
-local budgets = require('budgets')
 local cells = require('cells')
 local context = require('context')
-local leases = require('leases')
-local permits = require('permits')
 local tenants = require('tenants')
 
 local now = context.now
 local loans = {}
 
--- While jobs wait for the domain, a borrower has at most half of its slots.
-local function has_its_share(held, domain)
-  return 2 * (leases.count(held) + 1) > math.max(2, budgets.of(domain).concurrency)
-    and redis.call('EXISTS', context.key('turns:' .. domain)) == 1
-end
-
--- The tenant pays only for a permit that it gets.
+-- The tenant pays only for a permit that it has got.
 function loans.Lend(step)
-  local tenant, tier, acquire = step.caller, tenants.tier(step.tier), step.acquire
-  local refusal = not tier and 'NotReady' or accounts.refuse_request(tenant, tier, step.guard.address, step.demand.cost)
-  if refusal then
-    return { ruling = refusal, usage = accounts.usage(tenant, step.tier) }
-  end
-  local held, flagged = 'loans:' .. tenant .. ' ' .. acquire.charge.domain, false
-  local acquired = has_its_share(held, acquire.charge.domain) and 'Busy' or permits.grant(acquire, nil, tenant)
-  if acquired.Granted then
-    local name = 'loan:' .. acquire.permit
-    cells.put(name, { tenant = tenant, charge = acquire.charge, grant = acquired.Granted })
+  local tenant, tier, loan, flagged = step.caller, tenants.tier(step.tier), step.loan, false
+  local refusal = not tier and 'NotReady' or accounts.refuse_request(tenant, tier, step.guard.address, 1)
+  if loan and not refusal then
+    local name = 'loan:' .. loan.permit
+    cells.put(name, { tenant = tenant, charge = loan.charge, grant = loan.grant, lent = now })
     -- Long after its slot is free, since the borrower may yet report a 429.
-    cells.keep(name, now + acquire.timeout + LIMIT.MEMORY)
-    leases.grant(held, acquire.permit, now + acquire.timeout)
+    cells.keep(name, now + loan.timeout + LIMIT.MEMORY)
     flagged = select(2, accounts.pay_for_request(tenant, tier, step.guard.address, 1))
   end
-  local ruling = { Admitted = { wait = 0, flagged = flagged } }
-  return { ruling = ruling, usage = accounts.usage(tenant, step.tier), acquired = acquired }
+  local ruling = refusal or { Admitted = { wait = 0, flagged = flagged } }
+  return { ruling = ruling, usage = accounts.usage(tenant, step.tier) }
 end
 
 function loans.ReadLoan(step)
   local loan = cells.get('loan:' .. step.permit)
   if loan.tenant == step.tenant then
-    return { charge = loan.charge, grant = loan.grant, now = now }
+    -- On the clock of the shard that granted it.
+    local granted = loan.grant.at - loan.grant.wait
+    return { charge = loan.charge, grant = loan.grant, now = granted + now - (loan.lent or granted) }
   end
 end
 
 function loans.EndLoan(step)
-  local name = 'loan:' .. step.permit
-  local loan = cells.get(name)
-  if loan.tenant then
-    cells.remove(name)
-    leases.remove('loans:' .. loan.tenant .. ' ' .. loan.charge.domain, step.permit)
-  end
+  cells.remove('loan:' .. step.permit)
 end
 
 return loans

@@ -1,4 +1,4 @@
--- The hash `meta`: the namespace's single values, read once for the batch.
+-- The hash `meta`: the shard's single values, read once for the batch.
 
 local call = redis.call
 local meta, values = {}, {}

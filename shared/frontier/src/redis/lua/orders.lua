@@ -79,14 +79,14 @@ function orders.ApplyOrders(step)
     delays.start_recall()
   end
   meta.set('applied', step.upto)
-  context.wakes_scheduler = true
+  context.wakes.tickets = true
   return true
 end
 
 function orders.EndRestore(step)
   if step.epoch == epoch_if_bound() then
     meta.set('restored', 1)
-    context.wakes_scheduler = true
+    context.wakes.tickets = true
   end
 end
 

@@ -8,7 +8,9 @@ local health = require('health')
 local issued = require('issued')
 local jobs = require('jobs')
 local journal = require('journal')
+local leases = require('leases')
 local server = require('server')
+local sites = require('sites')
 
 local now = context.now
 local max = math.max
@@ -19,8 +21,7 @@ local function has_free_slot(gate, permit)
     or gates.has_lease(gate, 'slots', permit)
 end
 
--- `step` is an `Acquire`. Another crawler's has no job.
-function permits.grant(step, job, tenant)
+local function grant(step, job)
   local charge = step.charge
   local orders = budgets.orders(charge.domain)
   if not server.has_orders() then
@@ -38,7 +39,12 @@ function permits.grant(step, job, tenant)
   for _, gate in ipairs(passed) do
     wait = max(wait, gate.rate and gates.time_to_gain(gate, 1 - gates.tokens_at(gate, now)) or 0)
   end
-  if wait > step.reach then
+  local shared = step.shared
+  if shared and shared.Later then
+    cells.get(domain_cell).wanted_until = now + shared.Later - LIMIT.HORIZON
+    cells.keep(domain_cell, now + shared.Later)
+    return shared
+  elseif wait > (shared and shared.Granted + LIMIT.TICK or step.reach) then
     return { Later = wait }
   end
   for _, gate in ipairs(passed) do
@@ -46,6 +52,11 @@ function permits.grant(step, job, tenant)
       return 'Busy'
     end
   end
+  local pool = gates.pool_elsewhere(charge.domain)
+  if pool and not shared then
+    return { AskShared = { pool = pool, wait = wait } }
+  end
+  wait = max(wait, shared and shared.Granted or 0)
   local at = now + wait
   local lease_ends = at + step.timeout + LIMIT.LEASE_GRACE
   for _, gate in ipairs(passed) do
@@ -58,7 +69,7 @@ function permits.grant(step, job, tenant)
     gates.end_lease(gate, 'pending', charge.ticket)
   end
   local budget = budgets.of(charge.domain)
-  local granted = { permit = step.permit, job = charge.job, key = tenant, starts = at, budget = budget }
+  local granted = { permit = step.permit, job = charge.job, key = job.rules.tenant, starts = at, budget = budget }
   journal.add(charge.domain, { Granted = granted })
   return { Granted = {
     at = at, wait = wait,
@@ -67,12 +78,31 @@ function permits.grant(step, job, tenant)
   } }
 end
 
+-- `loans:<tenant> <domain>` has the leases of another crawler's permits. While jobs wait for the domain, it has
+-- at most half of the slots.
+local function lend(step, job)
+  local domain = step.charge.domain
+  local held = 'loans:' .. job.rules.tenant .. ' ' .. domain
+  if 2 * (leases.count(held) + 1) > max(2, budgets.of(domain).concurrency)
+      and redis.call('EXISTS', context.key('turns:' .. domain)) == 1 then
+    return 'Busy'
+  end
+  local acquired = grant(step, job)
+  if acquired.Granted then
+    leases.grant(held, step.permit, now + step.timeout)
+  end
+  return acquired
+end
+
 function permits.Acquire(step)
-  local job = jobs.find(step.charge.job)
-  if not jobs.is_runnable(job) or not issued.is_out(step.charge.ticket) then
+  local charge, job = step.charge, jobs.of_charge(step.charge)
+  if charge.job == 'external' then
+    return lend(step, job)
+  elseif issued.is_own(charge.ticket) and not (jobs.is_runnable(job) and issued.is_out(charge.ticket)) then
     return 'Withdrawn'
   end
-  local acquired = permits.grant(step, job, job.rules.tenant)
+  local acquired = grant(step, job)
+  sites.hear_from(charge.origin, charge.ticket, acquired.Granted and step.timeout or 0)
   if step.ahead and (acquired == 'Busy' or acquired.Later) then
     local name = 'gate:' .. step.charge.domain
     cells.get(name).wanted_until = now + math.min(acquired.Later or 0, LIMIT.PENDING) + LIMIT.RESERVE

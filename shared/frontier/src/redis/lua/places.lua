@@ -18,7 +18,8 @@ local meta = require('meta')
 
 local call, now, key = redis.call, context.now, context.key
 local KINDS = { 'browser', 'quick', 'slow' }
-local places, held, changes = {}, {}, {}
+-- `elsewhere` is what the other shards hold, if there are any.
+local places, held, changes, elsewhere = {}, {}, {}, nil
 
 local function share_of(kind, tenant)
   return kind .. ' tenant ' .. (tenant or '')
@@ -35,8 +36,8 @@ local function unit_of(job)
 end
 
 local function count(name)
-  held[name] = held[name] or tonumber(call('HGET', key('held'), name)) or 0
-  return held[name] + (changes[name] and changes[name].by or 0)
+  held[name] = held[name] or tonumber(call('ZSCORE', key('held'), name)) or 0
+  return held[name] + (changes[name] and changes[name].by or 0) + (elsewhere and elsewhere[name] or 0)
 end
 
 local function change(name, by, set, member, unit)
@@ -52,9 +53,9 @@ end
 local function write()
   local has_waiters = next(changes) and call('EXISTS', key('waiting')) == 1
   for name, sum in pairs(changes) do
-    held[name] = call('HINCRBY', key('held'), name, sum.by)
+    held[name] = tonumber(call('ZINCRBY', key('held'), context.digits(sum.by), name))
     if held[name] <= 0 then
-      call('HDEL', key('held'), name)
+      call('ZREM', key('held'), name)
     end
     if has_waiters and sum.unit then
       call('ZADD', key(sum.set), 'XX', 'INCR', sum.by * sum.unit, sum.member)
@@ -64,6 +65,30 @@ local function write()
 end
 
 context.on_finish(write)
+
+function places.count_elsewhere(counts)
+  elsewhere = counts
+end
+
+-- What the other shards must know of this one.
+function places.usage(capacity, tickets)
+  write()
+  local largest, list = call('ZREVRANGE', key('held'), 0, LIMIT.VISIT - 1, 'WITHSCORES'), {}
+  for i = 1, #largest, 2 do
+    list[#list + 1] = { largest[i], tonumber(largest[i + 1]) }
+  end
+  return { capacity = capacity, tickets = tickets, held = list, has_waiters = call('EXISTS', key('waiting')) == 1 }
+end
+
+-- Whether any of the job's domains waits for a place.
+function places.is_awaited(job)
+  for _, kind in ipairs(KINDS) do
+    if call('EXISTS', key('waiting:' .. flow_of(kind, job.id))) == 1 then
+      return true
+    end
+  end
+  return false
+end
 
 function places.kind(job, site)
   return job.rules.renders and 'browser' or site.quick and 'quick' or 'slow'
@@ -80,7 +105,8 @@ function places.hold(url, by)
 end
 
 -- How many of the `free` places a job may take. A share leaves some of them, so that no work can fill the
--- workers, and a job that holds none may take one of those.
+-- workers, and a job that holds none may take one of those. Jobs in different shards take no turns with
+-- each other, so there it may take as many as it leaves.
 function places.room(free, job, kind)
   if kind == 'browser' then
     free = math.min(free, (meta.number('renders') or 0) - count('browser'))
@@ -93,7 +119,7 @@ function places.room(free, job, kind)
   if room > 0 then
     return room
   end
-  return in_share < 2 * greed * free and count(flow_of(kind, job.id)) == 0 and 1 or 0
+  return in_share < 2 * greed * free and count(flow_of(kind, job.id)) < (elsewhere and free or 1) and 1 or 0
 end
 
 local function score(job, kind, only_if)

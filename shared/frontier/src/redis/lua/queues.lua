@@ -1,6 +1,7 @@
 -- Where URLs wait. A queue is a list of one job's URLs with the same origin and rank, and its name is
 -- "<rank> <origin>". An item is one character and the task. The character is `0` for a URL that has
--- never had a ticket, and otherwise counts its lost claims from `a`.
+-- never had a ticket, and otherwise counts its lost claims from `a`. An item that starts with `@` is
+-- a pointer to several URLs in the store.
 --
 --   job:<id>:line:<queue>    a queue
 --   job:<id>:lines:<domain>  the names of the job's queues at the domain, by rank
@@ -9,13 +10,14 @@
 --
 -- A queue that is not empty is in exactly one of `lines` and `parked`.
 
+local backlog = require('backlog')
 local cells = require('cells')
 local context = require('context')
 local jobs = require('jobs')
 local turns = require('turns')
 
 local call, key, job_key = redis.call, context.key, context.job_key
-local NONE_LOST = ('a'):byte()
+local NONE_LOST, POINTER = ('a@'):byte(1, 2)
 local queues = {}
 
 function queues.key(job_id, queue)
@@ -28,6 +30,39 @@ function queues.open(job, domain, queue)
   if jobs.is_runnable(job) then
     turns.join(job, domain)
   end
+end
+
+-- The items stand for `count` new URLs.
+function queues.append(job, domain, queue, items, count)
+  backlog.change(job.id, domain, count)
+  if call('RPUSH', queues.key(job.id, queue), unpack(items)) == #items then
+    queues.open(job, domain, queue)
+  end
+end
+
+function queues.is_pointer(item)
+  return item:byte() == POINTER
+end
+
+-- Takes up to `count` items. Of a job that has spilled, only those before the first pointer.
+function queues.pop(job, queue, count, from_tail)
+  local list = queues.key(job.id, queue)
+  if not job.spill then
+    return call(from_tail and 'RPOP' or 'LPOP', list, context.digits(count)) or {}
+  end
+  local items = {}
+  for i, item in ipairs(call('LRANGE', list, 0, (from_tail and LIMIT.CHUNK or count) - 1)) do
+    if queues.is_pointer(item) then
+      break
+    end
+    items[i] = item
+  end
+  if from_tail and items[1] then
+    call('LREM', list, 1, items[#items])
+    return { items[#items] }
+  end
+  call('LTRIM', list, #items, -1)
+  return items
 end
 
 -- An item's task, whether it has had a ticket, and its lost claims.
@@ -73,7 +108,10 @@ local function unpark(domain, origin)
     local job = jobs.find(id)
     if not jobs.has_ended(job) then
       call('SREM', job_key(id, 'parked'), queue)
-      queues.open(job, domain, queue)
+      -- Its last URLs may have been skipped in the store.
+      if not job.spill or call('EXISTS', queues.key(id, queue)) == 1 then
+        queues.open(job, domain, queue)
+      end
     end
   end
   return #parked

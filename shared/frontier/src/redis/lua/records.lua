@@ -14,7 +14,11 @@ end
 
 local function write()
   for id, new in pairs(new_by_job) do
-    redis.call('RPUSH', context.job_key(id, 'records'), unpack(new))
+    -- `unpack` gives at most 8,000.
+    for first = 1, #new, LIMIT.RECORDS_IN_A_FILE do
+      local last = math.min(#new, first + LIMIT.RECORDS_IN_A_FILE - 1)
+      redis.call('RPUSH', context.job_key(id, 'records'), unpack(new, first, last))
+    end
   end
   new_by_job = {}
 end

@@ -41,7 +41,7 @@ function release.Release(step)
   local domain_cell, site_cell = 'gate:' .. charge.domain, 'site:' .. charge.origin
   local paused, window = false, nil
   journal.add(charge.domain, { Released = { permit = step.permit, answer = report.answer } })
-  local job = jobs.find(charge.job)
+  local job = jobs.of_charge(charge)
   local passed = gates.of_request(job, charge.domain, charge.origin)
   if gates.has_lease(passed[1], 'slots', step.permit) then
     free_slots(step, passed)
@@ -52,15 +52,20 @@ function release.Release(step)
     paused = health.judge(domain_cell, step.permit, report.domain, charge.domain, charge.domain)
     paused = health.judge(site_cell, step.permit, report.origin, charge.domain, charge.origin) or paused
     if report.answered then
-      note_answer(job, charge)
+      note_answer(jobs.find(charge.job), charge)
     end
+    sites.hear_from(charge.origin, charge.ticket, 0)
     wake.domain(charge.domain, charge.job, charge.origin, true)
+  end
+  if charge.job == 'external' and charge.guest then
+    local leases = require('leases')
+    leases.remove('loans:' .. charge.guest.tenant .. ' ' .. charge.domain, step.permit)
   end
   if report.retry_after and report.domain.Failed then
     paused = health.obey_refusal(charge.domain, step.permit, report.domain.Failed, report.retry_after) or paused
   end
   local troubled = cells.get(domain_cell).trouble ~= nil or cells.get(site_cell).trouble ~= nil
-  return { troubled = troubled, paused = paused, strain = window }
+  return { troubled = troubled, paused = paused, strain = window, pool = gates.pool_elsewhere(charge.domain) }
 end
 
 return release

@@ -3,12 +3,18 @@
 local backlog = require('backlog')
 local cells = require('cells')
 local context = require('context')
+local chores = require('chores')
 local jobs = require('jobs')
+local mail = require('mail')
+local marks = require('marks')
 local queues = require('queues')
 local records = require('records')
 local server = require('server')
 
 local call, now, key, job_key = redis.call, context.now, context.key, context.job_key
+local KEYS_OF_A_JOB = {
+  'known', 'taken', 'redirects', 'anchors', 'answered', 'spec', 'overflow', 'segments', 'refills', 'held', 'held_marks',
+}
 local retirement = {}
 
 function retirement.ReadRecords(step)
@@ -35,7 +41,8 @@ function retirement.MarkArchived(step)
     call('LTRIM', records.list(job.id), step.upto - counts.archived, -1)
     counts.archived = step.upto
     jobs.save(job)
-    if not jobs.has_ended(job) and counts.settled - counts.archived < LIMIT.RECORDS_IN_A_FILE then
+    local is_retired_next = jobs.has_ended(job) and not context.is_part
+    if not is_retired_next and counts.settled - counts.archived < LIMIT.RECORDS_IN_A_FILE then
       call('ZREM', key('to_archive'), job.id)
     end
   end
@@ -84,11 +91,11 @@ function retirement.Retire(step)
   local job = jobs.find(step.job)
   if not job or job.expires then
     return 'Wholly'
-  elseif not jobs.has_ended(job) or job.ended ~= step.ended or not is_current(job, step)
+  elseif not jobs.has_ended(job) or job.head or job.ended ~= step.ended or not is_current(job, step)
       or job.counts.archived < job.counts.settled then
     return 'NotYet'
   end
-  for _, part in ipairs({ 'seen', 'known', 'taken', 'redirects', 'anchors', 'answered', 'spec' }) do
+  for _, part in ipairs(KEYS_OF_A_JOB) do
     call('UNLINK', job_key(job.id, part))
   end
   for _, cause in ipairs(call('SMEMBERS', job_key(job.id, 'causes'))) do
@@ -101,7 +108,8 @@ function retirement.Retire(step)
     call('UNLINK', queues.key(job.id, queue))
   end
   jobs.save(job)
-  if not leave_domains(job) or #parked == LIMIT.CHUNK then
+  mail.remove(job)
+  if not marks.remove_some(job) or not leave_domains(job) or #parked == LIMIT.CHUNK then
     return 'InPart'
   end
   call('ZREM', key('jobs'), job.id)
@@ -109,6 +117,12 @@ function retirement.Retire(step)
   call('ZREM', key('timed'), job.id)
   if job.rules.tenant then
     call('ZREM', key('jobs:' .. job.rules.tenant), job.id)
+  end
+  chores.drop('Shards', job)
+  chores.drop('Backlog', job)
+  if job.spill then
+    -- Not yet, since Redis may still lose the job's end.
+    chores.plan('Segments', job, now + LIMIT.DURABLE)
   end
   job.expires = now + (job.abandoned and 0 or LIMIT.MEMORY)
   return 'Wholly'

@@ -17,7 +17,8 @@ function robots.ReadRobots(step)
   elseif site.scout ~= step.ticket and sites.has_ticket_out(site) then
     return 'BeingFetched'
   end
-  site.scout, site.robots = step.ticket, nil
+  site.scout, site.scout_until, site.robots = step.ticket, nil, nil
+  sites.hear_from(step.origin, step.ticket, 0)
   sites.keep(step.origin, now + LIMIT.MEMORY)
   return { Fetch = site.robots_next and now < site.rests_until + LIMIT.IDLE and site.robots_next or '' }
 end

@@ -40,6 +40,14 @@ function server.epoch()
   return meta.number('restarted') or 0
 end
 
+-- The shard's identity. One that comes back empty gets another.
+function server.born()
+  if not meta.get('born') then
+    meta.set('born', now)
+  end
+  return meta.number('born')
+end
+
 -- Whether it has caught up with the store's log of orders in this epoch.
 function server.has_orders()
   if meta.get('restored') then
@@ -59,15 +67,15 @@ function server.held_until(timeout)
   return held_until
 end
 
--- The share of `maxmemory` that is in use, or 0 if there is no limit.
+-- The share of `maxmemory` that is in use, and that limit. Both are 0 if there is none.
 function server.memory_share()
   local memory = info('memory')
   local used, limit = memory:match('used_memory:(%d+)'), tonumber(memory:match('\nmaxmemory:(%d+)'))
-  return limit and limit > 0 and used / limit or 0
+  return limit and limit > 0 and used / limit or 0, limit or 0
 end
 
 function server.memory_is_short()
-  return server.memory_share() >= 0.8
+  return (server.memory_share()) >= 0.8
 end
 
 function server.ReadDurability()

@@ -12,18 +12,31 @@ local queues = require('queues')
 local records = require('records')
 local server = require('server')
 local tickets = require('tickets')
+local window = require('window')
 
 local settle, failures_noted = {}, 0
+
+-- Returns the positions of the links that are out of scope.
+local function take_links(job, links)
+  if links.parcels then
+    -- Imported here, since only a part has links for other shards.
+    local mail = require('mail')
+    mail.post(job, links.parcels)
+  end
+  return admission.admit(job, links)
+end
 
 function settle.AddLinks(step)
   local url = issued.find(step.ticket)
   local job = url and jobs.find(url.job)
   if jobs.has_ended(job) then
-    return nil
+    return 'Stale'
+  elseif job.out_of_time then
+    return 'Closed'
+  elseif jobs.has_unsent_links(job) or window.is_flooded(job) then
+    return 'Later'
   end
-  -- A list with a large sitemap in it can fill the memory as a crawl can.
-  job.grows = true
-  return admission.admit(job, step.links)
+  return { Taken = take_links(job, step.links) }
 end
 
 local function count_problem(job, step)
@@ -60,6 +73,18 @@ local function count(job, step)
   end
 end
 
+-- For URLs in the store, of a job that is out of time.
+function settle.skip(job, skipped)
+  local ending = {
+    outcome = 'skipped', reason = 'max_time', example = skipped.example, bytes = 0, saved_bytes = 0, offers = {},
+  }
+  for _, line in ipairs(skipped.lines) do
+    count(job, ending)
+    records.add(job, line)
+  end
+  lifecycle.finish_if_done(job)
+end
+
 function settle.Settle(step)
   local url = issued.find(step.ticket)
   local job = url and url.claimant == step.claimant and tickets.close(step.ticket, url, step.had_permit)
@@ -73,12 +98,7 @@ function settle.Settle(step)
     queues.put_back(job, url)
     return nil
   end
-  local accepted = job.counts.accepted
-  local out_of_scope = admission.admit(job, step.links)
-  -- A URL has paid for where it redirects to.
-  if step.is_redirect and job.counts.accepted > accepted then
-    jobs.add_credit(job)
-  end
+  local out_of_scope = take_links(job, step.links)
   count(job, step)
   if step.cache then
     cache.CacheChange(step.cache)

@@ -22,7 +22,15 @@ function sites.note_speed(origin, is_quick)
 end
 
 function sites.has_ticket_out(site)
-  return site.scout ~= nil and issued.is_out(site.scout)
+  return site.scout ~= nil and ((site.scout_until or 0) > now or issued.is_out(site.scout))
+end
+
+-- Another shard's ticket, such as a rendered page's, counts as out for as long as it is heard from.
+function sites.hear_from(origin, ticket, busy_for)
+  if not issued.is_own(ticket) and sites.get(origin).scout == ticket then
+    sites.get(origin).scout_until = now + busy_for + LIMIT.SILENCE
+    sites.keep(origin, now + busy_for)
+  end
 end
 
 function sites.knows_robots(site)

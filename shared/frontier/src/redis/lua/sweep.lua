@@ -10,7 +10,7 @@ local meta = require('meta')
 local orders = require('orders')
 local server = require('server')
 local tickets = require('tickets')
-local turns = require('turns')
+local window = require('window')
 
 local call, now, key = redis.call, context.now, context.key
 local sweep = {}
@@ -37,12 +37,20 @@ local function end_job_times()
     call('ZREM', key('timed'), id)
     local job = jobs.find(id)
     if jobs.is_runnable(job) then
-      job.out_of_time, job.stopped_by = true, 'max_time'
-      jobs.save(job)
-      turns.rejoin(id, '0')
+      lifecycle.run_out_of_time(job)
       delays.start_recall()
     end
   end
+end
+
+-- While Redis is short of memory, `meta.full` has the bytes of marks from which a job takes no more links.
+local function watch_memory(window_bytes)
+  local share, limit = server.memory_share()
+  local room_for_marks = share >= 0.95 and 0 or share >= 0.8 and math.floor(limit / 10 / context.shards) or nil
+  if room_for_marks ~= meta.number('full') then
+    meta.set('full', room_for_marks)
+  end
+  window.resize(window_bytes, limit)
 end
 
 function sweep.Sweep(step)
@@ -57,10 +65,7 @@ function sweep.Sweep(step)
   end
   end_job_times()
   cache.sweep()
-  local is_full = server.memory_is_short()
-  if is_full ~= (meta.get('full') ~= nil) then
-    meta.set('full', is_full and 1 or nil)
-  end
+  watch_memory(step.window)
   local lapsed = in_grace and 0 or tickets.lapse()
   return { lapsed = lapsed, to_archive = call('ZRANGE', key('to_archive'), 0, LIMIT.CHUNK - 1) }
 end

@@ -29,7 +29,7 @@ function tickets.close(ticket, url, had_permit)
     end
     wake.domain(url.domain, url.job, url.origin, true)
   end
-  context.wakes_scheduler = true
+  context.wakes.tickets = true
   return not jobs.has_ended(job) and job or nil
 end
 

@@ -40,7 +40,7 @@ function turns.join(job, domain)
     call('ZADD', set, 'NX', behind_first(job, set, 1), job.id)
   end
   call('ZADD', key('ready'), 'LT', now, domain)
-  context.wakes_scheduler = true
+  context.wakes.tickets = true
 end
 
 -- The job has had its turn.

@@ -9,6 +9,7 @@ local upgrade = {}
 function upgrade.from_1()
   redis.call('UNLINK', context.key('rendering'))
   meta.set('has_api', nil)
+  meta.set('full', nil)
   -- The old processes may still have requests open.
   server.start_epoch()
 end

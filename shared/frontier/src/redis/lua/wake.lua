@@ -21,7 +21,7 @@ function wake.domain(domain, job_id, origin, has_ended_one)
     later = select(2, gates.room_in_bucket(gate))
   end
   looks[#looks + 1], looks[#looks + 2] = context.digits(later or now), domain
-  woken[name], context.wakes_scheduler = not later, true
+  woken[name], context.wakes.tickets = not later, true
 end
 
 -- Whatever reads `ready` calls this first. Until then, once in a batch is enough for each domain.

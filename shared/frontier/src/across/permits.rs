@@ -1,0 +1,70 @@
+//! A permit needs its domain's budget, and any that the domain shares. In a namespace that is split, the two
+//! lie in different shards. The domain says how soon it could grant one, the shared budget names the moment, and
+//! the domain then grants that moment. Only waits pass between them, since their clocks differ.
+
+use mosey_model::Fault;
+use tokio::time::Instant;
+
+use crate::Frontier;
+use crate::limits::{HORIZON, PENDING, RESERVE};
+use crate::steps::{
+    Acquire, AcquireShared, Acquired, AcquiredShared, Release, ReleaseShared, Released, SharedAnswer,
+};
+
+impl Frontier {
+    /// Also gives when the step left this process, which a grant's wait counts from. It never gives
+    /// `Acquired::AskShared`.
+    pub async fn acquire(&self, step: Acquire) -> Result<(Acquired, Instant), Fault> {
+        let (pool, wait) = match self.ask_domain(step.clone()).await? {
+            (Acquired::AskShared { pool, wait }, _) => (pool, wait),
+            answered => return Ok(answered),
+        };
+        let Acquire { permit, reach, timeout, .. } = step.clone();
+        let domain = step.charge.domain.clone();
+        let asked = Instant::now();
+        let shared =
+            AcquireShared { pool: pool.clone(), domain, permit: permit.clone(), wait, reach, timeout };
+        let (at, wait) = match self.try_once(shared).await?.unwrap_or(AcquiredShared::Later(PENDING)) {
+            AcquiredShared::Granted { at, wait } => (at, wait),
+            AcquiredShared::Busy => return Ok((Acquired::Busy, asked)),
+            AcquiredShared::Later(wait) if wait <= HORIZON => return Ok((Acquired::Later(wait), asked)),
+            AcquiredShared::Later(wait) => {
+                return self.ask_domain(Acquire { shared: Some(SharedAnswer::Later(wait)), ..step }).await;
+            }
+        };
+        let granted = Instant::now();
+        // A worker that has stalled here must not start its request long after that moment.
+        let answer = match granted - asked <= wait + RESERVE / 2 {
+            true => self.ask_domain(Acquire { shared: Some(SharedAnswer::Granted(wait)), ..step }).await?,
+            false => (Acquired::Busy, asked),
+        };
+        if matches!(answer.0, Acquired::Granted(_)) {
+            return Ok((answer.0, granted));
+        }
+        self.try_once(ReleaseShared { pool, permit, unspent: Some(at) }).await.map(|_| answer)
+    }
+
+    /// It outlasts an outage of the ticket's own shard, and does not wait for another.
+    async fn ask_domain(&self, step: Acquire) -> Result<(Acquired, Instant), Fault> {
+        if step.charge.is_external() {
+            return self.run_timed(step).await;
+        } else if self.layout().await?.shard_of(&step.charge.domain) == step.charge.ticket.shard() {
+            return self.insist_timed(step).await;
+        }
+        match self.run_timed(step).await {
+            Err(Fault::Unavailable(_)) => Ok((Acquired::Later(PENDING), Instant::now())),
+            answer => answer,
+        }
+    }
+
+    /// It outlasts an outage of the domain's shard, since a 429 must not be lost.
+    pub async fn release(&self, step: Release) -> Result<Released, Fault> {
+        let permit = step.permit.clone();
+        let released = self.insist(step).await?;
+        if let Some(pool) = released.pool.clone() {
+            // If this is lost, the slot's lease runs out.
+            self.try_once(ReleaseShared { pool, permit, unspent: None }).await?;
+        }
+        Ok(released)
+    }
+}

@@ -1,0 +1,52 @@
+-- A budget that several domains share, in a namespace that is split. It lives in the shard of its own name.
+-- `called:<pool>` has the domains that it has refused, by when they are to come back.
+
+local context = require('context')
+local gates = require('gates')
+local server = require('server')
+
+local call, now = redis.call, context.now
+local max = math.max
+local pools = {}
+
+-- One token apart, so that many domains do not all ask for the next.
+local function call_back(step, gate, wait)
+  local called = context.key('called:' .. step.pool)
+  call('ZREMRANGEBYSCORE', called, '-inf', now + LIMIT.RESERVE)
+  local time = tonumber(call('ZSCORE', called, step.domain))
+  if not time then
+    local last = tonumber(call('ZRANGE', called, -1, -1, 'WITHSCORES')[2])
+    time = max(now + wait, last and last + gates.time_to_gain(gate, 1) or 0)
+    call('ZADD', called, time, step.domain)
+    call('PEXPIRE', called, context.milliseconds_until(time + LIMIT.IDLE))
+  end
+  return max(wait, time - now)
+end
+
+function pools.AcquireShared(step)
+  local held_until = server.held_until(step.timeout)
+  if held_until > now or not server.has_orders() then
+    return { Later = max(held_until - now, LIMIT.RECHECK) }
+  end
+  local gate = gates.of_shared(step.pool)
+  local wait = max(step.wait, gates.time_to_gain(gate, 1 - gates.tokens_at(gate, now)))
+  if wait > step.reach then
+    return { Later = wait > LIMIT.RESERVE and call_back(step, gate, wait) or wait }
+  elseif gates.count_leases(gate, 'slots') >= gate.concurrency and not gates.has_lease(gate, 'slots', step.permit) then
+    return 'Busy'
+  end
+  local at = now + wait
+  gates.set_tokens(gate, gates.tokens_at(gate, at) - 1, at)
+  gates.grant_lease(gate, 'slots', step.permit, at + step.timeout + LIMIT.LEASE_GRACE)
+  return { Granted = { at = at, wait = wait } }
+end
+
+function pools.ReleaseShared(step)
+  local gate = gates.of_shared(step.pool)
+  if gates.has_lease(gate, 'slots', step.permit) and step.unspent and step.unspent == gate.state.spent then
+    gates.set_tokens(gate, gate.state.tokens + 1, step.unspent)
+  end
+  gates.end_lease(gate, 'slots', step.permit)
+end
+
+return pools
