@@ -2,7 +2,7 @@
 
 use crate::support::origin::addresses;
 use crate::support::prelude::*;
-use crate::support::redis::Redis;
+use crate::support::redis::{self, Redis};
 use crate::support::{records, settings};
 
 fn with_small_window(changes: Value) -> Fleet {
@@ -13,8 +13,8 @@ fn with_small_window(changes: Value) -> Fleet {
     let fleet = fleet.with(1, 0);
     wait_until("the window to be in force", PATIENCE, || {
         let (url, pattern) = (fleet.setting("redis"), format!("{{{}*}}:meta", fleet.setting("namespace")));
-        let has_it = |key: &String| crate::support::redis::ask(&url, &["HEXISTS", key, "window"]).unwrap();
-        crate::support::redis::keys(&url, &pattern).unwrap().iter().all(has_it)
+        let has_it = |key: &String| redis::ask(&url, &["HEXISTS", key, "window"]).unwrap();
+        redis::keys(&url, &pattern).unwrap().iter().all(has_it)
     });
     fleet
 }
@@ -70,6 +70,10 @@ fn domains_that_are_paused_keep_no_other_in_the_store() {
     wait_until("the last domain's pages", PATIENCE, || fleet.status(&job)["fetched"] == 100);
     assert_eq!(origin.on(free).len(), origin.count());
     assert_eq!(fleet.status(&job)["waiting"], 4000);
+    let (url, queues) = (fleet.setting("redis"), format!("*:job:{job}:line:*"));
+    let length = |queue: &String| redis::ask::<usize>(&url, &["LLEN", queue]).unwrap();
+    let in_redis: usize = redis::keys(&url, &queues).unwrap().iter().map(length).sum();
+    assert!(in_redis < 2000, "{in_redis} of the paused URLs have come back to Redis");
 }
 
 #[test]

@@ -160,8 +160,10 @@ async fn find_old(services: &Services, before: Option<Time>) -> Result<Garbage, 
     }
     // A scheduler removes these soon after a job's end, unless Redis has lost the job.
     for id in services.store.jobs_with_segments().await? {
+        // Listed first, since a `retry` may yet add some.
+        let files = services.store.segment_files(&id).await?;
         if services.frontier.job(&id).await?.is_none() {
-            garbage.other_files.extend(services.store.segment_files(&id).await?);
+            garbage.other_files.extend(files);
         }
     }
     if let Some(before) = before {

@@ -1,6 +1,6 @@
 //! Moves records from the frontier to the store, and then removes a job that has ended.
 
-use futures_util::future::join_all;
+use futures_util::future::{join_all, try_join_all};
 use futures_util::{StreamExt, TryStreamExt, stream};
 use mosey_frontier::Outage;
 use mosey_frontier::steps::{Records, Retire, Retired};
@@ -61,12 +61,10 @@ async fn retire(services: &Services, files: &RecordFiles<'_>, job: &Job, epoch: 
         if let Some(tenant) = &spec.tenant {
             store.mark_as_tenants(tenant, &job.id).await?;
         }
-        for log in job.all_logs().into_iter().filter(|log| log.round == job.round) {
-            if !log.count.is_multiple_of(RECORDS_IN_AN_INDEX) && !files.index(log, job, epoch).await? {
-                return Ok(());
-            }
-        }
-        if !files.write(JobFile::summary(spec, job.clone()), job, epoch).await? {
+        let mut logs = job.all_logs();
+        logs.retain(|log| log.round == job.round && !log.count.is_multiple_of(RECORDS_IN_AN_INDEX));
+        let indexed = try_join_all(logs.into_iter().map(|log| files.index(log, job, epoch))).await?;
+        if indexed.contains(&false) || !files.write(JobFile::summary(spec, job.clone()), job, epoch).await? {
             return Ok(());
         }
     }

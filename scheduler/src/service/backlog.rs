@@ -22,8 +22,6 @@ use crate::words;
 const SEGMENT_BYTES: usize = 4 << 20;
 const READ_AT_ONCE: usize = 4000;
 const BLOCKS_AT_ONCE: usize = 16;
-/// For fewer URLs than this, a pointer saves too little to be worth a read of the store.
-const LEAST_BEHIND_A_POINTER: usize = 3;
 /// Then it looks whether something else has become more urgent.
 const LONGEST_TURN: Duration = Duration::from_millis(100);
 
@@ -221,7 +219,7 @@ fn add(step: &mut Unspill, urls: &[WaitingUrl], pointer: Option<String>) {
     }
     for urls in urls.chunk_by(|a, b| a.queue == b.queue) {
         let WaitingUrl { domain, queue, .. } = &urls[0];
-        let pointer = pointer.clone().filter(|_| urls.len() >= LEAST_BEHIND_A_POINTER);
+        let pointer = pointer.clone();
         let is_long = pointer.is_some() && step.groups.last().is_some_and(|before| before.queue == *queue);
         let items = if is_long { Vec::new() } else { items_of(urls) };
         step.groups.push(UrlGroup {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use mosey_frontier::limits::{CHORE, RECHECK};
-use mosey_frontier::steps::{Chore, ChoreKind, Chores, EndChore, TakeChores};
+use mosey_frontier::steps::{Chore, ChoreKind, Chores, EndChore, JobOrder, TakeChores};
 use mosey_frontier::{Outage, Wake};
 use mosey_model::{Fault, Shard};
 use mosey_runtime::Services;
@@ -33,21 +33,19 @@ pub(super) async fn run(services: &Services, shard: Shard) -> Result<(), Fault> 
             for chore in chores {
                 let (services, outage) = (services.clone(), outage.clone());
                 running.spawn(async move {
-                    // A success says nothing of the fault, which may be one job's alone.
-                    do_chore(&services, shard, chore)
-                        .await
-                        .or_else(|fault| outage.sift::<()>(Err(fault)).map(drop))
+                    // The fault may be one job's alone, so it ends nothing, and a success says nothing of it.
+                    if let Err(fault) = do_chore(&services, shard, chore).await {
+                        let _ = outage.sift::<()>(Err(Fault::Unavailable(fault.to_string())));
+                    }
                 });
             }
             let has_room = running.len() < AT_ONCE;
             tokio::select! {
                 // One that panicked comes again.
-                Some(done) = running.join_next() => done.unwrap_or(Ok(()))?,
+                Some(_) = running.join_next() => {}
                 _ = tokio::time::timeout(rest, changed.notified()), if has_room => {}
             }
-            while let Some(done) = running.try_join_next() {
-                done.unwrap_or(Ok(()))?;
-            }
+            while running.try_join_next().is_some() {}
         }
     };
     tokio::select! {
@@ -60,7 +58,13 @@ pub(super) async fn run(services: &Services, shard: Shard) -> Result<(), Fault> 
 pub async fn do_chore(services: &Services, shard: Shard, chore: Chore) -> Result<(), Fault> {
     let Chore { kind, job, created } = &chore;
     let pace = match kind {
-        ChoreKind::Backlog => backlog::tend(services, shard, job).await,
+        ChoreKind::Backlog => match backlog::tend(services, shard, job).await {
+            // Redis has lost the job's end, and `delete` has removed its segments.
+            Err(fault) if services.store.is_deleted(job).await? => {
+                services.frontier.control(job, JobOrder::Cancel).await.and(Err(fault))
+            }
+            pace => pace,
+        },
         ChoreKind::Shards if shard == Shard::HOME => head::tend(services, job).await,
         ChoreKind::Shards => parts::tend(services, shard, job).await,
         ChoreKind::Segments => {

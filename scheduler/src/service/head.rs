@@ -38,9 +38,11 @@ async fn advance(services: &Services, job: Job, epoch: Time) -> Result<bool, Fau
     let may_have_lost_writes = epoch > job.created && !is_counted;
     if may_have_lost_writes
         && let Some(summary) = services.store.summary(&job.id).await?
-        && summary.job.created == job.created
+        && (summary.job.created == job.created || summary.job.round > job.round)
     {
-        return finish(frontier, &job, &head, epoch, summary.job).await;
+        // The store has the end that Redis has lost, and perhaps a later round's.
+        let abandoned = summary.job.round > job.round;
+        return finish(frontier, &job, &head, epoch, Job { abandoned, ..summary.job }).await;
     }
     if head.aligned != Some(head.version) || (job.sealed && !is_counted) {
         return match align_all(frontier, &job, &head, epoch, may_have_lost_writes).await? {
@@ -52,6 +54,14 @@ async fn advance(services: &Services, job: Job, epoch: Time) -> Result<bool, Fau
     if job.state != JobState::Cancelled && parts.values().any(|(_, part)| part.job.state.has_ended()) {
         // The home shard has lost a `cancel`.
         return frontier.control(&job.id, JobOrder::Cancel).await.map(|_| true);
+    }
+    let is_short = |(_, part): &(Time, Part)| part.job.stopped_by == Some(StoppedBy::IntakeInterrupted);
+    if job.round > 0 && (parts.len() < head.parts.len() || parts.values().any(is_short)) {
+        tracing::warn!(
+            "Redis has lost some of the retry of job {}, so it stays as it was: retry it again",
+            job.id
+        );
+        return finish(frontier, &job, &head, epoch, Job { abandoned: true, ..job.clone() }).await;
     }
     if !job.sealed || !have_ended(&parts, &head) {
         return Ok(false);
@@ -75,10 +85,15 @@ async fn advance(services: &Services, job: Job, epoch: Time) -> Result<bool, Fau
 }
 
 async fn finish(frontier: &Frontier, job: &Job, head: &Head, epoch: Time, sum: Job) -> Result<bool, Fault> {
+    let abandoned = sum.abandoned;
     let (version, parts, sum) = (head.version, head.parts.len(), Box::new(sum));
-    Ok(!frontier
+    let is_finished = frontier
         .run(Finish { job: job.id.clone(), created: job.created, epoch, version, parts, sum })
-        .await?)
+        .await?;
+    if abandoned {
+        frontier.tell_parts(job).await;
+    }
+    Ok(!is_finished)
 }
 
 /// `None` if the home shard has restarted meanwhile. One that may have lost writes may not know all of the parts.
@@ -168,6 +183,10 @@ async fn sum_up(services: &Services, job: &Job, head: &Head, parts: &Parts) -> R
         }
     }
     sum.stopped_by = if lacks_links || has_lost_parts { Some(StoppedBy::DataLost) } else { sum.stopped_by };
+    if let Some(account) = &mut sum.account {
+        account.credit =
+            parts.values().filter_map(|(_, part)| part.job.account.as_ref()).map(|own| own.credit).sum();
+    }
     sum.counts.archived = sum.counts.settled;
     Ok(sum)
 }

@@ -19,7 +19,7 @@ use crate::sqlite;
 use crate::steps::{Address, ReadSpec, Resize, Step, StepRequest};
 
 /// Gives the layout of a namespace that Redis does not have.
-pub type NewLayout = Box<dyn Fn() -> BoxFuture<'static, Layout> + Send + Sync>;
+pub type NewLayout = Box<dyn Fn() -> BoxFuture<'static, Result<Layout, Fault>> + Send + Sync>;
 
 #[derive(Clone)]
 pub struct Frontier {
@@ -134,7 +134,7 @@ impl Frontier {
             (None, Some((redis, if_new))) => {
                 let layout = match Box::pin(redis.layout()).await? {
                     Some(layout) => layout,
-                    None => if_new().await,
+                    None => if_new().await?,
                 };
                 let mut shards = shards.write().unwrap_or_else(PoisonError::into_inner);
                 Ok(shards.get_or_insert_with(|| Shards::on(redis, layout)).clone())

@@ -73,6 +73,8 @@ limits! {
         BRIEF_ROBOTS_LIFE = Duration::from_secs(300);
         /// Redis can no longer lose a write that is this old.
         DURABLE = Duration::from_secs(60);
+        /// Jobs that follow links wait this long in a Redis that is nearly full, and then take no more.
+        BRIMMING = Duration::from_secs(600);
         /// A chore comes again after this, if its scheduler was lost or there has been no news.
         CHORE = Duration::from_secs(5);
         /// An overflow that is too small for a segment becomes one all the same, once it has been wanted for this long.

@@ -116,14 +116,14 @@ impl Services {
 }
 
 /// The store's outranks the settings', since the fleet's other processes go on with it when Redis comes back
-/// empty. A command that only enqueues may have no store.
+/// empty.
 fn layout_if_new(settings: &Settings, store: &Store) -> NewLayout {
     let is_cluster = settings.redis.as_ref().is_some_and(|redis| redis.is_cluster());
     let own = settings.shards.unwrap_or(if is_cluster { Layout::ON_A_CLUSTER } else { Layout::WHOLE });
     let (store, namespace) = (store.clone(), settings.namespace.clone());
     Box::new(move || {
         let (store, namespace) = (store.clone(), namespace.clone());
-        Box::pin(async move { store.layout(&namespace).await.ok().flatten().unwrap_or(own) })
+        Box::pin(async move { Ok(store.layout(&namespace).await?.unwrap_or(own)) })
     })
 }
 

@@ -1,5 +1,6 @@
 //! A job's records. Each of its logs is a series of files, with an index for every hundred.
 
+use futures_util::{StreamExt, stream};
 use std::borrow::Cow;
 
 use mosey_model::job::RecordLog;
@@ -13,6 +14,8 @@ use crate::store::Store;
 
 const RECORDS_IN_A_FILE: u64 = RecordLog::IN_A_FILE;
 pub const RECORDS_IN_AN_INDEX: u64 = 100 * RECORDS_IN_A_FILE;
+
+const FILES_AT_ONCE: usize = 4;
 
 fn log_prefix(job: &JobId, round: u32, shard: Shard) -> String {
     round_prefix(job, round) + &if shard == Shard::HOME { String::new() } else { format!("shard-{shard}-") }
@@ -77,15 +80,18 @@ impl Store {
             return Ok(None);
         }
         let mut table = index::Table::for_count(count);
-        for (number, at) in (0..).zip((first..log.count).step_by(RECORDS_IN_A_FILE as usize)) {
+        let starts = (first..log.count).step_by(RECORDS_IN_A_FILE as usize);
+        let mut files =
+            stream::iter(starts).map(|at| self.records(job, log, at)).buffered(FILES_AT_ONCE).enumerate();
+        while let Some((number, read)) = files.next().await {
             // Without an index a reader looks through the files, and says which is missing or damaged.
-            let lines = match self.records(job, log, at).await {
+            let lines = match read {
                 Ok(Some(lines)) => lines,
                 Ok(None) | Err(Fault::Fatal(_)) => return Ok(None),
                 Err(outage) => return Err(outage),
             };
             let add = move || {
-                lines.lines().filter_map(url_in).for_each(|url| table.add(&url, number));
+                lines.lines().filter_map(url_in).for_each(|url| table.add(&url, number as u8));
                 Ok(table)
             };
             table = blocking(add).await.map_err(|error| self.fault(error))?;

@@ -83,7 +83,7 @@ pub(crate) fn idle() {
             &fleet.setting("redis").parse().unwrap(),
             &fleet.setting("namespace"),
             Clock::Real,
-            Box::new(|| Box::pin(async { mosey_model::Layout::WHOLE })),
+            Box::new(|| Box::pin(async { Ok(mosey_model::Layout::WHOLE) })),
         )
     });
     let delays = origin.urls_under(A, "/late/", 20).into_iter().map(|url| {

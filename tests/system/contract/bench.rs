@@ -115,7 +115,7 @@ impl Bench {
                 &url.parse().unwrap(),
                 namespace,
                 manual,
-                Box::new(|| Box::pin(async { Layout::WHOLE })),
+                Box::new(|| Box::pin(async { Ok(Layout::WHOLE) })),
             ),
             Home::Sqlite(folder) => Frontier::sqlite(&folder.path().join("frontier.sqlite"), manual).unwrap(),
         };

@@ -3,12 +3,14 @@
 use mosey_frontier::steps::*;
 use mosey_model::Token;
 use mosey_model::job::{JobSpec, Mode};
+use mosey_model::orders::DomainOrder;
 
 use super::bench::*;
 
 on_both_back_ends!(
     they_wait_for_a_browser_and_domains_take_turns_at_it,
-    priority_holds_while_the_browsers_are_full
+    priority_holds_while_the_browsers_are_full,
+    a_block_ends_those_that_wait_for_a_browser,
 );
 
 fn they_wait_for_a_browser_and_domains_take_turns_at_it(bench: Bench) {
@@ -30,6 +32,32 @@ fn priority_holds_while_the_browsers_are_full(bench: Bench) {
         assert_eq!(bench.dispatch(), []);
     }
     assert_eq!(one_at_a_time(&bench), ["a/high-0", "a/high-1", "a/low-0", "a/low-1"]);
+}
+
+fn a_block_ends_those_that_wait_for_a_browser(bench: Bench) {
+    let bench = bench.staffed(FAST);
+    bench.job_with(JobSpec { mode: Mode::Pdf, ..JobSpec::default() }, &["a/1"]);
+    assert_eq!(bench.dispatch(), []);
+
+    bench.command("a", DomainOrder::Block("asked to".into()));
+
+    assert_eq!(bench.dispatch()[0].ending.as_ref().unwrap().detail, "asked to");
+}
+
+#[test]
+fn many_tenants_that_wait_for_a_browser_keep_no_plain_url_waiting() {
+    let bench = Bench::redis().staffed(FAST);
+    for n in 0..40 {
+        let spec = JobSpec { mode: Mode::Pdf, tenant: Some(format!("{n}")), ..JobSpec::default() };
+        bench.job_with(spec, &[format!("site-{n}/1")]);
+    }
+    bench.set_capacity(Some(1));
+    assert_eq!(bench.dispatch(), []);
+    bench.pass(ms(1));
+    bench.job(&["a/1", "b/1"]);
+    bench.settle(&bench.dispatch()[0]);
+
+    assert_eq!(Vec::from_iter((0..20).flat_map(|_| bench.dispatched())), ["b/1"]);
 }
 
 fn one_at_a_time(bench: &Bench) -> [String; 4] {

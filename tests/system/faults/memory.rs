@@ -1,5 +1,11 @@
 //! Redis near its `maxmemory`.
 
+use mosey_frontier::limits::BRIMMING;
+use mosey_frontier::steps::{AddLinks, Admission, Issued, Seen, Settle};
+use mosey_model::job::{Job, JobSpec, JobState, StoppedBy};
+use mosey_model::task::mark_of;
+
+use crate::contract::bench::{Bench, FAST, Home, admission, settlement};
 use crate::support::prelude::*;
 use crate::support::redis::Redis;
 
@@ -53,24 +59,59 @@ fn jobs_go_on_in_a_redis_that_is_short_of_memory_and_no_new_one_starts() {
     assert_all_fetched(&fleet.finish(&crawl), &origin.urls(A, 120));
 }
 
+/// With two jobs that follow links and have each had one ticket, in a Redis whose memory is used up to `percent`.
+fn short_of_memory(redis: &Redis, percent: u64) -> (Bench, [Issued; 2]) {
+    let bench = Bench::at(Home::Redis { url: redis.url(), namespace: "mosey".into() }).staffed(FAST);
+    let large = bench.job_with(JobSpec::default(), &["large/0"]);
+    bench.job_with(JobSpec::default(), &["small/0"]);
+    let tickets: [Issued; 2] = bench.dispatch().try_into().unwrap();
+    assert_eq!(tickets[0].job, large);
+    for batch in 0..100 {
+        let seen =
+            (0..1000).map(|n| Seen { mark: mark_of(&format!("{batch} {n}")), domain: None, target: None });
+        let links = Admission { seen: seen.collect(), ..Admission::default() };
+        bench.run(AddLinks { ticket: tickets[0].ticket.clone(), links });
+    }
+    redis.ask::<()>(&["SETRANGE", "ballast", "6000000", "x"]);
+    limit_to(redis, used_memory(redis) * 100 / percent);
+    bench.sweep();
+    (bench, tickets)
+}
+
+fn settle_with_link(bench: &Bench, issued: &Issued) -> Job {
+    let page = issued.task.unpack().unwrap();
+    let links = admission([page.link(page.url.join(&format!("{}0", page.url.path())).unwrap())]);
+    bench.run(Settle { links, ..settlement(issued, None) });
+    bench.read(&issued.job)
+}
+
 #[test]
-fn a_job_whose_links_a_full_redis_cannot_take_finishes_what_it_has_and_says_so() {
-    let origin =
-        Origin::start(&[A], |hit| hit.is_page().then(|| Reply::links((0..2000).map(|n| format!("/{n}")))));
+fn only_the_job_whose_marks_fill_redis_takes_no_more_links() {
     let redis = Redis::start();
-    let fleet = Fleet::idle(json!({ "redis": redis.url(), "shards": 1 })).with(1, 0);
-    let job = fleet.enqueue(&[origin.url(A, "/first")], &["--depth", "all"]);
-    redis.ask::<()>(&["SETRANGE", "ballast", "200000000", "x"]);
-    limit_to(&redis, used_memory(&redis) * 103 / 100);
-    wait_until("the reason in `status`", PATIENCE, || {
-        fleet.status(&job)["waiting_for"].to_string().contains("maxmemory")
-    });
+    let (bench, tickets) = short_of_memory(&redis, 88);
 
-    let _worker = fleet.spawn(&["worker"]);
-    fleet.run(&["wait", &job]).says("Redis was short of memory");
+    let [large, small] = tickets.each_ref().map(|issued| settle_with_link(&bench, issued));
 
-    assert_eq!(fleet.status(&job)["stopped_by"], "redis_full");
-    assert_all_fetched(&fleet.export_part(&job), &[origin.url(A, "/first")]);
+    assert_eq!((large.state, large.stopped_by), (JobState::Done, Some(StoppedBy::RedisFull)));
+    assert_eq!((bench.dispatched(), small.stopped_by), (vec!["small/00".to_owned()], None));
+}
+
+#[test]
+fn a_small_job_waits_out_a_peak_but_not_a_redis_that_stays_full() {
+    let redis = Redis::start();
+    let (bench, [_, issued]) = short_of_memory(&redis, 88);
+    limit_to(&redis, 0);
+    redis.ask::<()>(&["SETRANGE", "more ballast", "20000000", "x"]);
+    limit_to(&redis, used_memory(&redis) * 100 / 97);
+    bench.sweep();
+    assert_eq!(settle_with_link(&bench, &issued).counts.waiting(), 1);
+    assert_eq!(bench.dispatched(), [""; 0]);
+
+    bench.pass(BRIMMING);
+    bench.set_capacity(Some(500));
+
+    let next = bench.dispatch().remove(0);
+    assert_eq!(settle_with_link(&bench, &next).stopped_by, Some(StoppedBy::RedisFull));
 }
 
 #[test]

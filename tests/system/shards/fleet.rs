@@ -152,6 +152,64 @@ fn a_robots_txt_that_redirects_to_another_shard_is_paid_for_there() {
 }
 
 #[test]
+fn a_job_gives_up_on_a_site_whose_robots_txt_redirects_to_a_broken_one_in_another_shard() {
+    let hosts = hosts();
+    let other = hosts[1].clone();
+    let origin = Origin::start(&hosts, move |hit| match hit.path.as_str() {
+        "/robots.txt" => Some(Reply::redirect(301, &hit.url_on(&other, "/broken"))),
+        _ => Some(Reply::status(500)),
+    });
+    let fleet = split(json!({ "retry": { "transient": { "attempts": 2, "base": "100ms" } } })).with(1, 1);
+
+    assert_eq!(tally(&fleet.crawl(&origin.urls(&hosts[0], 3), &[])), "3 failed: robots_unreachable");
+
+    assert_eq!(origin.at("/broken").len(), 2);
+}
+
+#[test]
+fn a_tenant_pays_for_no_url_that_a_cancelled_job_did_not_reach_nor_for_a_blocked_redirect() {
+    let hosts = hosts();
+    let own = hosts.clone();
+    let origin = Origin::start(&hosts, move |hit| match hit.path.as_str() {
+        "/" => Some(Reply::links((0..100).map(|n| hit.url_on(&own[2], &format!("/{n}"))))),
+        "/moved" => Some(Reply::redirect(301, &hit.url_on(&own[1], "/"))),
+        _ => None,
+    });
+    let (fleet, client) = serving(json!({}), json!({ "shards": LAYOUT.0 }), 1);
+    fleet.ok(&["domain", "block", &hosts[1]]);
+    fleet.ok(&["domain", "pause", &hosts[2]]);
+    let remaining = || client.get("/me/usage").json()["remaining"].clone();
+
+    let page = client.get(&format!("/api/scrape?url={}", origin.url(&hosts[0], "/moved"))).expect(200).json();
+    assert_eq!((&page["reason"], remaining()), (&json!("blocked"), json!(999)));
+
+    let job = client.start(json!({ "urls": [origin.url(&hosts[0], "/")], "depth": "all", "scope": "any" }));
+    wait_until("the part to pay ahead", PATIENCE, || remaining() == 998 - 32);
+    fleet.ok(&["cancel", &job]);
+    wait_until("the refund", PATIENCE, || remaining() == 998);
+}
+
+#[test]
+fn a_retry_that_a_shard_has_lost_a_part_of_is_undone() {
+    let hosts = hosts();
+    let origin =
+        Origin::start(&hosts, |hit| (hit.path == "/p/0" && hit.nth == 1).then(|| Reply::status(500)));
+    let mut fleet = split(json!({ "retry": { "transient": { "attempts": 1 } } })).with(1, 1);
+    let job = fleet.job(&[origin.urls(&hosts[0], 2), origin.urls(&hosts[1], 2)].concat(), &[]);
+    fleet.schedulers[0].kill();
+    fleet.ok(&["retry", &job]);
+
+    for key in keys_of(&fleet, shard_of(&hosts[1]), &format!("job:{job}*")) {
+        redis::ask::<()>(&fleet.setting("redis"), &["DEL", &key]).unwrap();
+    }
+    fleet.schedulers[0].start();
+
+    assert_eq!(tally(&fleet.finish(&job)), "2 failed: server_error, 2 fetched: 200");
+    fleet.ok(&["retry", &job]);
+    assert_eq!(tally(&fleet.finish(&job)), "4 fetched: 200");
+}
+
+#[test]
 fn a_shard_that_comes_back_empty_keeps_its_orders_and_its_job_says_what_it_lost() {
     let hosts = hosts();
     let origin = Origin::plain(&hosts);

@@ -222,7 +222,7 @@ impl<'a> World<'a> {
         let address = redis.url().parse().unwrap();
         let manual = Clock::Manual(clock.clone());
         let frontier =
-            Frontier::redis(&address, "mosey", manual, Box::new(move || Box::pin(async move { layout })));
+            Frontier::redis(&address, "mosey", manual, Box::new(move || Box::pin(async move { Ok(layout) })));
         let settings = Settings {
             store: mosey_store::StoreAddress::Folder(store.path().into()),
             redis: Some(address),

@@ -20,7 +20,7 @@ const DEEPEST_INDEX: u32 = 5;
 /// What a page adds to its job.
 #[derive(Default)]
 pub(crate) struct Links {
-    pub redirect: Option<Redirect>,
+    pub redirect: Option<Box<Redirect>>,
     pub new: LinkPile,
     pub note: Option<String>,
     pub counts_as_page: CountsAsPage,
@@ -137,7 +137,8 @@ impl LinkSource {
         let anchors =
             spec.scope.anchor(&target).filter(|_| spec.has_scope() && self.page.role() == Role::Seed);
         let target = self.candidate(&self.page.redirect(target));
-        let redirect = target.map(|target| Redirect { target, anchors: anchors.into_iter().collect() });
+        let redirect =
+            target.map(|target| Box::new(Redirect { target, anchors: anchors.into_iter().collect() }));
         Links { redirect, ..Links::default() }
     }
 

@@ -5,12 +5,13 @@ use std::time::Duration;
 
 use mosey_frontier::Frontier;
 use mosey_frontier::steps::{
-    AddLinks, Added, Admission, CacheChange, Candidate, Claim, OutOfScope, Parcel, Requeue, Settle, Sifted,
+    AddLinks, Added, Admission, CacheChange, Candidate, Claim, Parcel, Requeue, Settle, Sifted,
 };
 use mosey_model::job::Offer;
 use mosey_model::record::Record;
 use mosey_model::{Fault, JobId, Shard, Ticket, Time};
 use serde::Serialize;
+use tokio::time::Instant;
 
 use super::links::{CountsAsPage, Links, Redirect};
 use super::pile::Link;
@@ -18,6 +19,9 @@ use crate::worker::Worker;
 
 /// While the job's earlier links are on their way to the store, or to other shards.
 const ASK_AGAIN_AFTER: Duration = Duration::from_millis(200);
+
+/// Longer than a full outbox takes to empty. The URL then goes back, and leaves its place to other work.
+const PATIENCE: Duration = Duration::from_secs(150);
 
 pub(crate) struct Settled {
     pub record: Box<Record>,
@@ -74,26 +78,35 @@ impl Settled {
         if record.is_page() && record.detail.is_some() && record.partial.is_none() {
             settle.line = line_of_whole_page(&record);
         }
+        let give_back = Requeue { ticket: ticket.clone(), claimant: Some(claimant), retry: None };
         let last = loop {
             let links = match new.take_some(&worker.readers).await {
                 Ok(links) => links,
                 Err(failure) => {
                     worker.fitness.note(&failure);
-                    return frontier.insist(Requeue { ticket, claimant: Some(claimant), retry: None }).await;
+                    return frontier.insist(give_back).await;
                 }
             };
             if record.is_page() && counts_as_page == CountsAsPage::IfAnEntryIsKnown && !settle.is_page {
                 settle.is_page = Box::pin(has_known_entry(frontier, job, &links)).await?;
             }
-            let handful =
-                Handful::of(frontier, job, ticket.shard(), links, redirect.take(), follows_a_restart).await?;
+            let handful = Handful::of(
+                frontier,
+                job,
+                ticket.shard(),
+                links,
+                redirect.take().map(|boxed| *boxed),
+                follows_a_restart,
+            )
+            .await?;
             if new.is_empty() {
                 break handful;
             }
             settle.epoch = Some(epoch);
             match Box::pin(send_ahead(frontier, &ticket, handful.admission)).await? {
-                Some(out_of_scope) => admitted.remember(&handful.keys, Some(out_of_scope)),
-                None => break Handful::default(),
+                Added::Taken(out_of_scope) => admitted.remember(&handful.keys, Some(out_of_scope)),
+                Added::Closed | Added::Stale => break Handful::default(),
+                Added::Later => return frontier.insist(give_back).await,
             }
         };
         admitted.remember(&last.keys, frontier.insist(Settle { links: last.admission, ..settle }).await?);
@@ -156,26 +169,23 @@ impl Handful {
     }
 }
 
-/// `None` if the job takes no more of this page's links.
-async fn send_ahead(
-    frontier: &Frontier,
-    ticket: &Ticket,
-    links: Admission,
-) -> Result<Option<OutOfScope>, Fault> {
+/// `Later` only once it has run out of patience.
+async fn send_ahead(frontier: &Frontier, ticket: &Ticket, links: Admission) -> Result<Added, Fault> {
     let add = |links| frontier.insist(AddLinks { ticket: ticket.clone(), links });
-    loop {
-        match add(links.clone()).await? {
-            Added::Taken(out_of_scope) => return Ok(Some(out_of_scope)),
-            Added::Closed | Added::Stale => return Ok(None),
-            // With no links, since many pages may be waiting.
-            Added::Later => loop {
-                tokio::time::sleep(ASK_AGAIN_AFTER.mul_f64(0.5 + fastrand::f64())).await;
-                if add(Admission::default()).await? != Added::Later {
-                    break;
-                }
-            },
+    let mut added = add(links.clone()).await?;
+    while added == Added::Later {
+        let began = Instant::now();
+        // With no links, since many pages may be waiting.
+        while added == Added::Later {
+            if began.elapsed() > PATIENCE {
+                return Ok(added);
+            }
+            tokio::time::sleep(ASK_AGAIN_AFTER.mul_f64(0.5 + fastrand::f64())).await;
+            added = add(Admission::default()).await?;
         }
+        added = add(links.clone()).await?;
     }
+    Ok(added)
 }
 
 async fn has_known_entry(frontier: &Frontier, job: &JobId, links: &[Link]) -> Result<bool, Fault> {

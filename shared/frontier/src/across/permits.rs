@@ -6,7 +6,7 @@ use mosey_model::Fault;
 use tokio::time::Instant;
 
 use crate::Frontier;
-use crate::limits::{HORIZON, PENDING, RESERVE};
+use crate::limits::{HORIZON, PENDING};
 use crate::steps::{
     Acquire, AcquireShared, Acquired, AcquiredShared, Release, ReleaseShared, Released, SharedAnswer,
 };
@@ -21,10 +21,13 @@ impl Frontier {
         };
         let Acquire { permit, reach, timeout, .. } = step.clone();
         let domain = step.charge.domain.clone();
-        let asked = Instant::now();
         let shared =
             AcquireShared { pool: pool.clone(), domain, permit: permit.clone(), wait, reach, timeout };
-        let (at, wait) = match self.try_once(shared).await?.unwrap_or(AcquiredShared::Later(PENDING)) {
+        let (answer, asked) = match self.run_timed(shared).await {
+            Err(Fault::Unavailable(_)) => (AcquiredShared::Later(PENDING), Instant::now()),
+            answer => answer?,
+        };
+        let (at, wait) = match answer {
             AcquiredShared::Granted { at, wait } => (at, wait),
             AcquiredShared::Busy => return Ok((Acquired::Busy, asked)),
             AcquiredShared::Later(wait) if wait <= HORIZON => return Ok((Acquired::Later(wait), asked)),
@@ -32,14 +35,10 @@ impl Frontier {
                 return self.ask_domain(Acquire { shared: Some(SharedAnswer::Later(wait)), ..step }).await;
             }
         };
-        let granted = Instant::now();
-        // A worker that has stalled here must not start its request long after that moment.
-        let answer = match granted - asked <= wait + RESERVE / 2 {
-            true => self.ask_domain(Acquire { shared: Some(SharedAnswer::Granted(wait)), ..step }).await?,
-            false => (Acquired::Busy, asked),
-        };
+        let answer = self.ask_domain(Acquire { shared: Some(SharedAnswer::Granted(wait)), ..step }).await?;
         if matches!(answer.0, Acquired::Granted(_)) {
-            return Ok((answer.0, granted));
+            // It is void if it is late for the earlier of its two moments.
+            return Ok((answer.0, asked));
         }
         self.try_once(ReleaseShared { pool, permit, unspent: Some(at) }).await.map(|_| answer)
     }

@@ -17,7 +17,7 @@ macro_rules! modules {
 const MODULES: &[(&str, &str)] = &modules!(
     accounts admission backlog batch budgets cache cells chores condemned context decide delays dispatch
     domains fleet gates heads health holds insight intake issued jobs journal keys leases lifecycle loans
-    mail marks meta orders parts permits places pools prefetch queues quotas records release retirement robots room
+    mail marks meta orders parts permits places pools prefetch pressure queues quotas records release retirement robots room
     server settle sites spill status strain sweep tenants tickets turns upgrade wake webhooks window
 );
 

@@ -54,7 +54,8 @@ only_in_a_fleet!(
     Deliver,
     NoteDelivered,
     AcquireShared,
-    ReleaseShared
+    ReleaseShared,
+    JudgeOrigin
 );
 
 macro_rules! apply_any {

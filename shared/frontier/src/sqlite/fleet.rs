@@ -181,6 +181,9 @@ impl Apply for OrderDomain {
         }
         if orders.blocked.is_some() {
             tx.recall_retries(Some(domain), None)?;
+            // One that waits for a place is not ready, and its URLs need none to end.
+            let sql = "INSERT OR IGNORE INTO ready SELECT domain, ? FROM turns WHERE domain = ? LIMIT 1";
+            tx.db.run(sql, params![tx.now, domain])?;
         }
         tx.save_orders(domain, orders)?;
         tx.wake(domain, None, None)?;

@@ -2,12 +2,13 @@
 //!
 //! A job has its head in the home shard, and a part in each shard that has some of its URLs.
 
+use mosey_model::report::Verdict;
 use std::time::Duration;
 
 use mosey_model::job::{Job, PartEntry};
 use mosey_model::task::PackedTask;
 use mosey_model::time::micros;
-use mosey_model::{Domain, Fault, JobId, Layout, Shard, Time, Token};
+use mosey_model::{Domain, Fault, JobId, Layout, Origin, Shard, Time, Token};
 use serde::{Deserialize, Serialize};
 
 use super::jobs::{Admission, Candidate};
@@ -135,7 +136,8 @@ pub struct Amend {
     pub created: Time,
 }
 
-/// Gives a head its final counts, unless it has changed since it was read.
+/// Gives a head its final counts, or abandons its round, unless it has changed since it was read. A tenant gets back
+/// what the parts have bought and not used, which is the `credit` of `sum`.
 #[derive(Clone, Debug, Serialize)]
 pub struct Finish {
     pub job: JobId,
@@ -259,4 +261,14 @@ pub struct ReleaseShared {
     pub permit: Token,
     /// The `at` of a grant that was not used.
     pub unspent: Option<Time>,
+}
+
+/// For a robots.txt that has redirected to another shard, whose `Release` cannot speak for the origin. Applies any
+/// verdict as a probe's, and gives the origin's trouble.
+#[derive(Clone, Debug, Serialize)]
+pub struct JudgeOrigin {
+    pub domain: Domain,
+    pub origin: Origin,
+    pub permit: Token,
+    pub verdict: Option<Verdict>,
 }

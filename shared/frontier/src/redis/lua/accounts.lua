@@ -111,4 +111,9 @@ function accounts.pay_for_tickets(job, count)
   end
 end
 
+function accounts.refund(job, count)
+  local _, cost = rule_and_cost(job)
+  quotas.refund('usage:' .. job.rules.tenant, count * cost)
+end
+
 return accounts

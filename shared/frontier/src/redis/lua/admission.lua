@@ -6,12 +6,12 @@
 local context = require('context')
 local jobs = require('jobs')
 local marks = require('marks')
-local meta = require('meta')
+local pressure = require('pressure')
 local queues = require('queues')
 local window = require('window')
 
 local call, job_key = redis.call, context.job_key
-local NONE, MARK_BYTES = {}, 20
+local NONE = {}
 local admission = {}
 
 local function is_in_scope(job_id, needs, known)
@@ -31,12 +31,6 @@ local function known_since(job, mark)
   return job.rules.incremental and tonumber(call('HGET', job_key(job.id, 'known'), mark)) or nil
 end
 
--- Marks cannot spill. While Redis is short of memory, only a job that has few of them takes links.
-local function lacks_memory(job)
-  local room_for_marks = meta.number('full')
-  return room_for_marks ~= nil and (job.marks or job.counts.accepted) * MARK_BYTES >= room_for_marks
-end
-
 local function limit_reached(job, domain, are_seeds)
   local rules, pages = job.rules, job.counts.accepted - job.counts.uncounted
   if job.is_spent and pages >= job.allowed or not context.is_part and pages >= (rules.max_pages or NEVER) then
@@ -44,7 +38,7 @@ local function limit_reached(job, domain, are_seeds)
   elseif rules.max_pages_per_domain
       and (tonumber(call('HGET', job_key(job.id, 'taken'), domain)) or 0) >= rules.max_pages_per_domain then
     return 'max_pages_per_domain'
-  elseif not are_seeds and lacks_memory(job) then
+  elseif not are_seeds and pressure.drops_links(job) then
     return 'redis_full'
   end
 end

@@ -22,7 +22,7 @@ local MODULE_OF = {
   Claim = 'tickets', Renew = 'tickets', Requeue = 'tickets',
   AddLinks = 'settle', Settle = 'settle',
   ReadCache = 'cache', CacheChange = 'cache',
-  Acquire = 'permits', Release = 'release', SetThrottle = 'strain',
+  Acquire = 'permits', Release = 'release', JudgeOrigin = 'release', SetThrottle = 'strain',
   ReadRobots = 'robots', SaveRobots = 'robots',
   Join = 'fleet', Beat = 'fleet', ReadFleet = 'fleet', Sweep = 'sweep', ReadDurability = 'server',
   ReadOrderState = 'orders', ApplyOrders = 'orders', EndRestore = 'orders',

@@ -15,6 +15,7 @@ local server = require('server')
 local sites = require('sites')
 local turns = require('turns')
 local wake = require('wake')
+local window = require('window')
 
 local call, now, key, job_key = redis.call, context.now, context.key, context.job_key
 local min, max = math.min, math.max
@@ -79,14 +80,14 @@ local function issue(pass, job, domain, queue, plan)
   return ticket, has_more
 end
 
--- Whether the queue's next URLs are in the store. If so, they are sent for.
-local function awaits_refill(job, queue)
+-- Whether the queue's next URLs are in the store. If so they are sent for, and the job sleeps meanwhile.
+local function awaits_refill(job, domain, queue)
   if not job.spill or not queues.is_pointer(call('LINDEX', queues.key(job.id, queue), 0)) then
     return false
   end
   call('SADD', job_key(job.id, 'refills'), queue)
-  local window = require('window')
   window.call_scheduler(job)
+  queues.sleep(job, domain, now + LIMIT.RECHECK)
   return true
 end
 
@@ -106,17 +107,16 @@ end
 -- Serves a job's first queue, or moves it out of the way. Returns true if the domain must wait, and with
 -- that until when, unless it waits for a place.
 local function serve(pass, job, domain, queue, is_alone)
-  if awaits_refill(job, queue) then
-    return queues.sleep(job, domain, now + LIMIT.RECHECK)
-  end
   local origin = queue:match(' (.+)$')
   local site, refusing = sites.get(origin), cells.get('gate:' .. domain).trouble
   local blocked = budgets.orders(domain).blocked
   local ending = blocked and { reason = 'blocked', detail = blocked }
     or job.out_of_time and { reason = 'max_time', detail = '' }
     or given_up(refusing, job, domain) or given_up(site.trouble, job, origin)
-  if ending then
+  if ending and not awaits_refill(job, domain, queue) then
     issue(pass, job, domain, queue, { count = LIMIT.CHUNK, ending = ending })
+  end
+  if ending then
     return
   end
   local at_domain, domain_ready = room.at_domain(domain)
@@ -131,6 +131,9 @@ local function serve(pass, job, domain, queue, is_alone)
   local at_origin, origin_ready = room.at_origin(domain, origin)
   if at_origin == 0 then
     queues.park(job, domain, queue, origin, origin_ready)
+    return
+  end
+  if awaits_refill(job, domain, queue) then
     return
   end
   local kind = places.kind(job, site)

@@ -3,6 +3,7 @@
 --   job.head.version  counts the changes that its parts must learn of
 --   job.head.aligned  the version that they have all learned of
 --   job.head.counted  the epoch in which that was, after the seal. Only then is it known what they were allowed
+--   job.head.bought   URLs that its tenant has paid for beyond the seeds
 --   job.head.parts    {shard, born, allowed, paid, batches, is_lost} for each. `allowed` pages and `paid` URLs
 --                     are running totals, so a grant that comes twice counts once
 
@@ -44,6 +45,7 @@ local function pay(job, part, wanted)
     -- Imported here, since only a tenant's job needs it.
     local accounts = require('accounts')
     local count = min(wanted - part.paid, (accounts.affordable(job)))
+    job.head.bought = (job.head.bought or 0) + max(0, count - job.account.credit)
     accounts.pay_for_tickets(job, count)
     part.paid = part.paid + count
   end
@@ -59,7 +61,7 @@ function heads.Enrol(step)
   local part, need = heads.part(job, step.shard), step.need
   jobs.save(job)
   part.born = part.born or step.born
-  if part.born ~= step.born and not part.is_lost then
+  if part.born < step.born and not part.is_lost then
     part.is_lost, job.stopped_by = true, 'data_lost'
     lifecycle.tell_parts(job)
   end
@@ -109,6 +111,13 @@ function heads.Finish(step)
   local job, sum = head_as_read(step), step.sum
   if not job or job.head.version ~= step.version or #job.head.parts ~= step.parts then
     return false
+  elseif sum.abandoned then
+    job.abandoned, job.head = true, nil
+    lifecycle.finish(job, 'cancelled')
+    return true
+  elseif job.head.bought then
+    local accounts = require('accounts')
+    accounts.refund(job, min(job.head.bought, sum.account.credit))
   end
   job.counts, job.problems, job.offers, job.stopped_by = sum.counts, sum.problems, sum.offers, sum.stopped_by
   job.logs, job.logged, job.sealed, job.head = sum.logs, sum.logged, true, nil

@@ -15,7 +15,7 @@ local intake = {}
 
 local function open(job, spec)
   meta.set('format', FORMAT)
-  job.state, job.sealed, job.created, job.ended = 'running', false, now, nil
+  job.state, job.sealed, job.created, job.ended, job.marks = 'running', false, now, nil, 0
   job.head = context.has_heads and { version = 0, parts = {} } or nil
   jobs.enlist(job)
   lifecycle.start_clock(job)

@@ -52,11 +52,6 @@ function jobs.add_credit(job)
   end
 end
 
--- More than a part may keep of those for other shards, or of those that wait for `max_pages`.
-function jobs.has_unsent_links(job)
-  return not job.out_of_time and ((job.outbox_bytes or 0) >= LIMIT.OUTBOX_BYTES or (job.held or 0) >= LIMIT.HELD_LINKS)
-end
-
 -- A part asks its head to pay for all of its URLs but these.
 function jobs.count_free(job, count)
   job.free = job.free and job.free + count

@@ -11,6 +11,7 @@ local cells = require('cells')
 local chores = require('chores')
 local context = require('context')
 local jobs = require('jobs')
+local pressure = require('pressure')
 local server = require('server')
 
 local call, now, job_key = redis.call, context.now, context.job_key
@@ -111,7 +112,7 @@ function mail.Deliver(step)
     inbox.epoch, inbox.marked_at = step.epoch, now
     inbox.upto, inbox.marked, inbox.safe = step.first, step.first, step.first
   end
-  if step.from <= inbox.upto and inbox.upto < step.upto and (job.held or 0) < LIMIT.HELD_LINKS then
+  if step.from <= inbox.upto and inbox.upto < step.upto and not pressure.delays_parcels(job) then
     for _, links in ipairs(step.links) do
       admission.admit(job, links)
     end

@@ -37,6 +37,10 @@ local function apply_to_domain(domain, new)
   end
   orders.save(domain)
   call('ZADD', key('ready'), 'XX', 'LT', now, domain)
+  -- One that waits for a place is not among them, and its URLs need none to end.
+  if new.blocked and call('EXISTS', key('turns:' .. domain)) == 1 then
+    call('ZADD', key('ready'), 'NX', now, domain)
+  end
 end
 
 -- A key's flag and its count of events are only in Redis.

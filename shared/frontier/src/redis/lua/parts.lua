@@ -26,7 +26,7 @@ local function credit_wanted(job)
     return 0
   end
   local ahead = min(max(LIMIT.VISIT, math.floor(job.paid / 8)), 5 * LIMIT.CHUNK)
-  return min(job.counts.accepted - job.free, job.paid + ahead - job.account.credit)
+  return max(0, min(job.counts.accepted - job.free, job.paid + ahead - job.account.credit))
 end
 
 function parts.ReadPart(step)

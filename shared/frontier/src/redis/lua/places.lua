@@ -150,10 +150,19 @@ function places.forget(job)
   end
 end
 
+-- The first in turn, and some others: the first may all wait for a browser.
+local function next_shares()
+  local shares = call('ZRANGE', key('waiting'), 0, LIMIT.VISIT - 1)
+  for _, share in ipairs(shares[LIMIT.VISIT] and call('ZRANDMEMBER', key('waiting'), LIMIT.VISIT) or {}) do
+    shares[#shares + 1] = share
+  end
+  return shares
+end
+
 -- Takes the domain whose turn it is out of its flow. Returns nil if none that waits has room.
 function places.call_next(free)
   write()
-  for _, share in ipairs(free > 0 and call('ZRANGE', key('waiting'), 0, LIMIT.VISIT - 1) or {}) do
+  for _, share in ipairs(free > 0 and next_shares() or {}) do
     local kind, job = share:match('^%a+'), jobs.find(call('ZRANGE', key('waiting:' .. share), 0, 0)[1])
     if places.room(free, job, kind) > 0 then
       local first = call('ZRANGE', key('waiting:' .. flow_of(kind, job.id)), 0, 1)

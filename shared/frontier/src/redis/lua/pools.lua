@@ -9,14 +9,14 @@ local call, now = redis.call, context.now
 local max = math.max
 local pools = {}
 
--- One token apart, so that many domains do not all ask for the next.
-local function call_back(step, gate, wait)
+-- They are spaced by `gap`, so that many domains do not all ask for the next token or slot.
+local function call_back(step, wait, gap)
   local called = context.key('called:' .. step.pool)
-  call('ZREMRANGEBYSCORE', called, '-inf', now + LIMIT.RESERVE)
+  call('ZREMRANGEBYSCORE', called, '-inf', now)
   local time = tonumber(call('ZSCORE', called, step.domain))
   if not time then
     local last = tonumber(call('ZRANGE', called, -1, -1, 'WITHSCORES')[2])
-    time = max(now + wait, last and last + gates.time_to_gain(gate, 1) or 0)
+    time = max(now + wait, last and last + gap or 0)
     call('ZADD', called, time, step.domain)
     call('PEXPIRE', called, context.milliseconds_until(time + LIMIT.IDLE))
   end
@@ -30,10 +30,12 @@ function pools.AcquireShared(step)
   end
   local gate = gates.of_shared(step.pool)
   local wait = max(step.wait, gates.time_to_gain(gate, 1 - gates.tokens_at(gate, now)))
+  local gap = gates.time_to_gain(gate, 1)
   if wait > step.reach then
-    return { Later = wait > LIMIT.RESERVE and call_back(step, gate, wait) or wait }
+    return { Later = wait > LIMIT.RESERVE and call_back(step, wait, gap) or wait }
   elseif gates.count_leases(gate, 'slots') >= gate.concurrency and not gates.has_lease(gate, 'slots', step.permit) then
-    return 'Busy'
+    wait = call_back(step, LIMIT.TICK, max(gap, LIMIT.TICK))
+    return wait > LIMIT.RECHECK and { Later = wait } or 'Busy'
   end
   local at = now + wait
   gates.set_tokens(gate, gates.tokens_at(gate, at) - 1, at)

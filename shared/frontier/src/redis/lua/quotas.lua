@@ -81,6 +81,20 @@ function quotas.spend(rule, name, cost)
   return rule.algorithm == 'leaky_bucket' and time_to_drain(rule, level) or 0
 end
 
+-- Takes it off the latest spends.
+function quotas.refund(name, cost)
+  local state = cells.get(name)
+  if not state.used then
+    return
+  end
+  state.used, state.level = max(0, state.used - cost), max(0, state.level - cost)
+  for i = #state.slices, 1, -1 do
+    local slice = state.slices[i]
+    slice[2], cost = max(0, slice[2] - cost), max(0, cost - slice[2])
+  end
+  cells.keep(name, now)
+end
+
 function quotas.usage(rule, name)
   return {
     limit = rule.capacity,

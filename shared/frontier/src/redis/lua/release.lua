@@ -68,4 +68,14 @@ function release.Release(step)
   return { troubled = troubled, paused = paused, strain = window, pool = gates.pool_elsewhere(charge.domain) }
 end
 
+function release.JudgeOrigin(step)
+  local name = 'site:' .. step.origin
+  if step.verdict then
+    health.start_probe(name, step.permit, context.now)
+    health.judge(name, step.permit, step.verdict, step.domain, step.origin)
+    wake.domain(step.domain, nil, step.origin)
+  end
+  return cells.get(name).trouble
+end
+
 return release

@@ -4,7 +4,7 @@ local budgets = require('budgets')
 local context = require('context')
 local gates = require('gates')
 local holds = require('holds')
-local jobs = require('jobs')
+local pressure = require('pressure')
 local sites = require('sites')
 
 local now = context.now
@@ -33,14 +33,8 @@ function room.at_domain(domain)
   return count, later and min(later, budgets.next_change(domain))
 end
 
--- Whether the job gets no tickets at any domain: it waits for a scheduler, or for its tenant's quota.
-function room.holds_up(job)
-  return job.counts.settled - job.counts.archived >= LIMIT.UNARCHIVED or jobs.has_unsent_links(job)
-    or (job.account ~= nil and (job.account.short_until or 0) > now)
-end
-
 function room.in_job(job, domain)
-  if job.counts.settled - job.counts.archived >= LIMIT.UNARCHIVED or jobs.has_unsent_links(job) then
+  if pressure.delays_tickets(job) then
     return 0, now + LIMIT.RECHECK
   end
   local count, later = LIMIT.VISIT, nil

@@ -8,11 +8,11 @@ local issued = require('issued')
 local jobs = require('jobs')
 local journal = require('journal')
 local lifecycle = require('lifecycle')
+local pressure = require('pressure')
 local queues = require('queues')
 local records = require('records')
 local server = require('server')
 local tickets = require('tickets')
-local window = require('window')
 
 local settle, failures_noted = {}, 0
 
@@ -33,7 +33,7 @@ function settle.AddLinks(step)
     return 'Stale'
   elseif job.out_of_time then
     return 'Closed'
-  elseif jobs.has_unsent_links(job) or window.is_flooded(job) then
+  elseif pressure.delays_links(job) then
     return 'Later'
   end
   return { Taken = take_links(job, step.links) }

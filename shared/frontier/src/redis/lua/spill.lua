@@ -1,7 +1,8 @@
 -- Moves a job's overflow to the store and back. `window` says what is counted.
 --
 -- A segment is a file of blocks, and `job:<id>:segments` has a pointer to what is left of each. As its
--- blocks come back, the URLs of a queue that is long stay in the store, and the queue gets a pointer to their block.
+-- blocks come back, the URLs of a queue that is long, or that the window has no room for, stay in the store. The
+-- queue gets a pointer to their block.
 -- `job:<id>:refills` has the queues whose first item is a pointer.
 
 local backlog = require('backlog')
@@ -9,8 +10,8 @@ local context = require('context')
 local jobs = require('jobs')
 local meta = require('meta')
 local places = require('places')
+local pressure = require('pressure')
 local queues = require('queues')
-local room = require('room')
 local server = require('server')
 local settle = require('settle')
 local wake = require('wake')
@@ -18,6 +19,8 @@ local window = require('window')
 
 local call, now, job_key = redis.call, context.now, context.job_key
 local READ_BYTES, POINTERS_SKIPPED_AT_ONCE = 256 * 1024, 4
+-- While the window has room, a pointer to fewer URLs saves too little to be worth a read of the store.
+local LEAST_BEHIND_A_POINTER = 3
 local spill = {}
 
 local function spilling_job(step)
@@ -28,7 +31,8 @@ end
 -- The workers have room, and none of its domains can take it: those in the window are slow or paused.
 local function is_starved(job)
   return jobs.is_runnable(job) and (meta.number('capacity') or 0) > 0 and not meta.get('cache_yields')
-    and not room.holds_up(job) and not places.is_awaited(job)
+    and not pressure.delays_tickets(job) and not (job.account and (job.account.short_until or 0) > now)
+    and not places.is_awaited(job)
     and context.earliest(context.key('ready')) > now - LIMIT.RESERVE
 end
 
@@ -36,7 +40,7 @@ local function wants_urls(job)
   if job.out_of_time then
     return job.counts.settled - job.counts.archived < LIMIT.UNARCHIVED
   end
-  return window.has_room(job) or is_starved(job)
+  return window.has_room(job) or (is_starved(job) and window.can_stretch(job))
 end
 
 local function refills(job)
@@ -107,10 +111,12 @@ function spill.Spill(step)
   return true
 end
 
-local function append(job, group)
+local function append(job, group, has_room)
   local list, items = queues.key(job.id, group.queue), group.items
-  if group.pointer and (not items[1] or call('LLEN', list) >= LIMIT.VISIT) then
-    items, job.spill.stored = { group.pointer }, job.spill.stored + group.count
+  local is_long = group.count >= LEAST_BEHIND_A_POINTER and call('LLEN', list) >= LIMIT.VISIT
+  if group.pointer and (not items[1] or not has_room or is_long) then
+    items = { group.pointer }
+    job.spill.stored, job.spill.pointers = job.spill.stored + group.count, job.spill.pointers + 1
   end
   queues.append(job, group.domain, group.queue, items, group.count)
 end
@@ -135,7 +141,7 @@ local function replace_pointers(job, source, step)
     return false
   end
   call('LPOP', list, #source.pointers)
-  job.spill.stored = job.spill.stored - step.count
+  job.spill.stored, job.spill.pointers = job.spill.stored - step.count, job.spill.pointers - #source.pointers
   for i = #source.items, 1, -1 do
     call('LPUSH', list, source.items[i])
   end
@@ -154,14 +160,16 @@ function spill.Unspill(step)
   local job, source = spilling_job(step), step.source
   if not job or (step.skipped and not job.out_of_time) then
     return 'Stale'
-  elseif source.Overflow and is_in_overflow(job, source.Overflow) then
+  end
+  local has_room = window.has_room(job)
+  if source.Overflow and is_in_overflow(job, source.Overflow) then
     drop_from_overflow(job, source.Overflow)
   elseif not (source.Segment and take_blocks(job, source.Segment, step.count))
       and not (source.Queue and replace_pointers(job, source.Queue, step)) then
     return 'Stale'
   end
   for _, group in ipairs(step.groups) do
-    append(job, group)
+    append(job, group, has_room)
   end
   if step.skipped then
     settle.skip(job, step.skipped)

@@ -8,6 +8,7 @@ local jobs = require('jobs')
 local lifecycle = require('lifecycle')
 local meta = require('meta')
 local orders = require('orders')
+local pressure = require('pressure')
 local server = require('server')
 local tickets = require('tickets')
 local window = require('window')
@@ -43,16 +44,6 @@ local function end_job_times()
   end
 end
 
--- While Redis is short of memory, `meta.full` has the bytes of marks from which a job takes no more links.
-local function watch_memory(window_bytes)
-  local share, limit = server.memory_share()
-  local room_for_marks = share >= 0.95 and 0 or share >= 0.8 and math.floor(limit / 10 / context.shards) or nil
-  if room_for_marks ~= meta.number('full') then
-    meta.set('full', room_for_marks)
-  end
-  window.resize(window_bytes, limit)
-end
-
 function sweep.Sweep(step)
   fleet.drop_lapsed()
   -- The orders stay as they are while they may be on their way to the store.
@@ -65,7 +56,9 @@ function sweep.Sweep(step)
   end
   end_job_times()
   cache.sweep()
-  watch_memory(step.window)
+  local share, limit = server.memory_share()
+  pressure.note_memory(share, limit)
+  window.resize(step.window, limit)
   local lapsed = in_grace and 0 or tickets.lapse()
   return { lapsed = lapsed, to_archive = call('ZRANGE', key('to_archive'), 0, LIMIT.CHUNK - 1) }
 end

@@ -6,14 +6,14 @@
 --   overflow, bytes  those in that list
 --   first, since     the number of the first of them, and since when it has been first
 --   segments         the entries of `job:<id>:segments`: files whose URLs have no queue yet
---   stored           URLs in those, and behind the pointers in its queues
+--   stored           URLs in those, and behind the `pointers` in its queues
 
 local context = require('context')
 local meta = require('meta')
 
 local call, now, job_key = redis.call, context.now, context.job_key
 -- What Redis needs beyond the tasks themselves, as measured.
-local URL_BYTES, DOMAIN_BYTES = 16, 900
+local URL_BYTES, POINTER_BYTES, DOMAIN_BYTES = 16, 45, 900
 local window = {}
 
 function window.size()
@@ -24,14 +24,23 @@ function window.note_task(job, item)
   job.task_bytes = math.ceil((15 * (job.task_bytes or #item) + #item) / 16)
 end
 
-function window.has_room(job)
-  local spill, size = job.spill, window.size()
+local function is_within(job, size)
+  local spill = job.spill
   local waiting = job.counts.accepted - job.counts.settled - (spill and spill.overflow + spill.stored or 0)
-  local bytes = waiting * (URL_BYTES + (job.task_bytes or 0))
+  local bytes = waiting * (URL_BYTES + (job.task_bytes or 0)) + (spill and spill.pointers * POINTER_BYTES or 0)
   if not spill and bytes + waiting * DOMAIN_BYTES < size then
     return true
   end
   return bytes + call('HLEN', job_key(job.id, 'domains')) * DOMAIN_BYTES < size
+end
+
+function window.has_room(job)
+  return is_within(job, window.size())
+end
+
+-- For a job whose domains in the window are all slow or paused.
+function window.can_stretch(job)
+  return is_within(job, math.max(8 * window.size(), LIMIT.WINDOW_BYTES))
 end
 
 -- New URLs never pass those that have overflowed.
@@ -47,7 +56,7 @@ function window.call_scheduler(job)
 end
 
 function window.overflow(job, items)
-  local spill = job.spill or { overflow = 0, bytes = 0, first = 0, segments = 0, stored = 0 }
+  local spill = job.spill or { overflow = 0, bytes = 0, first = 0, segments = 0, stored = 0, pointers = 0 }
   job.spill, spill.since = spill, spill.overflow > 0 and spill.since or now
   spill.overflow = call('RPUSH', job_key(job.id, 'overflow'), unpack(items))
   for _, item in ipairs(items) do
