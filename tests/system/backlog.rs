@@ -103,8 +103,8 @@ fn max_time_gives_every_url_in_the_store_its_record() {
     let fleet = with_small_window(json!({}));
     let wide = hosts[1..].iter().flat_map(|host| origin.urls(host, 5));
     let urls: Vec<_> = origin.urls(&hosts[0], 12_000).into_iter().chain(wide).collect();
-    hosts.iter().take(1).for_each(|host| drop(fleet.ok(&["domain", "pause", host])));
-    let job = fleet.enqueue(&urls, &["--max-time", "1s"]);
+    // The time of a job that follows links starts when its list has been read.
+    let job = fleet.enqueue(&urls, &["--depth", "1", "--max-time", "1s"]);
     wait_until("the job's time to be over", PATIENCE, || fleet.status(&job)["stopped_by"] == "max_time");
 
     let _worker = fleet.spawn(&["worker"]);

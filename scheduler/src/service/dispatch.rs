@@ -1,16 +1,17 @@
 //! Publishes the URLs that are due.
 
+use std::collections::HashMap;
 use std::time::Duration;
 
 use futures_util::future::try_join_all;
 use mosey_frontier::limits::LOST_CLAIMS;
 use mosey_frontier::steps::{Dispatch, Dispatched, Issued, Requeue, Settle};
-use mosey_frontier::{Frontier, Outage, Wake};
+use mosey_frontier::{Frontier, Outage, Wake, in_each};
 use mosey_model::failure::Failure;
 use mosey_model::record::{Reason, Record};
 use mosey_model::report::Ending;
 use mosey_model::task::Task;
-use mosey_model::{Fault, Shard, Token};
+use mosey_model::{Fault, Layout, Shard, Token};
 use mosey_runtime::Services;
 use mosey_runtime::health::Dependency;
 use mosey_runtime::queue::{Lane, Message, Publisher};
@@ -58,40 +59,46 @@ impl Source<'_> {
 }
 
 /// When stopped, it still publishes the tickets that it holds, which would otherwise have to lapse.
-pub(super) async fn run(
-    services: &Services,
-    shard: Shard,
-    places: Option<&Places>,
-    stop: &CancellationToken,
-) -> Result<(), Fault> {
-    let source = Source { frontier: services.frontier.shard(shard), shard, places, changed: Notify::new() };
-    let listen = async {
+pub(super) async fn run(services: &Services, layout: Layout, stop: &CancellationToken) -> Result<(), Fault> {
+    let places = layout.is_split().then(Places::default);
+    let source = |shard| {
+        let frontier = services.frontier.shard(shard);
+        (shard, Source { frontier, shard, places: places.as_ref(), changed: Notify::new() })
+    };
+    let sources: &HashMap<_, _> = &layout.with_domains().map(source).collect();
+    let listen = |shard| async move {
         loop {
-            source.frontier.changed(Wake::Tickets).await?;
-            source.changed.notify_one();
+            sources[&shard].frontier.changed(Wake::Tickets).await?;
+            sources[&shard].changed.notify_one();
             tokio::time::sleep(LEAST_REST).await;
         }
     };
     tokio::select! {
-        failed = listen => failed,
-        stopped = reconnect_until_stopped(services, &source, stop) => stopped,
+        failed = in_each(layout.with_domains(), listen) => failed,
+        stopped = reconnect_until_stopped(services, layout, sources, stop) => stopped,
     }
 }
 
+/// All shards share one connection.
 async fn reconnect_until_stopped(
     services: &Services,
-    source: &Source<'_>,
+    layout: Layout,
+    sources: &HashMap<Shard, Source<'_>>,
     stop: &CancellationToken,
 ) -> Result<(), Fault> {
-    let layout = services.frontier.layout().await?;
     let connecting = Outage::of("the work queue");
-    let publishing = Outage::of("the work queue to take URLs");
+    let publishing = &Outage::of("the work queue to take URLs");
     while let Some(publisher) =
         stop.run_until_cancelled(connecting.outlast(|| services.queue.publisher(layout))).await
     {
-        let mut publisher = publisher?;
+        let publisher = publisher?;
         services.health.set(Dependency::Queue, true);
-        publish_until_failure(services, &mut *publisher, &publishing, source, stop).await?;
+        let (shared, failed) = (&*publisher, &stop.child_token());
+        let publish = |shard| async move {
+            let _ends_the_others = failed.clone().drop_guard();
+            publish_until_failure(services, shared, publishing, &sources[&shard], failed).await
+        };
+        in_each(layout.with_domains(), publish).await?;
         services.health.set(Dependency::Queue, false);
         stop.run_until_cancelled(publisher.close()).await;
         stop.run_until_cancelled(tokio::time::sleep(Duration::from_millis(100))).await;
@@ -101,7 +108,7 @@ async fn reconnect_until_stopped(
 
 async fn publish_until_failure(
     services: &Services,
-    publisher: &mut dyn Publisher,
+    publisher: &dyn Publisher,
     outage: &Outage,
     source: &Source<'_>,
     stop: &CancellationToken,
@@ -134,7 +141,7 @@ async fn publish_until_failure(
     Ok(())
 }
 
-async fn publish(services: &Services, publisher: &mut dyn Publisher, due: &[Issued]) -> Result<(), Fault> {
+async fn publish(services: &Services, publisher: &dyn Publisher, due: &[Issued]) -> Result<(), Fault> {
     let mut messages = Vec::new();
     let mut spans = Vec::new();
     for issued @ Issued { ticket, job, domain, .. } in due {

@@ -121,15 +121,15 @@ fn a_tenant_pays_once_for_each_url_and_reads_them_all_by_cursor() {
 fn domains_in_different_shards_share_one_budget() {
     let hosts = hosts();
     let origin = Origin::slow(&hosts, 0.02);
-    let mut domains = json!({ &hosts[0]: { "rate": 20, "concurrency": 2 } });
+    let mut domains = json!({ &hosts[0]: { "rate": 10 } });
     hosts[1..].iter().for_each(|host| domains[host] = json!({ "share": hosts[0] }));
     let fleet = split(json!({ "domains": domains })).with(1, 2);
-    let urls: Vec<_> = hosts.iter().flat_map(|host| origin.urls(host, 30)).collect();
+    let urls: Vec<_> = hosts.iter().flat_map(|host| origin.urls(host, 20)).collect();
 
     assert_all_fetched(&fleet.crawl(&urls, &[]), &urls);
 
-    assert_within_budget(&origin.hits(), 20.0, 1, 2);
-    assert_rate(&origin.hits(), 12.0..=20.5);
+    assert_within_budget(&origin.hits(), 10.0, 1, 10);
+    assert_rate(&origin.hits(), 6.0..=10.3);
 }
 
 #[test]

@@ -40,3 +40,16 @@ fn a_token_goes_back_only_if_none_was_spent_since() {
 
     assert_eq!([first, second, take().0, take().0], [10, 50, 50, 90].map(ms));
 }
+
+#[test]
+fn its_slots_are_shared_and_a_crowd_that_waits_for_one_is_spread_out() {
+    let bench = Bench::redis().staffed(Budget { rate: 1000.0, burst: 1000, concurrency: 1 });
+    let first = step("a", ms(0));
+    bench.run(first.clone());
+
+    let answers = Vec::from_iter((0..400).map(|n| bench.run(step(&format!("site-{n}"), ms(0)))));
+    assert_eq!([answers[0], answers[399]], [AcquiredShared::Busy, AcquiredShared::Later(ms(2000))]);
+
+    bench.run(ReleaseShared { pool: first.pool, permit: first.permit, unspent: None });
+    assert_eq!(bench.run(step("b", ms(0))), AcquiredShared::Granted { at: START, wait: ms(0) });
+}

@@ -45,7 +45,7 @@ impl WorkQueue for Channel {
 
 #[async_trait]
 impl Publisher for Channel {
-    async fn publish(&mut self, messages: Vec<Message>) -> Result<(), Fault> {
+    async fn publish(&self, messages: Vec<Message>) -> Result<(), Fault> {
         let behind = |_| Fault::Unavailable("the worker is behind".into());
         messages
             .into_iter()

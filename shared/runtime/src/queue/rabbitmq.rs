@@ -233,7 +233,7 @@ fn carried_trace(properties: &BasicProperties) -> Option<Carried> {
 
 #[async_trait]
 impl Publisher for AmqpSession {
-    async fn publish(&mut self, messages: Vec<Message>) -> Result<(), Fault> {
+    async fn publish(&self, messages: Vec<Message>) -> Result<(), Fault> {
         let options = BasicPublishOptions { mandatory: true, immediate: false };
 
         let publish = async |(message, others): (&Message, &[Message])| {

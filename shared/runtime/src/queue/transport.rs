@@ -26,9 +26,9 @@ pub trait WorkQueue: Send + Sync {
 }
 
 #[async_trait]
-pub trait Publisher: Send {
+pub trait Publisher: Send + Sync {
     /// Returns once the queue has them all. After a failure the publisher is of no more use.
-    async fn publish(&mut self, messages: Vec<Message>) -> Result<(), Fault>;
+    async fn publish(&self, messages: Vec<Message>) -> Result<(), Fault>;
 
     /// As far as is known without asking.
     fn is_connected(&self) -> bool {
