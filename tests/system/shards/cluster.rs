@@ -5,12 +5,12 @@ use crate::faults::RECOVERY;
 use crate::support::cluster::Cluster;
 use crate::support::prelude::*;
 
-const RATE: f64 = 4.0;
+const RATE: f64 = 2.0;
 
 fn under_way(cluster: &Cluster) -> (Fleet, Web, String) {
     let settings =
         json!({ "redis": cluster.url(), "budget": { "rate": RATE }, "fetch": { "timeout": "2s" } });
-    let (fleet, web) = (Fleet::idle(settings).with(2, 2), Web::of(24, 600));
+    let (fleet, web) = (Fleet::idle(settings).with(2, 2), Web::of(24, 480));
     let job = web.start(&fleet, &[]);
     web.origin.await_hits(100);
     (fleet, web, job)

@@ -18,7 +18,7 @@ pub(crate) struct Cluster {
 
 impl Cluster {
     pub(crate) fn start() -> Self {
-        turns::take();
+        turns::take_two_cores();
         let bus_ports = [(); 6].map(|()| ports::free());
         let settings = "cluster-enabled yes\ncluster-node-timeout 2000\ncluster-require-full-coverage no\n\
                         cluster-allow-replica-migration no\ncluster-replica-validity-factor 0";
