@@ -12,7 +12,8 @@ use mosey_model::text::is_word;
 use mosey_model::{Fault, JobId, Time};
 use mosey_runtime::Services;
 
-use super::intake::{Consignment, IntakeError, OpenJob, Seed};
+use super::batches::Batches;
+use super::intake::{IntakeError, OpenJob, Seed};
 use super::records::RecordReader;
 use super::results::{find_job_if_any, find_spec};
 
@@ -156,7 +157,7 @@ impl<'a> Series<'a> {
         for (run, earlier) in self.whole.iter().enumerate() {
             let mut reader = RecordReader::open(self.services, earlier.id.clone()).await?;
             while let records @ [_, ..] = &reader.next_records().await?[..] {
-                let mut known = Consignment::default();
+                let mut known = Batches::default();
                 for record in records {
                     let mark = mark_of(&record.url);
                     let shard = job.layout().shard_of(&record.domain);

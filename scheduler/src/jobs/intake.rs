@@ -8,7 +8,7 @@ use futures_util::future::{join_all, try_join_all};
 use mosey_frontier::steps::{
     AddSeeds, Admission, Candidate, CreateJob, Intake, ReadPart, Reopen, Scale, Seal,
 };
-use mosey_frontier::{BATCH_WEIGHT, Frontier, Outage};
+use mosey_frontier::{Frontier, Outage};
 use mosey_model::headers::credentials_anchors;
 use mosey_model::job::{Job, JobSpec, StoppedBy};
 use mosey_model::scope::trust_anchor;
@@ -16,6 +16,8 @@ use mosey_model::task::Task;
 use mosey_model::{Fault, JobId, Layout, Shard, Time, Token};
 use tokio::time::Instant;
 use url::Url;
+
+use super::batches::{Batches, PageLimit};
 
 /// An intake that has had no seeds for this long must say that it is still there.
 pub const KEEP_ALIVE: Duration = Duration::from_secs(2);
@@ -89,32 +91,6 @@ pub struct OpenJob {
     last: Vec<Seed>,
 }
 
-struct PageLimit {
-    most: u64,
-    /// At least. Seeds that were repeats leave more.
-    left: u64,
-    is_reached: bool,
-}
-
-/// What each shard is to be given, in batches.
-#[derive(Default)]
-pub(crate) struct Consignment(BTreeMap<Shard, Vec<(Admission, Scale)>>);
-
-impl Consignment {
-    /// The shard's last batch, which has room.
-    fn batch(&mut self, shard: Shard) -> &mut (Admission, Scale) {
-        let batches = self.0.entry(shard).or_default();
-        if batches.last().is_none_or(|(batch, scale)| scale.weight() + batch.seen.len() / 2 >= BATCH_WEIGHT) {
-            batches.push(Default::default());
-        }
-        batches.last_mut().expect("it has one")
-    }
-
-    pub(crate) fn to(&mut self, shard: Shard) -> &mut Admission {
-        &mut self.batch(shard).0
-    }
-}
-
 impl OpenJob {
     pub async fn create(frontier: &Frontier, spec: &JobSpec) -> Result<Self, IntakeError> {
         let id = mosey_frontier::new_job_id();
@@ -168,17 +144,17 @@ impl OpenJob {
             if seeds.peek().is_some() {
                 self.count_pages_left().await?;
             }
-            let mut consignment = Consignment::default();
+            let mut by_shard = Batches::default();
             while let Some(Seed { candidate, anchors }) =
                 seeds.next_if(|seed| self.limit.as_mut().is_none_or(|limit| limit.lets_pass(&seed.candidate)))
             {
-                let (batch, scale) = consignment.batch(self.layout.shard_of(&candidate.domain));
+                let (batch, scale) = by_shard.batch(self.layout.shard_of(&candidate.domain));
                 scale.add(&candidate);
                 batch.candidates.push(candidate);
                 batch.anchors.extend(anchors);
                 batch.is_beyond_limit = self.limit.as_ref().is_some_and(|limit| limit.is_reached);
             }
-            self.send_counting(consignment, taken).await?;
+            self.send_counting(by_shard, taken).await?;
             if seeds.peek().is_none() {
                 return Ok(());
             }
@@ -203,18 +179,17 @@ impl OpenJob {
         self.last = seeds;
     }
 
-    pub(crate) async fn send(&mut self, consignment: Consignment) -> Result<(), IntakeError> {
-        self.send_counting(consignment, &mut 0).await
+    pub(crate) async fn send(&mut self, by_shard: Batches) -> Result<(), IntakeError> {
+        self.send_counting(by_shard, &mut 0).await
     }
 
     /// All shards get theirs at once. Even an empty one keeps the intake from lapsing.
-    async fn send_counting(&mut self, consignment: Consignment, taken: &mut u64) -> Result<(), IntakeError> {
+    async fn send_counting(&mut self, by_shard: Batches, taken: &mut u64) -> Result<(), IntakeError> {
         let mut heard = self.heard;
         if heard.elapsed() >= KEEP_ALIVE / 2 {
             self.keep_alive(&mut heard).await?;
         }
-        let sending =
-            join_all(consignment.0.into_iter().map(|(shard, batches)| self.send_to(shard, batches)));
+        let sending = join_all(by_shard.0.into_iter().map(|(shard, batches)| self.send_to(shard, batches)));
         let keeping_alive = async {
             loop {
                 tokio::time::sleep_until(heard + KEEP_ALIVE).await;
@@ -294,7 +269,7 @@ impl OpenJob {
         let last = std::mem::take(&mut self.last);
         self.add(last, &mut 0).await?;
         // Finds out whether the last batches are still there.
-        let mut empty = Consignment::default();
+        let mut empty = Batches::default();
         self.batches.keys().for_each(|shard| _ = empty.to(*shard));
         self.send(empty).await?;
         let sealed = self.frontier.insist(self.sealing(None)).await?;
@@ -319,15 +294,6 @@ struct Sent {
     batches: u64,
     seeds: u64,
     failure: Option<IntakeError>,
-}
-
-impl PageLimit {
-    /// Seeds go out only as far as they are sure to fit, so that the top of the list is what counts.
-    fn lets_pass(&mut self, seed: &Candidate) -> bool {
-        let passes = seed.is_uncounted || self.is_reached || self.left > 0;
-        self.left = self.left.saturating_sub(u64::from(!seed.is_uncounted));
-        passes
-    }
 }
 
 fn accepted(intake: Intake) -> Result<(), IntakeError> {

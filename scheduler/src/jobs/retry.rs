@@ -11,8 +11,9 @@ use mosey_model::task::{Role, mark_of};
 use mosey_model::{JobId, Shard, Token};
 use mosey_runtime::Services;
 
+use super::batches::Batches;
 use super::incremental::Series;
-use super::intake::{Consignment, IntakeError, OpenJob, Seed, anchors_of};
+use super::intake::{IntakeError, OpenJob, Seed, anchors_of};
 use super::records::RecordReader;
 use super::results::find_job;
 use crate::service::archive::archive;
@@ -115,7 +116,7 @@ async fn feed(open: &mut OpenJob, mut earlier: RecordReader<'_>, spec: &JobSpec)
     let layout = open.layout();
     let mut seen = Vec::new();
     while let records @ [_, ..] = &earlier.next_records().await?[..] {
-        let mut anchors = Consignment::default();
+        let mut anchors = Batches::default();
         let mut failed = Vec::new();
         for record @ Record { url, role, referrer, location, .. } in records {
             let Some(mut task) = record.task_again() else { continue };
@@ -151,7 +152,7 @@ async fn feed(open: &mut OpenJob, mut earlier: RecordReader<'_>, spec: &JobSpec)
 
 async fn tell_seen(open: &mut OpenJob, mut seen: Vec<(Shard, Seen)>) -> Result<(), IntakeError> {
     seen.sort_unstable_by(|(_, a), (_, b)| a.mark.cmp(&b.mark));
-    let mut consignment = Consignment::default();
-    seen.into_iter().for_each(|(shard, url)| consignment.to(shard).seen.push(url));
-    open.send(consignment).await
+    let mut by_shard = Batches::default();
+    seen.into_iter().for_each(|(shard, url)| by_shard.to(shard).seen.push(url));
+    open.send(by_shard).await
 }
