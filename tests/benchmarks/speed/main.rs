@@ -18,7 +18,11 @@ fn is_wanted(name: &str) -> bool {
 
 fn main() {
     race::run();
-    let shapes: [(_, fn()); 3] =
-        [("wide", shapes::wide_and_slow), ("crowd", shapes::crowd), ("idle", shapes::idle)];
+    let shapes: [(_, fn()); 4] = [
+        ("shards", shapes::shards),
+        ("wide", shapes::wide_and_slow),
+        ("crowd", shapes::crowd),
+        ("idle", shapes::idle),
+    ];
     shapes.into_iter().filter(|(name, _)| is_wanted(name)).for_each(|(_, shape)| shape());
 }

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use mosey_frontier::steps::{AddSeeds, Admission, Candidate, CreateJob, Seal};
 use mosey_frontier::{Clock, Frontier};
+use mosey_model::Layout;
 use mosey_model::job::JobSpec;
 use mosey_model::task::Task;
 
@@ -11,6 +12,7 @@ use crate::meter::{cpu, machine_cpu, median, open_files};
 use crate::support::judge::over_budget;
 use crate::support::prelude::*;
 use crate::support::process::peak_memory;
+use crate::support::rabbitmq::RabbitMq;
 use crate::support::redis::Redis;
 
 pub(crate) fn wide_and_slow() {
@@ -52,6 +54,55 @@ pub(crate) fn wide_and_slow() {
     assert_eq!(later, 0, "requests over budget");
 }
 
+/// Each shard has the same load however many there are, as in a fleet that adds servers as it grows. Every page has
+/// a new link to its own domain, and every tenth one to another.
+pub(crate) fn shards() {
+    const DOMAINS_FOR_A_SHARD: usize = 16;
+    const SECONDS: f64 = 15.0;
+    println!(
+        "| Shards | Pages a second | Redis, µs for a page | RabbitMQ | Schedulers | The busiest shard's pages |"
+    );
+    for shards in [1, 4, 16] {
+        let names: Vec<_> =
+            (0..DOMAINS_FOR_A_SHARD * usize::from(shards)).map(|n| format!("site-{n}.test")).collect();
+        let domains = names.len();
+        let origin = Origin::start(&[A], move |hit| {
+            let page = hit.number()?;
+            let other = hit.url_on(
+                &format!("site-{}.test", fastrand::usize(..domains)),
+                &format!("/{}{}/1", hit.host, hit.path),
+            );
+            Some(Reply::links(
+                [format!("/{}", page + 100)].into_iter().chain(page.is_multiple_of(10).then_some(other)),
+            ))
+        });
+        let hosts = Value::from_iter(names.iter().map(|name| (name.as_str(), A)));
+        let (redis, broker) = (Redis::start(), RabbitMq::start());
+        let settings = json!({
+            "redis": redis.url(), "amqp": broker.url(), "shards": shards, "budget": { "rate": 2 }, "network": { "hosts": hosts }
+        });
+        let fleet = Fleet::idle(settings).with(1, 1);
+        let seeds: Vec<_> = names.iter().flat_map(|name| origin.urls(name, 100)).collect();
+        fleet.enqueue(&seeds, &["--depth", "all", "--scope", "any", "--no-bodies"]);
+        hold(5.0);
+        let used =
+            || [&redis.process, &broker.server, &fleet.schedulers[0]].map(|process| cpu(process.pid()));
+        let (from, before, (), after) = (now(), used(), hold(SECONDS), used());
+        let hits = between(&origin.hits(), from, from + SECONDS);
+        let mut by_shard = HashMap::<_, f64>::new();
+        for hit in &hits {
+            *by_shard.entry(Layout(shards).shard_of(&hit.host.parse().unwrap())).or_default() += 1.0;
+        }
+        let pages = hits.len() as f64;
+        let [redis, broker, scheduler] = [0, 1, 2].map(|at| (after[at] - before[at]) * 1e6 / pages);
+        let busiest = by_shard.into_values().fold(0.0, f64::max) * f64::from(shards) / pages;
+        println!(
+            "| {shards} | {:.0} | {redis:.0} | {broker:.0} | {scheduler:.0} | {busiest:.2} × the mean |",
+            pages / SECONDS
+        );
+    }
+}
+
 pub(crate) fn crowd() {
     for workers in [1, 4, 16, 32] {
         let (origin, fleet) =
@@ -83,7 +134,7 @@ pub(crate) fn idle() {
             &fleet.setting("redis").parse().unwrap(),
             &fleet.setting("namespace"),
             Clock::Real,
-            Box::new(|| Box::pin(async { Ok(mosey_model::Layout::WHOLE) })),
+            Box::new(|| Box::pin(async { Ok(Layout::WHOLE) })),
         )
     });
     let delays = origin.urls_under(A, "/late/", 20).into_iter().map(|url| {
