@@ -4,6 +4,7 @@ use crate::support::prelude::*;
 
 #[test]
 fn workers_schedulers_and_jobs_share_one_rate_for_each_domain() {
+    turns::take_two_cores();
     let origin = Origin::slow(&[A, B], 0.02);
     let fleet = Fleet::idle(json!({ "budget": { "rate": 20 } })).with(2, 4);
 
@@ -23,6 +24,7 @@ fn workers_schedulers_and_jobs_share_one_rate_for_each_domain() {
 
 #[test]
 fn the_default_is_five_requests_a_second() {
+    turns::take_two_cores();
     let origin = Origin::plain(&[A]);
     let fleet = Fleet::start(json!({}));
     let urls = origin.urls(A, 12);
@@ -35,6 +37,7 @@ fn the_default_is_five_requests_a_second() {
 
 #[test]
 fn a_domains_own_rate_may_be_a_fraction_and_binds_no_other() {
+    turns::take_two_cores();
     let origin = Origin::plain(&[A, B]);
     let fleet = Fleet::start(json!({ "budget": { "rate": 50 }, "domains": { A: { "rate": 0.8 } } }));
     let urls = [origin.urls(A, 2), origin.urls(B, 20)].concat();
@@ -100,6 +103,7 @@ fn tenants_of_a_public_suffix_have_a_budget_each() {
 
 #[test]
 fn a_jobs_own_rate_limits_that_job_alone() {
+    turns::take_two_cores();
     let origin = Origin::plain(&[A]);
     let fleet = Fleet::start(json!({ "budget": { "rate": 40 } }));
     let (slow, fast) = (origin.urls_under(A, "/slow/", 10), origin.urls_under(A, "/fast/", 40));

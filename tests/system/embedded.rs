@@ -28,6 +28,7 @@ fn a_first_crawl_needs_no_settings_file_and_says_where_its_results_are() {
 
 #[test]
 fn flags_set_the_rate_the_concurrency_and_the_store() {
+    turns::take_two_cores();
     // The rate is what binds on A, and the concurrency on B.
     let origin =
         Origin::start(&[A, B], |hit| (hit.host == B && hit.is_page()).then(|| Reply::page().after(0.3)));

@@ -25,6 +25,7 @@ fn the_small_preset_is_one_request_a_second_and_two_at_once() {
 
 #[test]
 fn hours_are_read_in_the_sites_time_zone_and_an_operator_outranks_them() {
+    turns::take_two_cores();
     let origin = Origin::plain(&[A, B]);
     // Fourteen hours ahead of UTC, with no daylight saving.
     let zone = "Pacific/Kiritimati";
@@ -83,6 +84,7 @@ fn a_hosts_own_limit_holds_inside_its_domains_and_slows_no_other_host() {
 }
 
 fn a_struggling_site_settles_near_its_capacity_and_a_healthy_one_keeps_its_budget(lab: &Lab) {
+    turns::take_two_cores();
     const CAPACITY: f64 = 40.0;
     const BURST: f64 = 10.0;
     let bucket = Mutex::new((BURST, 0.0));

@@ -10,6 +10,7 @@ fn budget(shown: &Value) -> [f64; 3] {
 
 #[test]
 fn set_changes_the_rate_in_mid_job_and_reset_undoes_it() {
+    turns::take_two_cores();
     let origin = Origin::plain(&[A]);
     let fleet = Fleet::start(json!({ "budget": { "rate": 4 } }));
     fleet.enqueue(&origin.urls(A, 2000), &[]);

@@ -8,13 +8,13 @@ use std::collections::BTreeMap;
 use fastrand::Rng;
 
 use super::{CONCURRENCY, RATE, RECOVERY, fleet, freeze};
+use crate::support::archive;
 use crate::support::cluster::Cluster;
 use crate::support::judge::over_budget;
 use crate::support::prelude::*;
 use crate::support::proxy::{Break, Proxy};
 use crate::support::rabbitmq::RabbitMq;
 use crate::support::redis::Redis;
-use crate::support::{archive, turns};
 
 const HOSTS: [&str; 3] = [A, B, C];
 /// For each host in each job.

@@ -119,6 +119,7 @@ fn a_tenant_pays_once_for_each_url_and_reads_them_all_by_cursor() {
 
 #[test]
 fn domains_in_different_shards_share_one_budget() {
+    turns::take_two_cores();
     let hosts = hosts();
     let origin = Origin::slow(&hosts, 0.02);
     let mut domains = json!({ &hosts[0]: { "rate": 10 } });

@@ -1,9 +1,10 @@
 //! Holds an origin's log against a budget.
 
-use super::clock::stalled_between;
 use std::ops::RangeInclusive;
 
+use super::clock::stalled_between;
 use super::origin::Hit;
+use super::turns;
 
 /// The budget is promised to within this many seconds.
 const TOLERANCE: f64 = 0.1;
@@ -41,10 +42,17 @@ pub(crate) fn achieved_rate(hits: &[Hit]) -> f64 {
     (hits.len() - 1) as f64 / (hits[hits.len() - 1].start - hits[0].start)
 }
 
-/// The mean rate, from the first request to the last, is in the range. The machine's stalls, up to half of that time, do not count against
-/// its lower end. `contract/usage.rs` holds every second of a crawl to its budget, in virtual time.
+/// The mean rate, from the first request to the last, is in the range. The machine's stalls, up to half of
+/// that time, do not count against its lower end.
+/// `contract/usage.rs` holds every second of a crawl to its budget, in virtual time.
 #[track_caller]
 pub(crate) fn assert_rate(hits: &[Hit], range: RangeInclusive<f64>) {
+    assert!(turns::has_two_cores(), "other tests would slow this crawl: call `turns::take_two_cores` first");
+    judge_rate(hits, range);
+}
+
+#[track_caller]
+fn judge_rate(hits: &[Hit], range: RangeInclusive<f64>) {
     let mean = achieved_rate(hits);
     let (from, to) = (hits[0].start, hits[hits.len() - 1].start);
     let stalled = stalled_between(from, to).min((to - from) / 2.0);
@@ -105,7 +113,7 @@ mod tests {
     #[should_panic(expected = "the rate was 2.0")]
     fn a_crawl_that_idles_between_quick_stretches_has_not_reached_its_rate() {
         let starts = (0..41).map(|n| f64::from(n / 20) * 10.0 + f64::from(n % 20) * 0.05 - 1000.0);
-        assert_rate(&hits(starts, 0.01), 12.0..=21.0);
+        judge_rate(&hits(starts, 0.01), 12.0..=21.0);
     }
 
     #[test]

@@ -44,4 +44,5 @@ pub(crate) mod prelude {
     pub(crate) use super::modes::in_both_modes;
     pub(crate) use super::origin::{A, B, C, FOREVER, Hit, Origin, Reply};
     pub(crate) use super::records::{assert_all_fetched, record_of, tally};
+    pub(crate) use super::turns;
 }
