@@ -1,4 +1,4 @@
 std = "lua51"
--- Those of Redis, and the constants that `script.rs` puts before the modules.
+-- Those of Redis, and the constants that `script.rs` writes into the modules.
 read_globals = { "redis", "cmsgpack", "struct", "KEYS", "ARGV", "FORMAT", "SECOND", "NEVER", "LIMIT", "DEFAULT_BUDGET" }
 max_line_length = 120

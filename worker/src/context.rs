@@ -10,6 +10,7 @@ use mosey_model::task::Task;
 use mosey_model::{Domain, Fault, Origin, Time};
 use mosey_runtime::Services;
 use mosey_runtime::telemetry::Span;
+use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use crate::jobs::JobRules;
@@ -20,6 +21,8 @@ pub(crate) struct Context<'a> {
     pub charge: Charge,
     pub task: Task,
     pub claimed_at: Time,
+    /// The ticket's domain has no token before then.
+    pub token_due: Instant,
     /// Once it is cancelled, no new request starts.
     pub withdraw: &'a CancellationToken,
     pub span: &'a Span,

@@ -27,7 +27,7 @@ use crate::words;
 const LEAST_REST: Duration = Duration::from_millis(1);
 /// The busier it is the longer it rests, so that tickets share a step and a message.
 const REST_FOR_A_TICKET: Duration = Duration::from_millis(2);
-const MOST_REST: Duration = Duration::from_millis(25);
+const MOST_REST: Duration = Duration::from_millis(40);
 
 /// A place that comes free in another shard wakes nobody here.
 const LOOK_FOR_A_PLACE: Duration = Duration::from_millis(50);

@@ -1,6 +1,7 @@
 //! What Redis and SQLite have to offer.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use mosey_model::Fault;
@@ -17,12 +18,32 @@ pub enum Wake {
     Chores,
 }
 
+/// How long a busy lane waits for more steps: the longer, the more its last batch had.
+#[derive(Clone, Copy)]
+pub(crate) struct Linger {
+    pub most: Duration,
+    pub for_a_step: Duration,
+}
+
+impl Linger {
+    pub(crate) const USUAL: [Self; 4] = [Self::up_to(4), Self::up_to(10), Self::up_to(0), Self::up_to(10)];
+
+    const fn up_to(milliseconds: u64) -> Self {
+        Self { most: Duration::from_millis(milliseconds), for_a_step: Duration::from_micros(250) }
+    }
+}
+
 #[async_trait]
 pub(crate) trait Backend: Send + Sync {
     async fn run(&self, steps: &[Arc<StepRequest>]) -> Result<Vec<StepReply>, Fault>;
 
     fn batch_weight(&self) -> usize {
         BATCH_WEIGHT
+    }
+
+    /// For each `Urgency`.
+    fn lingers(&self) -> [Linger; 4] {
+        Linger::USUAL
     }
 
     /// Returns when a step may have made work due. It may also return for no reason.

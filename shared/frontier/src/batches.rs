@@ -7,16 +7,12 @@ use mosey_model::Fault;
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::Instant;
 
-use crate::backend::Backend;
+use crate::backend::{Backend, Linger};
 use crate::steps::{StepReply, StepRequest};
 
 pub(crate) const QUEUED_STEPS: usize = 1024;
-/// For each lane, the longest that it waits for more steps. A batch costs as much as a dozen of them, so a
-/// busy lane waits, and the longer the larger its last batch was.
-pub(crate) const LINGER: [Duration; 3] =
-    [Duration::from_millis(4), Duration::from_millis(10), Duration::ZERO];
-const LINGER_FOR_A_STEP: Duration = Duration::from_micros(250);
-const BUSY: usize = 4;
+/// A lane whose last batch had this many steps waits for more before its next.
+const BUSY: usize = 3;
 
 /// A step, and who gets its reply and the time at which it was sent.
 pub(crate) type Call = (Arc<StepRequest>, oneshot::Sender<Result<(StepReply, Instant), Fault>>);
@@ -44,7 +40,7 @@ impl Allowance {
     }
 }
 
-pub(crate) async fn run(backend: Arc<dyn Backend>, mut calls: mpsc::Receiver<Call>, linger: Duration) {
+pub(crate) async fn run(backend: Arc<dyn Backend>, mut calls: mpsc::Receiver<Call>, linger: Linger) {
     let mut next = calls.recv().await;
     let mut allowance = Allowance::of(backend.batch_weight());
     while let Some((request, caller)) = next.take() {
@@ -77,8 +73,8 @@ pub(crate) async fn run(backend: Arc<dyn Backend>, mut calls: mpsc::Receiver<Cal
             }
         }
         if next.is_none() {
-            if requests.len() >= BUSY && !linger.is_zero() {
-                tokio::time::sleep(linger.min(LINGER_FOR_A_STEP * requests.len() as u32)).await;
+            if requests.len() >= BUSY && !linger.most.is_zero() {
+                tokio::time::sleep(linger.most.min(linger.for_a_step * requests.len() as u32)).await;
             }
             next = calls.recv().await;
         }

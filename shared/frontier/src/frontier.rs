@@ -10,13 +10,13 @@ use tokio::sync::{mpsc, oneshot};
 use tokio::time::Instant;
 
 use crate::backend::{Backend, Wake};
-use crate::batches::{self, Call, LINGER, QUEUED_STEPS};
+use crate::batches::{self, Call, QUEUED_STEPS};
 use crate::clock::Clock;
 use crate::outage::Outage;
 use crate::redis::RedisNamespace;
 use crate::redis::address::RedisAddress;
 use crate::sqlite;
-use crate::steps::{Address, ReadSpec, Resize, Step, StepRequest};
+use crate::steps::{Address, ReadSpec, Resize, Step, StepRequest, Urgency};
 
 /// Gives the layout of a namespace that Redis does not have.
 pub type NewLayout = Box<dyn Fn() -> BoxFuture<'static, Result<Layout, Fault>> + Send + Sync>;
@@ -26,6 +26,8 @@ pub struct Frontier {
     namespace: Arc<Namespace>,
     /// Where its steps go, if not where each says itself.
     chosen: Option<Choice>,
+    /// The lane of its steps, if not each one's own.
+    urgency: Option<Urgency>,
 }
 
 #[derive(Clone)]
@@ -49,13 +51,13 @@ struct Shards {
 
 struct Lanes {
     backend: Arc<dyn Backend>,
-    queues: [mpsc::Sender<Call>; 3],
+    queues: [mpsc::Sender<Call>; 4],
     outage: Outage,
 }
 
 impl Lanes {
     fn to(backend: Arc<dyn Backend>, name: String) -> Self {
-        let queues = LINGER.map(|linger| {
+        let queues = backend.lingers().map(|linger| {
             let (sender, calls) = mpsc::channel(QUEUED_STEPS);
             tokio::spawn(batches::run(backend.clone(), calls, linger));
             sender
@@ -63,9 +65,13 @@ impl Lanes {
         Self { backend, queues, outage: Outage::of(name) }
     }
 
-    async fn submit<S: Step>(&self, request: Arc<StepRequest>) -> Result<(S::Reply, Instant), Fault> {
+    async fn submit<S: Step>(
+        &self,
+        request: Arc<StepRequest>,
+        urgency: Option<Urgency>,
+    ) -> Result<(S::Reply, Instant), Fault> {
         let stopped = || Fault::Fatal("the frontier has stopped".into());
-        let queue = &self.queues[request.urgency() as usize];
+        let queue = &self.queues[urgency.unwrap_or(request.urgency()) as usize];
         let (sender, reply) = oneshot::channel();
         queue.send((request, sender)).await.map_err(|_| stopped())?;
         let (reply, sent) = reply.await.map_err(|_| stopped())??;
@@ -113,17 +119,22 @@ impl Frontier {
 
     fn over(shards: Option<Arc<Shards>>, redis: Option<(RedisNamespace, NewLayout)>) -> Self {
         let namespace = Namespace { shards: RwLock::new(shards), redis, outage: Outage::of("Redis") };
-        Self { namespace: Arc::new(namespace), chosen: None }
+        Self { namespace: Arc::new(namespace), chosen: None, urgency: None }
     }
 
     /// A handle whose steps go to this shard.
     pub fn shard(&self, shard: Shard) -> Self {
-        Self { namespace: self.namespace.clone(), chosen: Some(Choice::Shard(shard)) }
+        Self { chosen: Some(Choice::Shard(shard)), ..self.clone() }
     }
 
     /// A handle whose steps go to this domain's shard.
     pub fn of(&self, domain: &Domain) -> Self {
-        Self { namespace: self.namespace.clone(), chosen: Some(Choice::Domain(domain.clone())) }
+        Self { chosen: Some(Choice::Domain(domain.clone())), ..self.clone() }
+    }
+
+    /// A handle whose steps may wait some 35 ms for others to share their batch.
+    pub fn unhurried(&self) -> Self {
+        Self { urgency: Some(Urgency::Unhurried), ..self.clone() }
     }
 
     async fn shards(&self) -> Result<Arc<Shards>, Fault> {
@@ -152,7 +163,7 @@ impl Frontier {
         let Some((redis, _)) = &self.namespace.redis else { return Ok(false) };
         let new = Shards::on(redis, layout);
         for lanes in &new.lanes[1..] {
-            lanes.submit::<Resize>(Arc::new(Resize { shards: layout }.into())).await?;
+            lanes.submit::<Resize>(Arc::new(Resize { shards: layout }.into()), None).await?;
         }
         let is_resized = self.run(Resize { shards: layout }).await?;
         if is_resized {
@@ -169,7 +180,11 @@ impl Frontier {
     /// Also gives when the step left this process, which may be long after it joined the queue.
     pub(crate) async fn run_timed<S: Step>(&self, step: S) -> Result<(S::Reply, Instant), Fault> {
         let request: Arc<StepRequest> = Arc::new(step.into());
-        self.shards().await?.lanes(self.chosen.as_ref(), request.address())?.submit::<S>(request).await
+        self.shards()
+            .await?
+            .lanes(self.chosen.as_ref(), request.address())?
+            .submit::<S>(request, self.urgency)
+            .await
     }
 
     /// Tries once, and gives `None` during an outage.
@@ -177,7 +192,7 @@ impl Frontier {
         let request: Arc<StepRequest> = Arc::new(step.into());
         let Some(shards) = self.namespace.outage.sift(self.shards().await)? else { return Ok(None) };
         let lanes = shards.lanes(self.chosen.as_ref(), request.address())?;
-        Ok(lanes.outage.sift(lanes.submit::<S>(request).await)?.map(|(reply, _)| reply))
+        Ok(lanes.outage.sift(lanes.submit::<S>(request, self.urgency).await)?.map(|(reply, _)| reply))
     }
 
     /// Tries until the back end answers.
@@ -189,7 +204,7 @@ impl Frontier {
         let request: Arc<StepRequest> = Arc::new(step.into());
         let shards = self.namespace.outage.outlast(|| self.shards()).await?;
         let lanes = shards.lanes(self.chosen.as_ref(), request.address())?;
-        lanes.outage.outlast(|| lanes.submit::<S>(request.clone())).await
+        lanes.outage.outlast(|| lanes.submit::<S>(request.clone(), self.urgency)).await
     }
 
     /// Returns when a step may have made such work due. It may also return for no reason.

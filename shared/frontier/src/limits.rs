@@ -1,4 +1,4 @@
-//! The numbers that both back ends work by. Lua gets them as the table `LIMIT`.
+//! The numbers that both back ends work by. In Lua each is `LIMIT.<name>`.
 
 use std::time::Duration;
 
@@ -12,12 +12,13 @@ macro_rules! limits {
         $($(#[$span_doc])* pub const $span: Duration = $length;)*
         $($(#[$count_doc])* pub const $count: u32 = $number;)*
 
-        pub(crate) fn as_lua() -> String {
-            let fields = [
-                $(format!("{} = {}", stringify!($span), micros::count($span)),)*
-                $(format!("{} = {}", stringify!($count), $count),)*
-            ];
-            format!("local LIMIT = {{ {} }}\n", fields.join(", "))
+        /// By its name, with a span in microseconds.
+        pub(crate) fn value(name: &str) -> Option<i64> {
+            match name {
+                $(stringify!($span) => Some(micros::count($span)),)*
+                $(stringify!($count) => Some($count.into()),)*
+                _ => None,
+            }
         }
     };
 }

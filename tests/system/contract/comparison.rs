@@ -141,7 +141,13 @@ impl Game {
         match self.random.u8(..12) {
             0 | 1 => {
                 let (claimant, cache_key) = (Token::generate(), Some(self.cache_key()));
-                if self.both(Claim { ticket, claimant: claimant.clone(), cache_key }).is_some() {
+                let claim = Claim { ticket, claimant: claimant.clone(), cache_key };
+                // Only Redis foretells the next token.
+                let [redis, sqlite] = self.benches.each_ref().map(|bench| {
+                    bench.run(claim.clone()).map(|claimed| Claimed { token_in: Duration::ZERO, ..claimed })
+                });
+                assert_eq!(redis, sqlite, "Redis and SQLite differ on {claim:?}");
+                if redis.is_some() {
                     self.tickets.push((issued, Some(claimant)));
                 }
             }

@@ -12,7 +12,7 @@ use mosey_frontier::steps::{
     Acquire, Acquired, Charge, Release, Released, SetThrottle, reach_after, time_to_ask_again,
 };
 use mosey_model::record::Reason;
-use mosey_model::report::{Answer, Ending, Grant, Report};
+use mosey_model::report::{Answer, Ending, Grant, Report, Verdict};
 use mosey_model::{Fault, JobId, Origin, Time, Token};
 use mosey_runtime::Services;
 use quick_cache::sync::Cache;
@@ -27,9 +27,13 @@ use crate::{observe, strain};
 const LONGEST_WAIT: Duration = Duration::from_secs(1);
 /// So is the rest of a wait that others have kept making longer.
 const PATIENCE: Duration = Duration::from_secs(3);
+/// With a longer wait for a token, a domain loses nothing if its steps wait for others to share their batch.
+const UNHURRIED: Duration = Duration::from_millis(300);
 
 pub(crate) struct Permits {
     frontier: Frontier,
+    /// For the requests of a domain whose tokens are far apart.
+    unhurried: Frontier,
     timeout: Duration,
     /// How long a slot may be held.
     lease: Duration,
@@ -61,6 +65,7 @@ pub(crate) struct Slot<'a> {
     charge: Charge,
     pub grant: Box<Grant>,
     started: Instant,
+    is_unhurried: bool,
     /// What the site did with the request, if one reached it.
     pub answer: Option<Answer>,
 }
@@ -69,6 +74,7 @@ impl Permits {
     pub(crate) fn new(Services { frontier, settings, .. }: &Services) -> Self {
         Self {
             frontier: frontier.clone(),
+            unhurried: frontier.unhurried(),
             timeout: settings.fetch.timeout,
             lease: settings.fetch.timeout
                 + if settings.network.uses_proxies() { DIAGNOSIS } else { Duration::ZERO },
@@ -82,6 +88,7 @@ impl Permits {
     pub(crate) async fn acquire(
         &self,
         charge: &Charge,
+        token_due: Instant,
         ahead: bool,
         had_waited: Option<Duration>,
         withdraw: &CancellationToken,
@@ -95,7 +102,10 @@ impl Permits {
         // Kept across turns of the loop, and with it this visit's place among those that wait for a slot.
         let mut slot_freed = pin!(waiters.slot_freed.notified());
         let mut head = None;
-        let mut pause = None;
+        let token_in = token_due - began;
+        let mut pause = (token_in > reach_after(waited())).then(|| time_to_ask_again(token_in, waited()));
+        let is_unhurried = token_in > UNHURRIED;
+        let frontier = if is_unhurried { &self.unhurried } else { &self.frontier };
         while began.elapsed() < PATIENCE {
             tokio::select! {
                 biased;
@@ -113,7 +123,7 @@ impl Permits {
                 ahead,
             };
             // Were the time in this worker's own queue counted, void permits would keep that queue long for ever.
-            let (acquired, asked) = self.frontier.acquire(acquire).await?;
+            let (acquired, asked) = frontier.acquire(acquire).await?;
             if let Acquired::Later(_) | Acquired::Busy = acquired {
                 waiters.lacks_tokens.store(acquired != Acquired::Busy, Ordering::Relaxed);
             }
@@ -132,6 +142,7 @@ impl Permits {
                         charge: charge.clone(),
                         grant,
                         started,
+                        is_unhurried,
                         answer: None,
                     };
                     return Ok(Permit { slot, void_at });
@@ -224,7 +235,10 @@ impl Slot<'_> {
     pub(crate) async fn release(self, report: Report) -> Result<Released, Fault> {
         let report = Report { answer: self.answer, ..report };
         let release = Release { permit: self.id, charge: self.charge.clone(), report: report.clone() };
-        let released = self.permits.frontier.release(release).await?;
+        let is_healthy = report.domain == Verdict::Healthy && report.origin == Verdict::Healthy;
+        let frontier =
+            if self.is_unhurried && is_healthy { &self.permits.unhurried } else { &self.permits.frontier };
+        let released = frontier.release(release).await?;
         if !self.waiters.lacks_tokens.load(Ordering::Relaxed) {
             self.waiters.slot_freed.notify_one();
         }
@@ -237,10 +251,7 @@ impl Slot<'_> {
             if let (true, Some(rate)) = (cut, throttle.rate) {
                 observe::slowdown(&self.charge, rate);
             }
-            self.permits
-                .frontier
-                .insist(SetThrottle { domain, origin, throttle, judged: window.at, cut })
-                .await?;
+            frontier.insist(SetThrottle { domain, origin, throttle, judged: window.at, cut }).await?;
         }
         Ok(released)
     }

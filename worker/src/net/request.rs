@@ -128,10 +128,11 @@ impl Net {
         charge: &Charge,
         had_waited: Option<Duration>,
     ) -> Result<Permit<'_>, Unsent> {
-        let Context { span, page_waits, withdraw, .. } = context;
+        let Context { span, page_waits, withdraw, token_due, .. } = context;
         let waiting = observe::PermitWait::begin(span);
         page_waits.inspect(|count| _ = count.fetch_add(1, Ordering::Relaxed));
-        let acquired = self.permits.acquire(charge, page_waits.is_some(), had_waited, withdraw).await;
+        let acquired =
+            self.permits.acquire(charge, *token_due, page_waits.is_some(), had_waited, withdraw).await;
         page_waits.inspect(|count| _ = count.fetch_sub(1, Ordering::Relaxed));
         waiting.end(acquired.is_ok());
         acquired

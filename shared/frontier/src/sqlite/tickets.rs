@@ -106,6 +106,8 @@ impl Apply for Claim {
             round,
             now,
             cached,
+            // Asking costs a database little.
+            token_in: Duration::ZERO,
         }))
     }
 }

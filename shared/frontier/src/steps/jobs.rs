@@ -91,6 +91,11 @@ pub struct Seen {
 }
 
 impl Admission {
+    pub(crate) fn is_empty(&self) -> bool {
+        let Self { anchors, known, seen, candidates, parcels, is_redirect: _, is_beyond_limit: _ } = self;
+        anchors.len() + known.len() + seen.len() + candidates.len() + parcels.len() == 0
+    }
+
     pub fn weight(&self) -> usize {
         let mut scale = Scale::default();
         self.candidates.iter().for_each(|candidate| scale.add(candidate));

@@ -56,6 +56,7 @@ pub struct Dispatched {
     pub usage: Option<PlaceUsage>,
 }
 
+/// The script gives its fields in this order.
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 pub struct Issued {
     pub ticket: Ticket,
@@ -77,6 +78,7 @@ pub struct Claim {
     pub cache_key: Option<String>,
 }
 
+/// The script gives its fields in this order.
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 pub struct Claimed {
     pub job: JobId,
@@ -91,6 +93,9 @@ pub struct Claimed {
     pub now: Time,
     /// The cache index's entry.
     pub cached: Option<String>,
+    /// Its domain has no token for at least this long, so that asking for a permit would be in vain.
+    #[serde(with = "micros")]
+    pub token_in: Duration,
 }
 
 impl Claimed {

@@ -1,24 +1,25 @@
 -- What a domain may be sent now: an operator's orders, over its hours, over its plan, over the default.
+-- `orders` has each domain's, and `ordered` those domains by name.
 
 local context = require('context')
 local meta = require('meta')
 
 local call, now, key = redis.call, context.now, context.key
 local WEEK = 7 * 24 * 3600 * SECOND
-local NO_LIMITS, NO_PLAN = {}, { limits = {}, hosts = {} }
-local budgets, orders_read, plans_read, hash_exists = {}, {}, {}, {}
+local NO_LIMITS = {}
+local NO_ORDERS, NO_PLAN = { limits = NO_LIMITS }, { limits = NO_LIMITS, hosts = NO_LIMITS }
+local budgets, orders_read, plans_read = {}, {}, {}
 local default = meta.get('budget') and cmsgpack.unpack(meta.get('budget')) or DEFAULT_BUDGET
-
 -- Most fleets have no orders, and many no plans.
-local function field_of(hash, domain)
-  hash_exists[hash] = hash_exists[hash] or call('EXISTS', key(hash))
-  return hash_exists[hash] == 1 and call('HGET', key(hash), domain)
-end
+local has_orders, has_plans = call('EXISTS', key('orders')) == 1, call('EXISTS', key('plans')) == 1
 
+-- They are not to be changed.
 function budgets.orders(domain)
-  if not orders_read[domain] then
-    local packed = field_of('orders', domain)
-    local orders = packed and cmsgpack.unpack(packed) or { limits = {} }
+  if not has_orders then
+    return NO_ORDERS
+  elseif not orders_read[domain] then
+    local packed = call('HGET', key('orders'), domain)
+    local orders = packed and cmsgpack.unpack(packed) or NO_ORDERS
     if orders.paused_until and orders.paused_until <= now then
       orders.paused_until = nil
     end
@@ -27,12 +28,29 @@ function budgets.orders(domain)
   return orders_read[domain]
 end
 
+function budgets.save_orders(domain, orders)
+  has_orders, orders_read[domain] = true, orders
+  if next(orders.limits) or orders.paused_until or orders.blocked then
+    call('HSET', key('orders'), domain, cmsgpack.pack(orders))
+    call('ZADD', key('ordered'), 0, domain)
+  else
+    call('HDEL', key('orders'), domain)
+    call('ZREM', key('ordered'), domain)
+  end
+end
+
 function budgets.plan(domain)
-  if not plans_read[domain] then
-    local packed = field_of('plans', domain)
+  if not has_plans then
+    return NO_PLAN
+  elseif not plans_read[domain] then
+    local packed = call('HGET', key('plans'), domain)
     plans_read[domain] = packed and cmsgpack.unpack(packed) or NO_PLAN
   end
   return plans_read[domain]
+end
+
+function budgets.has_plan(domain)
+  return has_plans and budgets.plan(domain) ~= NO_PLAN
 end
 
 -- Puts those of a scheduler's settings in force.
@@ -42,7 +60,7 @@ function budgets.replace(new)
   for domain, plan in pairs(new.domains) do
     call('HSET', key('plans'), domain, cmsgpack.pack(plan))
   end
-  plans_read, hash_exists, default = {}, {}, new.default
+  plans_read, has_plans, default = {}, true, new.default
   context.wakes.tickets = true
 end
 
@@ -76,6 +94,9 @@ end
 
 -- It is not to be changed.
 function budgets.of(domain)
+  if not has_plans and not has_orders then
+    return default
+  end
   local plan = budgets.plan(domain)
   local budget = plan.pool and plan.pool ~= domain and budgets.of(plan.pool) or default
   if plan ~= NO_PLAN then

@@ -2,7 +2,7 @@
 
 local context = require('context')
 
-local call, now, key = redis.call, context.now, context.key
+local call, now, prefix = redis.call, context.now, context.key('')
 local cells, read, changed = {}, {}, {}
 
 local function take(name, packed)
@@ -16,18 +16,19 @@ end
 
 -- An empty table if there is none.
 function cells.get(name)
-  return read[name] or take(name, call('GET', key(name)))
+  return read[name] or take(name, call('GET', prefix .. name))
 end
 
 -- Reads cells that will be needed, in one command.
 function cells.fetch(names)
   local keys = {}
-  for i, name in ipairs(names) do
-    keys[i] = key(name)
+  for i = 1, #names do
+    keys[i] = prefix .. names[i]
   end
-  for i, packed in ipairs(keys[1] and call('MGET', unpack(keys)) or keys) do
+  local values = keys[1] and call('MGET', unpack(keys)) or keys
+  for i = 1, #values do
     if not read[names[i]] then
-      take(names[i], packed)
+      take(names[i], values[i])
     end
   end
 end
@@ -47,15 +48,15 @@ end
 
 function cells.remove(name)
   read[name], changed[name] = {}, nil
-  call('DEL', key(name))
+  call('DEL', prefix .. name)
 end
 
 context.on_finish(function()
   for name, value in pairs(changed) do
     if value.expires then
-      call('SET', key(name), cmsgpack.pack(value), 'PX', context.milliseconds_until(value.expires))
+      call('SET', prefix .. name, cmsgpack.pack(value), 'PX', context.milliseconds_until(value.expires))
     else
-      call('SET', key(name), cmsgpack.pack(value))
+      call('SET', prefix .. name, cmsgpack.pack(value))
     end
   end
 end)

@@ -8,6 +8,8 @@ local gates = require('gates')
 local issued = require('issued')
 local jobs = require('jobs')
 local meta = require('meta')
+local packed = require('packed')
+local pending = require('pending')
 local places = require('places')
 local queues = require('queues')
 local room = require('room')
@@ -18,7 +20,8 @@ local wake = require('wake')
 local window = require('window')
 
 local call, now, key, job_key = redis.call, context.now, context.key, context.job_key
-local min, max = math.min, math.max
+local min, max, ISSUED = math.min, math.max, packed.struct(7)
+local READY = key('ready')
 local dispatch = {}
 
 local function has_answered(job, subject)
@@ -44,30 +47,31 @@ end
 -- whether the queue has more.
 local function issue(pass, job, domain, queue, plan)
   local rank, origin = queue:match('^(%d+) (.+)$')
-  local count = min(plan.count, pass.room)
-  local items = queues.pop(job, queue, count, plan.from_tail)
-  local has_more = (#items == count or job.spill) and call('EXISTS', queues.key(job.id, queue)) == 1
+  local count, first = min(plan.count, pass.room), pass.issued_before + #pass.tickets + 1
+  local items, has_more = queues.pop(job, queue, count, plan.from_tail)
   if not has_more then
     call('ZREM', job_key(job.id, 'lines:' .. domain), queue)
   end
+  local token_due = plan.gates and now + gates.time_to_token(plan.gates[1])
   local ticket
-  for _, item in ipairs(items) do
-    local task, again, lost = queues.read_item(item)
+  for i = 1, #items do
+    local task, again, lost = queues.read_item(items[i])
     local ending = plan.ending or (lost >= LIMIT.LOST_CLAIMS and { reason = 'worker_lost', detail = '' } or nil)
-    ticket = string.format('%s.%d%s', pass.seed, pass.issued_before + #pass.tickets + 1, context.suffix)
-    local url = { job = job.id, domain = domain, origin = origin, rank = tonumber(rank), lost = lost, task = task }
+    ticket = string.format('%s.%d%s', pass.seed, first + i - 1, context.suffix)
+    local url = {
+      job = job.id, domain = domain, origin = origin, rank = tonumber(rank), lost = lost, task = task,
+      kind = not ending and plan.kind or nil, tenant = job.rules.tenant, token_due = token_due,
+    }
     if not ending then
-      url.kind, url.tenant, pass.free, pass.most = plan.kind, job.rules.tenant, pass.free - 1, pass.most - 1
+      pass.free, pass.most = pass.free - 1, pass.most - 1
       places.hold(url, 1)
     end
     issued.save(ticket, url)
-    for _, gate in ipairs(plan.gates or {}) do
-      gates.grant_lease(gate, 'pending', ticket, now + LIMIT.PENDING)
-    end
-    pass.tickets[#pass.tickets + 1] = {
-      ticket = ticket, job = job.id, domain = domain, task = task, again = again, ending = ending,
-      renders = job.rules.renders,
-    }
+    pass.tickets[#pass.tickets + 1] =
+      ISSUED .. cmsgpack.pack(ticket, job.id, domain, task, again, job.rules.renders, ending)
+  end
+  for i = 1, ticket and plan.gates and #plan.gates or 0 do
+    pending.add(plan.gates[i], first, #items)
   end
   pass.room = pass.most > 0 and pass.room - #items or 0
   if job.account and not plan.ending then
@@ -128,7 +132,7 @@ local function serve(pass, job, domain, queue, is_alone)
     queues.sleep(job, domain, job_ready)
     return
   end
-  local at_origin, origin_ready = room.at_origin(domain, origin)
+  local at_origin, origin_ready = room.at_origin(domain, origin, site)
   if at_origin == 0 then
     queues.park(job, domain, queue, origin, origin_ready)
     return
@@ -149,7 +153,7 @@ local function serve(pass, job, domain, queue, is_alone)
   local ticket, has_more = issue(pass, job, domain, queue, {
     count = count, kind = kind,
     from_tail = probes_from_tail(refusing, job, domain) or probes_from_tail(site.trouble, job, origin),
-    gates = gates.of_request(job, domain, origin),
+    gates = gates.of_request(job, domain, origin, site),
   })
   if site.trouble or not sites.knows_robots(site) then
     site.scout, site.scout_until = ticket, nil
@@ -203,9 +207,9 @@ local function visit(pass, domain)
     later = sleeper and min(later or NEVER, blocked and now + 1 or sleeper_wakes) or later
   end
   if later then
-    call('ZADD', key('ready'), context.digits(later), domain)
+    call('ZADD', READY, context.digits(later), domain)
   else
-    call('ZREM', key('ready'), domain)
+    call('ZREM', READY, domain)
   end
 end
 
@@ -226,7 +230,7 @@ local function call_waiting_domains(pass)
 end
 
 local function visit_due_domains(pass)
-  for _, domain in ipairs(context.due(key('ready'), LIMIT.CHUNK)) do
+  for _, domain in ipairs(context.due(READY, LIMIT.CHUNK)) do
     if pass.room <= 0 or pass.moves >= LIMIT.CHUNK then
       return
     end
@@ -265,9 +269,10 @@ function dispatch.Dispatch(step)
   -- The scheduler learns from the reply when to look again.
   context.wakes.tickets = woke_scheduler or nil
   local later = (rejoining[1] or is_recalling or pass.is_calling) and now
-    or min((context.earliest(key('ready'))), (context.earliest(key('retries'))))
+    or min((context.earliest(READY)), (context.earliest(key('retries'))))
   local usage = step.elsewhere and places.usage(capacity, capacity - pass.free - elsewhere.tickets)
-  return { tickets = pass.tickets, rest = max(0, min(later - now, LIMIT.RECHECK)), usage = usage }
+  local rest = max(0, min(later - now, LIMIT.RECHECK))
+  return { packed = packed.struct(3) .. packed.list(pass.tickets) .. cmsgpack.pack(rest, usage) }
 end
 
 return dispatch

@@ -14,7 +14,7 @@ function domains.ReadDomain(step)
   local domain, gate = step.domain, gates.of_domain(step.domain)
   return {
     domain = domain, budget = budgets.of(domain), orders = budgets.orders(domain), pool = budgets.plan(domain).pool,
-    waiting = tonumber(call('ZSCORE', key('backlog'), domain)) or 0, open = gates.count_leases(gate, 'slots'),
+    waiting = tonumber(call('ZSCORE', key('backlog'), domain)) or 0, open = gates.count_slots(gate),
     refusing = holds.of_trouble(gate.state, domain),
   }
 end

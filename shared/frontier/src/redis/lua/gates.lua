@@ -1,18 +1,18 @@
 -- A gate is a token bucket with slots. A request passes its domain's, and any that its pool of domains,
 -- its job or its origin has.
 --
--- Its `state` is the cell `gate:<id>`. That has two sets of leases, each with its expiry: `slots` for its open
--- requests, and `pending` for its tickets that have no permit yet.
+-- Its `state` is the cell `gate:<id>`. There `slots` has the expiry of each open request's lease, by its permit.
 
 local budgets = require('budgets')
 local cells = require('cells')
 local context = require('context')
+local pending = require('pending')
 local sites = require('sites')
 
 local now = context.now
 local min, max, floor = math.min, math.max, math.floor
-local NONE = {}
-local gates, lease_counts = {}, {}
+local THIS_SECOND = floor(now / SECOND)
+local gates, by_domain, slot_counts = {}, {}, {}
 
 local function gate_of(id, rate, burst, concurrency)
   local cell = 'gate:' .. id
@@ -20,11 +20,16 @@ local function gate_of(id, rate, burst, concurrency)
 end
 
 function gates.of_domain(domain)
-  local budget = budgets.of(domain)
-  local gate = gate_of(domain, budget.rate, budget.burst, budget.concurrency)
+  local budget, gate = budgets.of(domain), by_domain[domain]
+  if gate then
+    gate.rate, gate.burst, gate.concurrency = budget.rate, budget.burst, budget.concurrency
+  else
+    gate = gate_of(domain, budget.rate, budget.burst, budget.concurrency)
+    by_domain[domain] = gate
+  end
   local state = gate.state
   if state.trouble then
-    gate.burst, gate.concurrency, gate.probing = 1, 1, true
+    gate.burst, gate.concurrency = 1, 1
   elseif state.recovered and now < state.recovered + LIMIT.RAMP then
     local share = 0.25 + 0.75 * (now - state.recovered) / LIMIT.RAMP
     gate.rate, gate.burst, gate.concurrency = gate.rate * share, 1, max(1, floor(gate.concurrency * share))
@@ -70,58 +75,71 @@ function gates.of_host(domain, origin)
 end
 
 -- Adds them to `list`.
-function gates.of_origin(list, domain, origin)
-  local site = sites.get(origin)
-  local throttle = sites.throttle(site)
-  list[#list + 1] = gates.of_crawl_delay(site.pace)
-  list[#list + 1] = gates.of_host(domain, origin)
-  list[#list + 1] = throttle and throttle.rate and gate_of(origin .. ' ease', throttle.rate, 1)
+function gates.of_origin(list, domain, origin, site)
+  if site.pace or site.ease or budgets.has_plan(domain) then
+    local throttle = sites.throttle(site)
+    list[#list + 1] = gates.of_crawl_delay(site.pace)
+    list[#list + 1] = gates.of_host(domain, origin)
+    list[#list + 1] = throttle and throttle.rate and gate_of(origin .. ' ease', throttle.rate, 1)
+  end
   return list
 end
 
-function gates.of_request(job, domain, origin)
+-- The domain's own comes first.
+function gates.of_request(job, domain, origin, site)
   local list = { gates.of_domain(domain) }
-  list[#list + 1] = gates.of_pool(domain)
+  list[2] = budgets.has_plan(domain) and gates.of_pool(domain) or nil
   list[#list + 1] = gates.of_job(job, domain)
-  return gates.of_origin(list, domain, origin)
+  return gates.of_origin(list, domain, origin, site)
 end
 
--- `kind` is 'slots' or 'pending'. Those that have run out are dropped on the way.
-function gates.count_leases(gate, kind)
-  local set = gate.state[kind] or NONE
-  local count = lease_counts[set]
+-- Those whose leases have run out are dropped on the way.
+function gates.count_slots(gate)
+  local slots = gate.state.slots
+  local count = not slots and 0 or slot_counts[slots]
   if not count then
     count = 0
-    for holder, expires in pairs(set) do
+    for permit, expires in next, slots do
       if expires > now then
         count = count + 1
       else
-        set[holder] = nil
+        slots[permit] = nil
       end
     end
-    lease_counts[set] = count
+    slot_counts[slots] = count
   end
   return count
 end
 
-function gates.has_lease(gate, kind, holder)
-  return ((gate.state[kind] or NONE)[holder] or 0) > now
+function gates.has_slot(gate, permit)
+  local slots = gate.state.slots
+  return slots ~= nil and (slots[permit] or 0) > now
 end
 
-function gates.grant_lease(gate, kind, holder, expires)
-  gate.state[kind] = gate.state[kind] or {}
-  local set = gate.state[kind]
-  lease_counts[set] = gates.count_leases(gate, kind) + (set[holder] and 0 or 1)
-  set[holder] = expires
+function gates.has_free_slot(gate, permit)
+  return not gate.concurrency or gates.count_slots(gate) < gate.concurrency or gates.has_slot(gate, permit)
+end
+
+function gates.take_slot(gate, permit, expires)
+  local slots = gate.state.slots
+  if slots then
+    slot_counts[slots] = gates.count_slots(gate) + (slots[permit] and 0 or 1)
+    slots[permit] = expires
+  else
+    gate.state.slots = { [permit] = expires }
+  end
   cells.keep(gate.cell, expires)
 end
 
-function gates.end_lease(gate, kind, holder)
-  local set = gate.state[kind] or NONE
-  if set[holder] then
-    lease_counts[set] = lease_counts[set] and lease_counts[set] - 1
-    set[holder] = nil
-    gate.state[kind] = next(set) and set or nil
+function gates.free_slot(gate, permit)
+  local slots = gate.state.slots
+  if slots and slots[permit] then
+    slots[permit] = nil
+    if not next(slots) then
+      gate.state.slots = nil
+    elseif slot_counts[slots] then
+      slot_counts[slots] = slot_counts[slots] - 1
+    end
     cells.keep(gate.cell, now)
   end
 end
@@ -129,25 +147,28 @@ end
 -- Below zero while a token is reserved for a later moment.
 function gates.tokens_at(gate, time)
   local state = gate.state
-  if not state.spent then
-    return gate.burst
-  end
-  return min(gate.burst, state.tokens + (time - state.spent) * gate.rate / SECOND)
+  local tokens = state.spent and state.tokens + (time - state.spent) * gate.rate / SECOND
+  return tokens and tokens < gate.burst and tokens or gate.burst
 end
 
 function gates.time_to_gain(gate, tokens)
-  return max(0, math.ceil(tokens * SECOND / gate.rate))
+  local time = tokens * SECOND / gate.rate
+  return time > 0 and time + -time % 1 or 0
+end
+
+function gates.time_to_token(gate)
+  return gate.rate and gates.time_to_gain(gate, 1 - gates.tokens_at(gate, now)) or 0
 end
 
 function gates.set_tokens(gate, tokens, time)
-  local state = gate.state
+  local state, full_at = gate.state, time + gates.time_to_gain(gate, gate.burst - tokens)
   state.tokens, state.spent = tokens, time
-  cells.keep(gate.cell, min(NEVER, time + gates.time_to_gain(gate, gate.burst - tokens)))
+  cells.keep(gate.cell, full_at < NEVER and full_at or NEVER)
 end
 
 -- Requests that ended in this second of the clock, and in the one before.
 local function completions(state)
-  local age = floor(now / SECOND) - (state.second or 0)
+  local age = THIS_SECOND - (state.second or 0)
   if age == 0 then
     return state.completed, state.completed_before
   end
@@ -157,28 +178,27 @@ end
 function gates.count_completion(gate)
   local state = gate.state
   local current, before = completions(state)
-  state.second, state.completed, state.completed_before = floor(now / SECOND), current + 1, before
+  state.second, state.completed, state.completed_before = THIS_SECOND, current + 1, before
   cells.keep(gate.cell, now)
 end
 
 -- How many more tickets a gate's bucket allows. If none, also when it will.
 function gates.room_in_bucket(gate)
-  local pending = gates.count_leases(gate, 'pending')
-  local tokens = gates.tokens_at(gate, now) + LIMIT.HORIZON * gate.rate / SECOND - pending
+  local waiting = pending.count(gate)
+  local tokens = gates.tokens_at(gate, now) + LIMIT.HORIZON * gate.rate / SECOND - waiting
   if tokens >= 1 then
-    return floor(tokens)
+    return tokens - tokens % 1
   end
   local wait = max(LIMIT.TICK, gates.time_to_gain(gate, 1 - tokens))
-  return 0, now + (pending > 0 and min(wait, LIMIT.PENDING) or wait)
+  return 0, now + (waiting > 0 and wait > LIMIT.PENDING and LIMIT.PENDING or wait)
 end
 
 -- How many more tickets a gate can take. If none, also when to look again.
 function gates.room(gate)
   local room = LIMIT.VISIT
   if gate.concurrency then
-    local spare = gate.probing and 0 or max(completions(gate.state))
-    local taken = gates.count_leases(gate, 'pending') + gates.count_leases(gate, 'slots')
-    room = min(room, gate.concurrency + spare - taken)
+    local spare = gate.state.trouble and 0 or max(completions(gate.state))
+    room = min(room, gate.concurrency + spare - pending.count(gate) - gates.count_slots(gate))
     if room < 1 then
       return 0, now + LIMIT.RECHECK
     end
@@ -187,7 +207,7 @@ function gates.room(gate)
     return room
   end
   local in_bucket, later = gates.room_in_bucket(gate)
-  return min(room, in_bucket), later
+  return in_bucket < room and in_bucket or room, later
 end
 
 return gates

@@ -9,8 +9,11 @@ local journal = require('journal')
 local now = context.now
 local health = {}
 
-function health.paused_until(name, permit)
-  local state = cells.get(name)
+function health.is_in_doubt(state)
+  return state.strikes or state.trouble or state.probe
+end
+
+function health.paused_until(state, permit)
   return state.probe ~= permit and state.paused_until or 0
 end
 

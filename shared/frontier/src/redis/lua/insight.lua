@@ -87,7 +87,7 @@ local function search_tickets(step, cursor)
   issued.write()
   local scan = call('HSCAN', issued.URLS, cursor, 'COUNT', LIMIT.CHUNK)
   for i = 2, #scan[2], 2 do
-    local url = cmsgpack.unpack(scan[2][i])
+    local url = issued.unpack(scan[2][i])
     if url.job == step.job and is_sought(url.task, step) then
       return { found = { task = url.task, claimed = url.claimant ~= nil } }
     end

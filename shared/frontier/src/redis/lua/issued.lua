@@ -1,5 +1,7 @@
 -- The tickets that are out: `tickets` has each one's URL, and `deadlines` when it lapses. A batch reads
 -- and writes them in a few commands for all of its steps.
+--
+-- A URL's `token_due` is when its domain's next token was due as it was dispatched.
 
 local context = require('context')
 
@@ -8,15 +10,35 @@ local issued = { URLS = context.key('tickets'), DEADLINES = context.key('deadlin
 -- A ticket is packed until it is needed, and false if it is not out.
 local urls, changed, renewed = {}, {}, {}
 
+local function pack(url)
+  return cmsgpack.pack(url.job, url.domain, url.origin, url.rank, url.lost, url.task, url.kind, url.tenant,
+    url.token_due, url.claimant)
+end
+
+function issued.unpack(packed)
+  local job, domain, origin, rank, lost, task, kind, tenant, token_due, claimant = cmsgpack.unpack(packed)
+  -- Format 1 packed the table itself.
+  return not domain and job or {
+    job = job, domain = domain, origin = origin, rank = rank, lost = lost, task = task, kind = kind, tenant = tenant,
+    token_due = token_due, claimant = claimant,
+  }
+end
+
 function issued.fetch(tickets)
-  for i, packed in ipairs(call('HMGET', issued.URLS, unpack(tickets))) do
-    urls[tickets[i]] = packed
+  local values = call('HMGET', issued.URLS, unpack(tickets))
+  for i = 1, #values do
+    urls[tickets[i]] = values[i]
   end
 end
 
 -- Whether this shard has given it out.
 function issued.is_own(ticket)
   return not context.is_part or ticket:sub(-#context.suffix) == context.suffix
+end
+
+-- Its place among all that this shard has given out.
+function issued.number(ticket)
+  return issued.is_own(ticket) and tonumber(ticket:match('%.(%d+)'))
 end
 
 function issued.is_out(ticket)
@@ -28,10 +50,12 @@ end
 
 -- Its URL.
 function issued.find(ticket)
-  if issued.is_out(ticket) and type(urls[ticket]) == 'string' then
-    urls[ticket] = cmsgpack.unpack(urls[ticket])
+  local url = urls[ticket] or issued.is_out(ticket) and urls[ticket]
+  if type(url) == 'string' then
+    url = issued.unpack(url)
+    urls[ticket] = url
   end
-  return urls[ticket] or nil
+  return url or nil
 end
 
 -- It also renews the ticket.
@@ -61,7 +85,7 @@ function issued.write()
   end
   for ticket in pairs(changed) do
     if urls[ticket] then
-      append(fields, ticket, cmsgpack.pack(urls[ticket]))
+      append(fields, ticket, pack(urls[ticket]))
       append(scores, deadline, ticket)
     else
       gone[#gone + 1] = ticket

@@ -31,9 +31,9 @@ function jobs.enlist(job)
   end
 end
 
--- Whose limits a request has. Its job may have no part in this shard.
-function jobs.of_charge(charge)
-  return jobs.find(charge.job) or charge.guest and { id = charge.job, rules = charge.guest }
+-- Stands in for a job that has no part in this shard.
+function jobs.guest(id, rules)
+  return rules and { id = id, rules = rules }
 end
 
 function jobs.has_ended(job)

@@ -1,16 +1,31 @@
--- `journal` is a list of packed entries, and `meta.journal` is the number of its first.
+-- `journal` is a list of packed entries, and `meta.journal` is the number of its first. An entry's fields come in a
+-- row, or in format 1 with their names.
 
 local context = require('context')
 local meta = require('meta')
+local packed = require('packed')
 
 local call, now, list = redis.call, context.now, context.key('journal')
-local journal, new_entries = {}, {}
+local pack, ENTRY = cmsgpack.pack, packed.struct(3) .. cmsgpack.pack(now)
+local GRANTED, RELEASED = packed.variant('Granted') .. packed.struct(5), packed.variant('Released') .. packed.struct(2)
+local journal, new_entries, packed_budgets = {}, {}, {}
 
 function journal.add(domain, event)
   -- Such a shard has every domain's orders, but no domain.
   if not context.has_heads then
-    new_entries[#new_entries + 1] = cmsgpack.pack({ at = now, domain = domain, event = event })
+    new_entries[#new_entries + 1] = ENTRY .. pack(domain, event)
   end
+end
+
+function journal.add_grant(domain, permit, job, starts, budget)
+  packed_budgets[budget] = packed_budgets[budget] or pack(budget)
+  new_entries[#new_entries + 1] =
+    ENTRY .. pack(domain) .. GRANTED .. pack(permit, job.id, job.rules.tenant, starts) .. packed_budgets[budget]
+end
+
+-- `answer` is packed already.
+function journal.add_release(domain, permit, answer)
+  new_entries[#new_entries + 1] = ENTRY .. pack(domain) .. RELEASED .. pack(permit) .. answer
 end
 
 local function write()
@@ -29,16 +44,15 @@ function journal.ReadJournal(step)
   local ends = oldest + call('LLEN', list)
   local first = math.min(math.max(step.from, oldest), ends)
   local items = step.count > 0 and call('LRANGE', list, first - oldest, first - oldest + step.count - 1) or {}
-  -- The entries are packed already, so the two array headers of the reply are written by hand.
-  local header = string.char(0xdc, math.floor(#items / 256), #items % 256)
-  return { packed = string.char(0x94) .. cmsgpack.pack(now, first, ends) .. header .. table.concat(items) }
+  return { packed = packed.struct(4) .. pack(now, first, ends) .. packed.list(items) }
 end
 
 function journal.TrimJournal(step)
   write()
   local count = step.upto - (meta.number('journal') or 0)
   local last = count > 0 and call('LINDEX', list, count - 1)
-  if last and cmsgpack.unpack(last).at == step.last then
+  last = last and cmsgpack.unpack(last)
+  if last and (last[1] or last.at) == step.last then
     call('LTRIM', list, count, -1)
     meta.set('journal', step.upto)
   end

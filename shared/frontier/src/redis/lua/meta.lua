@@ -1,7 +1,7 @@
 -- The hash `meta`: the shard's single values, read once for the batch.
 
 local call = redis.call
-local meta, values = {}, {}
+local meta, values, numbers = {}, {}, {}
 
 local fields = call('HGETALL', KEYS[1])
 for i = 1, #fields, 2 do
@@ -13,14 +13,17 @@ function meta.get(field)
 end
 
 function meta.number(field)
-  return tonumber(values[field])
+  if values[field] and not numbers[field] then
+    numbers[field] = tonumber(values[field])
+  end
+  return numbers[field]
 end
 
 -- Nil removes the field.
 function meta.set(field, value)
-  values[field] = value
+  values[field], numbers[field] = value, nil
   if value then
-    values.format = FORMAT
+    values.format, numbers.format = FORMAT, FORMAT
     call('HSET', KEYS[1], 'format', FORMAT, field, value)
   else
     call('HDEL', KEYS[1], field)

@@ -1,5 +1,4 @@
 -- Applies the store's log of orders. `meta.applied` is the number of the last entry that it has.
--- `orders` has each domain's, and `ordered` those domains by name.
 
 local budgets = require('budgets')
 local context = require('context')
@@ -13,29 +12,16 @@ local tenants = require('tenants')
 local call, now, key = redis.call, context.now, context.key
 local orders = {}
 
-function orders.save(domain)
-  local own = budgets.orders(domain)
-  if next(own.limits) or own.paused_until or own.blocked then
-    call('HSET', key('orders'), domain, cmsgpack.pack(own))
-    call('ZADD', key('ordered'), 0, domain)
-  else
-    call('HDEL', key('orders'), domain)
-    call('ZREM', key('ordered'), domain)
-  end
-end
-
 local function apply_to_domain(domain, new)
-  local own = budgets.orders(domain)
   local paused_until = new.paused_until and new.paused_until > now and new.paused_until or nil
-  if paused_until ~= own.paused_until then
+  if paused_until ~= budgets.orders(domain).paused_until then
     journal.add(domain, { Paused = { subject = domain, cause = 'operator', ends = paused_until or now } })
   end
-  own.limits, own.paused_until, own.blocked = new.limits, paused_until, new.blocked
   call('ZREM', key('holds'), domain .. ' ' .. domain .. ' operator')
   if paused_until then
     holds.note(domain, domain, 'operator', paused_until)
   end
-  orders.save(domain)
+  budgets.save_orders(domain, { limits = new.limits, paused_until = paused_until, blocked = new.blocked })
   call('ZADD', key('ready'), 'XX', 'LT', now, domain)
   -- One that waits for a place is not among them, and its URLs need none to end.
   if new.blocked and call('EXISTS', key('turns:' .. domain)) == 1 then

@@ -8,107 +8,115 @@ local health = require('health')
 local issued = require('issued')
 local jobs = require('jobs')
 local journal = require('journal')
-local leases = require('leases')
+local packed = require('packed')
+local pending = require('pending')
 local server = require('server')
 local sites = require('sites')
 
-local now = context.now
-local max = math.max
+local now, max, pack = context.now, math.max, cmsgpack.pack
+local GRANTED, LATER, BUSY = packed.variant('Granted') .. packed.struct(4), packed.variant('Later'), pack('Busy')
+local USUAL = {}
 local permits = {}
 
-local function has_free_slot(gate, permit)
-  return not gate.concurrency or gates.count_leases(gate, 'slots') < gate.concurrency
-    or gates.has_lease(gate, 'slots', permit)
+-- For how long the whole shard, an operator or a site's trouble forbids a request.
+local function time_held(permit, timeout, orders, state, site)
+  local held_until = server.held_until(timeout)
+  if not server.has_orders() then
+    return max(held_until - now, LIMIT.RECHECK)
+  elseif orders.paused_until or state.paused_until or site.paused_until then
+    held_until = max(held_until, orders.paused_until or 0,
+      health.paused_until(state, permit), health.paused_until(site, permit))
+  end
+  return held_until - now
 end
 
-local function grant(step, job)
-  local charge = step.charge
-  local orders = budgets.orders(charge.domain)
-  if not server.has_orders() then
-    return { Later = max(server.held_until(step.timeout) - now, LIMIT.RECHECK) }
-  elseif orders.blocked then
-    return { Blocked = orders.blocked }
-  end
-  local domain_cell, site_cell = 'gate:' .. charge.domain, 'site:' .. charge.origin
-  local held_until = max(server.held_until(step.timeout), orders.paused_until or 0,
-    health.paused_until(domain_cell, step.permit), health.paused_until(site_cell, step.permit))
-  if held_until > now then
-    return { Later = held_until - now }
-  end
-  local passed, wait = gates.of_request(job, charge.domain, charge.origin), 0
-  for _, gate in ipairs(passed) do
-    wait = max(wait, gate.rate and gates.time_to_gain(gate, 1 - gates.tokens_at(gate, now)) or 0)
-  end
-  local shared = step.shared
-  if shared and shared.Later then
-    cells.get(domain_cell).wanted_until = now + shared.Later - LIMIT.HORIZON
-    cells.keep(domain_cell, now + shared.Later)
-    return shared
-  elseif wait > (shared and shared.Granted + LIMIT.TICK or step.reach) then
-    return { Later = wait }
-  end
-  for _, gate in ipairs(passed) do
-    if not has_free_slot(gate, step.permit) then
-      return 'Busy'
-    end
-  end
-  local pool = gates.pool_elsewhere(charge.domain)
-  if pool and not shared then
-    return { AskShared = { pool = pool, wait = wait } }
-  end
-  wait = max(wait, shared and shared.Granted or 0)
-  local at = now + wait
-  local lease_ends = at + step.timeout + LIMIT.LEASE_GRACE
-  for _, gate in ipairs(passed) do
+local function pass(passed, permit, ticket, at, lease_ends)
+  for i = 1, #passed do
+    local gate = passed[i]
     if gate.rate then
       gates.set_tokens(gate, gates.tokens_at(gate, at) - 1, at)
     end
     if gate.concurrency then
-      gates.grant_lease(gate, 'slots', step.permit, lease_ends)
+      gates.take_slot(gate, permit, lease_ends)
     end
-    gates.end_lease(gate, 'pending', charge.ticket)
+    pending.remove(gate, ticket)
   end
-  local budget = budgets.of(charge.domain)
-  local granted = { permit = step.permit, job = charge.job, key = job.rules.tenant, starts = at, budget = budget }
-  journal.add(charge.domain, { Granted = granted })
-  return { Granted = {
-    at = at, wait = wait,
-    domain_trouble = health.start_probe(domain_cell, step.permit, lease_ends),
-    origin_trouble = health.start_probe(site_cell, step.permit, lease_ends),
-  } }
+end
+
+-- Returns the reply, and whether it is a grant. With a refusal that will pass comes how long it lasts.
+local function grant(permit, job, ticket, domain, origin, timeout, reach, shared)
+  local orders, site = budgets.orders(domain), sites.get(origin)
+  if orders.blocked and server.has_orders() then
+    return pack({ Blocked = orders.blocked })
+  end
+  local passed = gates.of_request(job, domain, origin, site)
+  local own, wait, is_busy = passed[1], 0, false
+  local held_for = time_held(permit, timeout, orders, own.state, site)
+  if held_for > 0 then
+    return LATER .. pack(held_for), false, held_for
+  end
+  for i = 1, #passed do
+    local for_token = gates.time_to_token(passed[i])
+    wait, is_busy = for_token > wait and for_token or wait, is_busy or not gates.has_free_slot(passed[i], permit)
+  end
+  local pool = not shared and gates.pool_elsewhere(domain)
+  if shared and shared.Later then
+    own.state.wanted_until = now + shared.Later - LIMIT.HORIZON
+    cells.keep(own.cell, now + shared.Later)
+    return pack(shared), false, shared.Later
+  elseif wait > (shared and shared.Granted + LIMIT.TICK or reach) then
+    return LATER .. pack(wait), false, wait
+  elseif is_busy then
+    return BUSY, false, 0
+  elseif pool then
+    return pack({ AskShared = { pool = pool, wait = wait } })
+  end
+  wait = shared and max(wait, shared.Granted) or wait
+  local at = now + wait
+  local lease_ends = at + timeout + LIMIT.LEASE_GRACE
+  pass(passed, permit, ticket, at, lease_ends)
+  journal.add_grant(domain, permit, job, at, budgets.of(domain))
+  return GRANTED .. pack(at, wait,
+    own.state.trouble and health.start_probe(own.cell, permit, lease_ends),
+    site.trouble and health.start_probe('site:' .. origin, permit, lease_ends)), true
 end
 
 -- `loans:<tenant> <domain>` has the leases of another crawler's permits. While jobs wait for the domain, it has
 -- at most half of the slots.
-local function lend(step, job)
-  local domain = step.charge.domain
+local function lend(permit, job, ticket, domain, origin, timeout, ...)
+  -- Imported here, since few fleets lend.
+  local leases = require('leases')
   local held = 'loans:' .. job.rules.tenant .. ' ' .. domain
   if 2 * (leases.count(held) + 1) > max(2, budgets.of(domain).concurrency)
       and redis.call('EXISTS', context.key('turns:' .. domain)) == 1 then
-    return 'Busy'
+    return BUSY
   end
-  local acquired = grant(step, job)
-  if acquired.Granted then
-    leases.grant(held, step.permit, now + step.timeout)
+  local reply, is_granted = grant(permit, job, ticket, domain, origin, timeout, ...)
+  if is_granted then
+    leases.grant(held, permit, now + timeout)
   end
-  return acquired
+  return reply
 end
 
-function permits.Acquire(step)
-  local charge, job = step.charge, jobs.of_charge(step.charge)
-  if charge.job == 'external' then
-    return lend(step, job)
-  elseif issued.is_own(charge.ticket) and not (jobs.is_runnable(job) and issued.is_out(charge.ticket)) then
-    return 'Withdrawn'
+-- `rare` has `guest`, `shared` and `ahead`.
+function permits.Acquire(permit, job_id, ticket, domain, origin, timeout, reach, rare)
+  rare = rare or USUAL
+  local job, is_own = jobs.find(job_id) or jobs.guest(job_id, rare.guest), issued.is_own(ticket)
+  if job_id == 'external' then
+    return lend(permit, job, ticket, domain, origin, timeout, reach, rare.shared)
+  elseif is_own and not (jobs.is_runnable(job) and issued.is_out(ticket)) then
+    return pack('Withdrawn')
   end
-  local acquired = grant(step, job)
-  sites.hear_from(charge.origin, charge.ticket, acquired.Granted and step.timeout or 0)
-  if step.ahead and (acquired == 'Busy' or acquired.Later) then
-    local name = 'gate:' .. step.charge.domain
-    cells.get(name).wanted_until = now + math.min(acquired.Later or 0, LIMIT.PENDING) + LIMIT.RESERVE
-    cells.keep(name, now)
+  local reply, is_granted, refused_for = grant(permit, job, ticket, domain, origin, timeout, reach, rare.shared)
+  if not is_own then
+    sites.hear_from(origin, ticket, is_granted and timeout or 0)
   end
-  return acquired
+  if rare.ahead and refused_for then
+    local gate = gates.of_domain(domain)
+    gate.state.wanted_until = now + math.min(refused_for, LIMIT.PENDING) + LIMIT.RESERVE
+    cells.keep(gate.cell, now)
+  end
+  return reply
 end
 
 return permits

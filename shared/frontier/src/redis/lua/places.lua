@@ -35,6 +35,18 @@ local function unit_of(job)
   return math.floor(LIMIT.PLACE * (10 - math.min(0, priority)) / (10 + math.max(0, priority)))
 end
 
+local named = { browser = {}, quick = {}, slow = {} }
+
+-- Made once for each flow in a batch.
+local function names_of(kind, job_id, tenant)
+  if not named[kind][job_id] then
+    local share, job = share_of(kind, tenant), jobs.find(job_id)
+    named[kind][job_id] =
+      { share = share, flow = flow_of(kind, job_id), jobs = 'waiting:' .. share, unit = job and unit_of(job) }
+  end
+  return named[kind][job_id]
+end
+
 local function count(name)
   held[name] = held[name] or tonumber(call('ZSCORE', key('held'), name)) or 0
   return held[name] + (changes[name] and changes[name].by or 0) + (elsewhere and elsewhere[name] or 0)
@@ -96,9 +108,9 @@ end
 
 -- `url` is a ticket's, and `by` is below zero when tickets end.
 function places.hold(url, by)
-  local share, job = share_of(url.kind, url.tenant), jobs.find(url.job)
-  change(share, by, 'waiting', share, LIMIT.PLACE)
-  change(flow_of(url.kind, url.job), by, 'waiting:' .. share, url.job, job and unit_of(job))
+  local names = names_of(url.kind, url.job, url.tenant)
+  change(names.share, by, 'waiting', names.share, LIMIT.PLACE)
+  change(names.flow, by, names.jobs, url.job, names.unit)
   if url.kind == 'browser' then
     change('browser', by)
   end
@@ -114,12 +126,13 @@ function places.room(free, job, kind)
   if free <= 0 then
     return 0
   end
-  local in_share, greed = count(share_of(kind, job.rules.tenant)), LIMIT.HELD_FOR_EACH_FREE
+  local names = names_of(kind, job.id, job.rules.tenant)
+  local in_share, greed = count(names.share), LIMIT.HELD_FOR_EACH_FREE
   local room = math.ceil((greed * free - in_share) / (greed + 1))
   if room > 0 then
     return room
   end
-  return in_share < 2 * greed * free and count(flow_of(kind, job.id)) < (elsewhere and free or 1) and 1 or 0
+  return in_share < 2 * greed * free and count(names.flow) < (elsewhere and free or 1) and 1 or 0
 end
 
 local function score(job, kind, only_if)

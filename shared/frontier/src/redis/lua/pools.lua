@@ -29,26 +29,26 @@ function pools.AcquireShared(step)
     return { Later = max(held_until - now, LIMIT.RECHECK) }
   end
   local gate = gates.of_shared(step.pool)
-  local wait = max(step.wait, gates.time_to_gain(gate, 1 - gates.tokens_at(gate, now)))
+  local wait = max(step.wait, gates.time_to_token(gate))
   local gap = gates.time_to_gain(gate, 1)
   if wait > step.reach then
     return { Later = wait > LIMIT.RESERVE and call_back(step, wait, gap) or wait }
-  elseif gates.count_leases(gate, 'slots') >= gate.concurrency and not gates.has_lease(gate, 'slots', step.permit) then
+  elseif not gates.has_free_slot(gate, step.permit) then
     wait = call_back(step, LIMIT.TICK, max(gap, LIMIT.TICK))
     return wait > LIMIT.RECHECK and { Later = wait } or 'Busy'
   end
   local at = now + wait
   gates.set_tokens(gate, gates.tokens_at(gate, at) - 1, at)
-  gates.grant_lease(gate, 'slots', step.permit, at + step.timeout + LIMIT.LEASE_GRACE)
+  gates.take_slot(gate, step.permit, at + step.timeout + LIMIT.LEASE_GRACE)
   return { Granted = { at = at, wait = wait } }
 end
 
 function pools.ReleaseShared(step)
   local gate = gates.of_shared(step.pool)
-  if gates.has_lease(gate, 'slots', step.permit) and step.unspent and step.unspent == gate.state.spent then
+  if gates.has_slot(gate, step.permit) and step.unspent and step.unspent == gate.state.spent then
     gates.set_tokens(gate, gate.state.tokens + 1, step.unspent)
   end
-  gates.end_lease(gate, 'slots', step.permit)
+  gates.free_slot(gate, step.permit)
 end
 
 return pools

@@ -44,11 +44,13 @@ function queues.is_pointer(item)
   return item:byte() == POINTER
 end
 
--- Takes up to `count` items. Of a job that has spilled, only those before the first pointer.
+-- Takes up to `count` items. Of a job that has spilled, only those before the first pointer. Also returns whether
+-- the queue has more.
 function queues.pop(job, queue, count, from_tail)
   local list = queues.key(job.id, queue)
   if not job.spill then
-    return call(from_tail and 'RPOP' or 'LPOP', list, context.digits(count)) or {}
+    local items = call(from_tail and 'RPOP' or 'LPOP', list, context.digits(count)) or {}
+    return items, #items == count and call('EXISTS', list) == 1
   end
   local items = {}
   for i, item in ipairs(call('LRANGE', list, 0, (from_tail and LIMIT.CHUNK or count) - 1)) do
@@ -59,15 +61,17 @@ function queues.pop(job, queue, count, from_tail)
   end
   if from_tail and items[1] then
     call('LREM', list, 1, items[#items])
-    return { items[#items] }
+    items = { items[#items] }
+  else
+    call('LTRIM', list, #items, -1)
   end
-  call('LTRIM', list, #items, -1)
-  return items
+  return items, call('EXISTS', list) == 1
 end
 
 -- An item's task, whether it has had a ticket, and its lost claims.
 function queues.read_item(item)
-  return item:sub(2), item:byte() >= NONE_LOST, math.max(0, item:byte() - NONE_LOST)
+  local lost = item:byte() - NONE_LOST
+  return item:sub(2), lost >= 0, lost > 0 and lost or 0
 end
 
 function queues.put_back(job, url)

@@ -1,5 +1,6 @@
 -- Frees a permit's slot, and applies what its answer says in the same step.
 
+local answers = require('answers')
 local cells = require('cells')
 local context = require('context')
 local gates = require('gates')
@@ -7,65 +8,62 @@ local health = require('health')
 local jobs = require('jobs')
 local journal = require('journal')
 local sites = require('sites')
-local strain = require('strain')
 local wake = require('wake')
 
+local HEALTHY = { domain = 'Healthy', origin = 'Healthy', answered = true, sample = {} }
+local NO_NEWS = cmsgpack.pack({ troubled = false, paused = false })
 local release = {}
 
-local function free_slots(step, passed)
-  local unspent = step.report.unspent
-  for _, gate in ipairs(passed) do
+local function free_slots(passed, permit, unspent)
+  for i = 1, #passed do
+    local gate = passed[i]
     if gate.concurrency then
-      gates.end_lease(gate, 'slots', step.permit)
+      gates.free_slot(gate, permit)
       gates.count_completion(gate)
     end
-    local state = gate.state
-    if gate.rate and unspent and unspent == state.spent then
-      gates.set_tokens(gate, state.tokens + 1, state.spent)
+    if unspent and gate.rate and unspent == gate.state.spent then
+      gates.set_tokens(gate, gate.state.tokens + 1, unspent)
     end
   end
 end
 
--- A site remembers the last job that it answered, which saves most pages this write.
-local function note_answer(job, charge)
-  local site = sites.get(charge.origin)
-  if not jobs.has_ended(job) and (site.answered ~= job.id or site.answered_since ~= job.created) then
-    site.answered, site.answered_since = job.id, job.created
-    sites.keep(charge.origin, context.now)
-    redis.call('SADD', context.job_key(job.id, 'answered'), charge.domain, charge.origin)
-  end
-end
-
-function release.Release(step)
-  local charge, report = step.charge, step.report
-  local domain_cell, site_cell = 'gate:' .. charge.domain, 'site:' .. charge.origin
-  local paused, window = false, nil
-  journal.add(charge.domain, { Released = { permit = step.permit, answer = report.answer } })
-  local job = jobs.of_charge(charge)
-  local passed = gates.of_request(job, charge.domain, charge.origin)
-  if gates.has_lease(passed[1], 'slots', step.permit) then
-    free_slots(step, passed)
-    if report.sample and report.answer then
-      sites.note_speed(charge.origin, report.answer.took < LIMIT.QUICK)
+-- `answer` is packed, for the journal. `took` is the sample's. A healthy answer to a page comes with no `report`.
+function release.Release(permit, job_id, ticket, domain, origin, answer, is_quick, took, report, guest)
+  report = report or HEALTHY
+  journal.add_release(domain, permit, answer)
+  local job, site, paused, window = jobs.find(job_id), sites.get(origin), false, nil
+  local passed = gates.of_request(job or jobs.guest(job_id, guest), domain, origin, site)
+  local own = passed[1]
+  if gates.has_slot(own, permit) then
+    free_slots(passed, permit, report.unspent)
+    if is_quick ~= nil then
+      sites.note_speed(origin, site, is_quick)
     end
-    window = strain.add_sample(charge.domain, charge.origin, report.sample)
-    paused = health.judge(domain_cell, step.permit, report.domain, charge.domain, charge.domain)
-    paused = health.judge(site_cell, step.permit, report.origin, charge.domain, charge.origin) or paused
-    if report.answered then
-      note_answer(jobs.find(charge.job), charge)
+    if report.sample then
+      window = answers.add_sample(domain, origin, site, report.sample, took)
     end
-    sites.hear_from(charge.origin, charge.ticket, 0)
-    wake.domain(charge.domain, charge.job, charge.origin, true)
+    if report ~= HEALTHY or health.is_in_doubt(own.state) or health.is_in_doubt(site) then
+      paused = health.judge(own.cell, permit, report.domain, domain, domain)
+      paused = health.judge('site:' .. origin, permit, report.origin, domain, origin) or paused
+    end
+    if report.answered and not jobs.has_ended(job) then
+      answers.note_for_job(job, domain, origin)
+    end
+    sites.hear_from(origin, ticket, 0)
+    wake.domain(domain, job_id, origin, true)
   end
-  if charge.job == 'external' and charge.guest then
+  if job_id == 'external' and guest then
     local leases = require('leases')
-    leases.remove('loans:' .. charge.guest.tenant .. ' ' .. charge.domain, step.permit)
+    leases.remove('loans:' .. guest.tenant .. ' ' .. domain, permit)
   end
   if report.retry_after and report.domain.Failed then
-    paused = health.obey_refusal(charge.domain, step.permit, report.domain.Failed, report.retry_after) or paused
+    paused = health.obey_refusal(domain, permit, report.domain.Failed, report.retry_after) or paused
   end
-  local troubled = cells.get(domain_cell).trouble ~= nil or cells.get(site_cell).trouble ~= nil
-  return { troubled = troubled, paused = paused, strain = window, pool = gates.pool_elsewhere(charge.domain) }
+  local troubled, pool = own.state.trouble ~= nil or site.trouble ~= nil, gates.pool_elsewhere(domain)
+  if troubled or paused or window or pool then
+    return cmsgpack.pack({ troubled = troubled, paused = paused, strain = window, pool = pool })
+  end
+  return NO_NEWS
 end
 
 function release.JudgeOrigin(step)

@@ -4,6 +4,7 @@ local budgets = require('budgets')
 local context = require('context')
 local gates = require('gates')
 local holds = require('holds')
+local pending = require('pending')
 local pressure = require('pressure')
 local sites = require('sites')
 
@@ -19,12 +20,12 @@ function room.at_domain(domain)
     return 0, held_until
   end
   local count, later = gates.room(gate)
-  local pool = count > 0 and gates.of_pool(domain)
+  local pool = count > 0 and budgets.has_plan(domain) and gates.of_pool(domain)
   if pool then
     local in_pool
     in_pool, later = gates.room(pool)
     -- Each domain may have one ticket that waits for the pool, or a busy one would keep the others out.
-    if in_pool == 0 and gates.count_leases(gate, 'pending') == 0
+    if in_pool == 0 and pending.count(gate) == 0
         and gates.tokens_at(pool, now + LIMIT.HORIZON) >= 1 then
       return 1
     end
@@ -51,14 +52,13 @@ function room.in_job(job, domain)
   return min(count, at_gate), gate_ready
 end
 
-function room.at_origin(domain, origin)
-  local site = sites.get(origin)
+function room.at_origin(domain, origin, site)
   local held_until = max(site.paused_until or 0, site.rests_until or 0)
   if held_until > now then
     return 0, held_until
   end
   local count = LIMIT.VISIT
-  for _, gate in ipairs(gates.of_origin({}, domain, origin)) do
+  for _, gate in ipairs(gates.of_origin({}, domain, origin, site)) do
     local at_gate, later = gates.room(gate)
     if later then
       if gate.is_crawl_delay and later > now + LIMIT.PENDING then

@@ -1,14 +1,12 @@
 -- A URL's end: its links are admitted, and its record is written.
 
-local admission = require('admission')
 local backlog = require('backlog')
 local cache = require('cache')
 local condemned = require('condemned')
 local issued = require('issued')
 local jobs = require('jobs')
-local journal = require('journal')
 local lifecycle = require('lifecycle')
-local pressure = require('pressure')
+local packed = require('packed')
 local queues = require('queues')
 local records = require('records')
 local server = require('server')
@@ -23,10 +21,13 @@ local function take_links(job, links)
     local mail = require('mail')
     mail.post(job, links.parcels)
   end
+  -- And here, since a list's pages have no links.
+  local admission = require('admission')
   return admission.admit(job, links)
 end
 
 function settle.AddLinks(step)
+  local pressure = require('pressure')
   local url = issued.find(step.ticket)
   local job = url and jobs.find(url.job)
   if jobs.has_ended(job) then
@@ -39,14 +40,14 @@ function settle.AddLinks(step)
   return { Taken = take_links(job, step.links) }
 end
 
-local function count_problem(job, step)
+local function count_problem(job, outcome, reason, example)
   for _, problem in ipairs(job.problems) do
-    if problem.reason == step.reason then
+    if problem.reason == reason then
       problem.count = problem.count + 1
       return
     end
   end
-  job.problems[#job.problems + 1] = { outcome = step.outcome, reason = step.reason, count = 1, example = step.example }
+  job.problems[#job.problems + 1] = { outcome = outcome, reason = reason, count = 1, example = example }
 end
 
 local function note_offer(job, offer)
@@ -58,60 +59,67 @@ local function note_offer(job, offer)
   job.offers[#job.offers + 1] = #job.offers < LIMIT.OFFERS and offer or nil
 end
 
-local function count(job, step)
+local function count(job, outcome, is_page, bytes, saved_bytes)
   local counts = job.counts
-  counts.settled = counts.settled + 1
-  counts[step.outcome] = (counts[step.outcome] or 0) + 1
-  counts.pages = counts.pages + (step.is_page and 1 or 0)
-  counts.bytes = counts.bytes + step.bytes
-  counts.saved_bytes = counts.saved_bytes + step.saved_bytes
-  for _, offer in ipairs(step.offers) do
+  counts.settled, counts[outcome] = counts.settled + 1, (counts[outcome] or 0) + 1
+  counts.pages = counts.pages + (is_page and 1 or 0)
+  counts.bytes, counts.saved_bytes = counts.bytes + bytes, counts.saved_bytes + saved_bytes
+  jobs.save(job)
+end
+
+local function note_remarks(job, domain, outcome, rare)
+  for _, offer in ipairs(rare.offers) do
     note_offer(job, offer)
   end
-  if step.reason then
-    count_problem(job, step)
+  if rare.reason then
+    count_problem(job, outcome, rare.reason, rare.example)
+  end
+  if outcome == 'failed' and failures_noted < LIMIT.FAILURES_NOTED then
+    failures_noted = failures_noted + 1
+    local failure = { job = job.id, reason = rare.reason, example = rare.example, trace_id = rare.trace_id }
+    -- Imported here, since few URLs fail.
+    local journal = require('journal')
+    journal.add(domain, { Failed = failure })
   end
 end
 
 -- For URLs in the store, of a job that is out of time.
 function settle.skip(job, skipped)
-  local ending = {
-    outcome = 'skipped', reason = 'max_time', example = skipped.example, bytes = 0, saved_bytes = 0, offers = {},
-  }
   for _, line in ipairs(skipped.lines) do
-    count(job, ending)
+    count(job, 'skipped', false, 0, 0)
+    count_problem(job, 'skipped', 'max_time', skipped.example)
     records.add(job, line)
   end
   lifecycle.finish_if_done(job)
 end
 
-function settle.Settle(step)
-  local url = issued.find(step.ticket)
-  local job = url and url.claimant == step.claimant and tickets.close(step.ticket, url, step.had_permit)
+-- `rare` has `epoch`, `reason`, `example`, `trace_id` and `offers`.
+function settle.Settle(ticket, claimant, had_permit, line, outcome, is_page, bytes, saved_bytes, links, cached, stored,
+    rare)
+  local url = issued.find(ticket)
+  local job = url and url.claimant == claimant and tickets.close(ticket, url, had_permit)
   if not job then
-    return nil
-  elseif step.epoch and step.epoch ~= server.epoch() then
+    return packed.NIL
+  elseif rare and rare.epoch and rare.epoch ~= server.epoch() then
     queues.put_back(job, url)
-    return nil
-  elseif step.stored and condemned.has(step.stored[1]) then
-    cache.CacheChange({ key = step.stored[2], life = 0 })
+    return packed.NIL
+  elseif stored and condemned.has(stored[1]) then
+    cache.CacheChange({ key = stored[2], life = 0 })
     queues.put_back(job, url)
-    return nil
+    return packed.NIL
   end
-  local out_of_scope = take_links(job, step.links)
-  count(job, step)
-  if step.cache then
-    cache.CacheChange(step.cache)
+  local out_of_scope = links and take_links(job, links)
+  count(job, outcome, is_page, bytes, saved_bytes)
+  if rare then
+    note_remarks(job, url.domain, outcome, rare)
   end
-  if step.outcome == 'failed' and failures_noted < LIMIT.FAILURES_NOTED then
-    failures_noted = failures_noted + 1
-    local failure = { job = job.id, reason = step.reason, example = step.example, trace_id = step.trace_id }
-    journal.add(url.domain, { Failed = failure })
+  if cached then
+    cache.CacheChange(cached)
   end
   backlog.change(job.id, url.domain, -1)
-  records.add(job, step.line)
+  records.add(job, line)
   lifecycle.finish_if_done(job)
-  return out_of_scope
+  return out_of_scope and out_of_scope[1] and cmsgpack.pack(out_of_scope) or packed.NO_ITEMS
 end
 
 return settle

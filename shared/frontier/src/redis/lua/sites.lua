@@ -16,9 +16,11 @@ function sites.keep(origin, time)
   cells.keep('site:' .. origin, time)
 end
 
-function sites.note_speed(origin, is_quick)
-  sites.get(origin).quick = is_quick or nil
-  sites.keep(origin, now)
+function sites.note_speed(origin, site, is_quick)
+  if site.quick ~= (is_quick or nil) or (site.expires or 0) < now + LIMIT.IDLE then
+    site.quick = is_quick or nil
+    sites.keep(origin, now)
+  end
 end
 
 function sites.has_ticket_out(site)

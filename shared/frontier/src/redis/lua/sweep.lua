@@ -1,5 +1,6 @@
 -- Ends whatever has passed its deadline.
 
+local budgets = require('budgets')
 local cache = require('cache')
 local context = require('context')
 local delays = require('delays')
@@ -7,7 +8,6 @@ local fleet = require('fleet')
 local jobs = require('jobs')
 local lifecycle = require('lifecycle')
 local meta = require('meta')
-local orders = require('orders')
 local pressure = require('pressure')
 local server = require('server')
 local tickets = require('tickets')
@@ -20,7 +20,8 @@ local function end_holds()
   for _, hold in ipairs(context.due(key('holds'), LIMIT.CHUNK)) do
     call('ZREM', key('holds'), hold)
     if hold:match(' operator$') then
-      orders.save(hold:match('^%S+'))
+      local domain = hold:match('^%S+')
+      budgets.save_orders(domain, budgets.orders(domain))
     end
   end
 end

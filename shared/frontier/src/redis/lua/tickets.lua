@@ -4,12 +4,13 @@ local cache = require('cache')
 local context = require('context')
 local issued = require('issued')
 local jobs = require('jobs')
+local packed = require('packed')
 local places = require('places')
 local queues = require('queues')
 local server = require('server')
 local sites = require('sites')
 
-local now = context.now
+local now, CLAIMED = context.now, packed.struct(10)
 local tickets = {}
 
 -- Returns the ticket's job, unless that has ended. After a permit, its grant and its release have done
@@ -23,9 +24,10 @@ function tickets.close(ticket, url, had_permit)
   if not had_permit then
     -- Imported here, since most tickets have had one.
     local gates = require('gates')
+    local pending = require('pending')
     local wake = require('wake')
-    for _, gate in ipairs(gates.of_request(job, url.domain, url.origin)) do
-      gates.end_lease(gate, 'pending', ticket)
+    for _, gate in ipairs(gates.of_request(job, url.domain, url.origin, sites.get(url.origin))) do
+      pending.remove(gate, ticket)
     end
     wake.domain(url.domain, url.job, url.origin, true)
   end
@@ -40,24 +42,22 @@ local function give_back(ticket, url)
   end
 end
 
-function tickets.Claim(step)
-  local url = issued.find(step.ticket)
-  if not url or (url.claimant and url.claimant ~= step.claimant) then
-    return nil
+function tickets.Claim(ticket, claimant, cache_key)
+  local url = issued.find(ticket)
+  if not url or (url.claimant and url.claimant ~= claimant) then
+    return packed.NIL
   end
   local job = jobs.find(url.job)
   if not jobs.is_runnable(job) then
-    give_back(step.ticket, url)
-    return nil
+    give_back(ticket, url)
+    return packed.NIL
   end
-  url.claimant = step.claimant
-  issued.save(step.ticket, url)
-  local site = sites.get(url.origin)
-  return {
-    job = url.job, domain = url.domain, origin = url.origin, task = url.task,
-    epoch = server.epoch(), robots = sites.knows_robots(site) and site.robots or nil,
-    round = job.round, now = now, cached = cache.read(step.cache_key),
-  }
+  url.claimant = claimant
+  issued.save(ticket, url)
+  local site, token_in = sites.get(url.origin), (url.token_due or now) - now
+  return CLAIMED .. cmsgpack.pack(url.job, url.domain, url.origin, url.task, server.epoch(),
+    sites.knows_robots(site) and site.robots or nil, job.round, now, cache.read(cache_key),
+    token_in > 0 and token_in or 0)
 end
 
 function tickets.Renew(step)
