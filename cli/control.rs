@@ -45,7 +45,9 @@ pub(crate) async fn order(services: &Services, job: Option<JobId>, order: JobOrd
         archive(services, &id).await?;
     }
     match order {
-        JobOrder::Resume if is_alone && job.state.has_ended() => return Ok(watch::conclude(services, &job)),
+        JobOrder::Resume if is_alone && job.state.has_ended() => {
+            return Ok(watch::conclude(services, &job).await);
+        }
         JobOrder::Resume if is_alone => {
             let lock = CrawlLock::take(services).await?;
             // The process that was reading its list has gone.

@@ -69,5 +69,5 @@ pub(crate) async fn run(services: &Services, _lock: CrawlLock, job: &JobId) -> R
         ));
         return Ok(Exit::CouldNotRun);
     }
-    Ok(watch::conclude(services, &last))
+    Ok(watch::conclude(services, &last).await)
 }

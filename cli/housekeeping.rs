@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::Result;
 use indicatif::{HumanBytes, HumanCount};
 use jiff::tz::TimeZone;
-use mosey_model::{JobId, redact};
+use mosey_model::{Fault, JobId, redact};
 use mosey_runtime::Services;
 use mosey_scheduler::jobs::housekeeping;
 use mosey_scheduler::jobs::records::RecordReader;
@@ -40,7 +40,10 @@ pub(crate) async fn jobs(services: &Services, json: bool) -> Result<Exit> {
             continue;
         }
         let job = report.job;
-        let first = first_url(services, &id).await?;
+        let first = match first_url(services, &id).await {
+            Err(Fault::Fatal(_)) => Some("(records are missing: `mosey delete` removes the rest)".into()),
+            first => first?,
+        };
         let started =
             job.created.timestamp().to_zoned(TimeZone::system()).strftime("%Y-%m-%d %H:%M").to_string();
         let [urls, failed] =
@@ -57,7 +60,7 @@ pub(crate) async fn jobs(services: &Services, json: bool) -> Result<Exit> {
 }
 
 /// A seed, if one starts any of the job's logs.
-async fn first_url(services: &Services, job: &JobId) -> Result<Option<String>> {
+async fn first_url(services: &Services, job: &JobId) -> Result<Option<String>, Fault> {
     let mut first = None;
     for mut log in RecordReader::open(services, job.clone()).await?.by_log() {
         let Some(line) = log.next().await?.into_iter().next() else { continue };

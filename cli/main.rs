@@ -91,9 +91,12 @@ async fn run(cli: Cli) -> Result<Exit> {
         Command::Retry { job, headers } => {
             housekeeping::retry(&existing(settings).await?, job, &headers).await
         }
-        Command::Delete { job } => housekeeping::delete(&existing(settings).await?, job).await,
+        Command::Delete { job } => {
+            with_reserve(settings, async |services| housekeeping::delete(services, job).await).await
+        }
         Command::Gc { older_than, dry_run } => {
-            housekeeping::gc(&existing(settings).await?, older_than, dry_run).await
+            with_reserve(settings, async |services| housekeeping::gc(services, older_than, dry_run).await)
+                .await
         }
         Command::Completions { .. } => unreachable!("they need no settings"),
         Command::Cat { job, url } => cat::cat(&existing(settings).await?, job, &url).await,
@@ -115,4 +118,15 @@ async fn existing(settings: Settings) -> Result<Services> {
         );
     }
     Ok(Services::open(settings).await?)
+}
+
+/// For a command that must work on a full disk.
+async fn with_reserve(settings: Settings, run: impl AsyncFnOnce(&Services) -> Result<Exit>) -> Result<Exit> {
+    let store = Store::at(&settings.store)?;
+    let had_reserve = store.spend_reserve();
+    let ran = async { run(&existing(settings).await?).await }.await;
+    if had_reserve {
+        store.keep_reserve();
+    }
+    ran
 }

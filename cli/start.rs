@@ -172,17 +172,7 @@ fn read_list(
 ) -> Result<()> {
     let name = hints.file_name;
     let mut bad = 0;
-    let mut garbled = false;
     let read = list::read(file, hints, |number, row| {
-        let is_garbled = |value: &serde_json::Value| {
-            value.as_str().is_some_and(|text| text.contains(char::REPLACEMENT_CHARACTER))
-        };
-        if !garbled && row.iter().flat_map(|row| &row.meta).any(|meta| meta.values().any(is_garbled)) {
-            garbled = true;
-            say(format!(
-                "{name}, line {number}: it is not UTF-8, so `meta` lacks some letters. Save the file as CSV UTF-8"
-            ));
-        }
         let why = match row.map(|ListRow { url, meta }| rules.seed(url, meta)) {
             Ok(Ok(seed)) => {
                 log.add(number, &seed);

@@ -6,6 +6,7 @@ use mosey_frontier::steps::{DomainSet, JobReport};
 use mosey_model::job::JobState;
 use mosey_model::{JobId, Time};
 use mosey_runtime::Services;
+use mosey_scheduler::jobs::advice;
 use mosey_scheduler::jobs::results::find_job;
 use mosey_scheduler::jobs::status::JobStatus;
 use mosey_scheduler::words;
@@ -50,6 +51,7 @@ pub(crate) async fn job(services: &Services, id: &JobId, json: bool) -> Result<E
         print(serde_json::to_string(&JobStatus::of(&report).waiting_for(waits))?)?;
     } else if job.state.has_ended() {
         print(words::summary(job).join("\n").replacen("Job", &format!("Job {id}"), 1))?;
+        advice::for_job(services, job).await.into_iter().flatten().try_for_each(print)?;
     } else {
         print(format!("Job {id} is {}: {}", job.state, words::progress(&report)))?;
         let waits = waits.iter().map(|sentence| format!("  {sentence}"));

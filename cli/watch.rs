@@ -9,6 +9,7 @@ use mosey_frontier::steps::JobReport;
 use mosey_model::job::Job;
 use mosey_model::{Fault, JobId};
 use mosey_runtime::Services;
+use mosey_scheduler::jobs::advice;
 use mosey_scheduler::jobs::results::find_job;
 use mosey_scheduler::words;
 use tokio::time::Instant;
@@ -40,11 +41,13 @@ pub(crate) async fn wait(services: &Services, job: &JobId) -> Result<Exit> {
         ended = until_ended(services, job) => ended?,
         ended = abandoned => ended?,
     };
-    Ok(conclude(services, &ended))
+    Ok(conclude(services, &ended).await)
 }
 
-pub(crate) fn conclude(services: &Services, job: &Job) -> Exit {
+pub(crate) async fn conclude(services: &Services, job: &Job) -> Exit {
     words::summary(job).iter().for_each(say);
+    // The job has ended as it has, whether or not its records can be read just now.
+    advice::for_job(services, job).await.into_iter().flatten().for_each(say);
     if job.counts.settled > 0 {
         let store = services.store.address();
         say(format!(

@@ -1,9 +1,10 @@
 //! A URL as people write it.
 
-use mosey_model::{crawlable, is_plausible_host};
+use mosey_model::{is_plausible_host, spelling};
 use url::{ParseError, Url};
 
 pub(crate) fn parse_url(text: &str) -> Result<Url, String> {
+    let text = text.trim_matches(is_invisible);
     // The URL parser would drop a tab or a line break, and fetch the parts run together.
     if text.contains(['\t', '\n']) || text.split_whitespace().skip(1).any(has_scheme) {
         return Err("it has more than a URL in it: give one URL and nothing else".into());
@@ -15,7 +16,13 @@ pub(crate) fn parse_url(text: &str) -> Result<Url, String> {
         }
         Err(error) => return Err(error.to_string()),
     };
-    crawlable(parsed).map_err(String::from)
+    spelling::as_given(parsed).map_err(String::from)
+}
+
+/// Spaces and marks of direction, which come along when a URL is copied.
+fn is_invisible(c: char) -> bool {
+    c.is_whitespace()
+        || matches!(c, '\u{200b}'..='\u{200f}' | '\u{202a}'..='\u{202e}' | '\u{2060}'..='\u{2069}' | '\u{feff}')
 }
 
 /// As a browser completes `example.com/page`: with TLS, unless it names an address, this machine or a port.
@@ -32,7 +39,8 @@ fn with_scheme(text: &str) -> Option<Url> {
 }
 
 pub(super) fn has_scheme(text: &str) -> bool {
-    text.split_once("://")
+    text.trim_start_matches(is_invisible)
+        .split_once("://")
         .is_some_and(|(scheme, _)| ["http", "https"].iter().any(|ours| scheme.eq_ignore_ascii_case(ours)))
 }
 

@@ -5,7 +5,7 @@ use std::io;
 
 use super::address::{has_scheme, is_whole_url, parse_url, unquoted};
 use super::lines::{Line, Lines};
-use super::row::{Hints, refusal};
+use super::row::{Hints, check_encoding, refusal};
 use super::table::{Splitter, Table, is_comment};
 
 const SAMPLE: usize = 100;
@@ -23,9 +23,18 @@ pub(super) enum Layout {
 /// Leaves `lines` after any title and header.
 pub(super) fn find(lines: &mut Lines<'_>, hints: Hints<'_>) -> io::Result<Layout> {
     let mut sample = Vec::new();
+    let mut named = None;
     while sample.len() < SAMPLE {
         let Some(line) = lines.next()? else { break };
         if sample.is_empty() && (line.text.trim().is_empty() || is_comment(&line.text)) {
+            continue;
+        }
+        // Excel's way to name the delimiter.
+        if sample.is_empty()
+            && let [b's' | b'S', b'e' | b'E', b'p' | b'P', b'=', delimiter, ..] =
+                line.text.trim_start_matches('"').as_bytes()
+        {
+            named = Some(*delimiter).filter(u8::is_ascii);
             continue;
         }
         // No more is read, so that a slow pipe's first URL is fetched at once.
@@ -37,11 +46,19 @@ pub(super) fn find(lines: &mut Lines<'_>, hints: Hints<'_>) -> io::Result<Layout
         }
         sample.push(line);
     }
+    let delimiters = if named.is_some() { named.as_slice() } else { &DELIMITERS };
     let readings: Vec<_> =
-        DELIMITERS.iter().map(|delimiter| Reading::of(&sample, *delimiter)).collect::<Result<_, _>>()?;
+        delimiters.iter().map(|delimiter| Reading::of(&sample, *delimiter)).collect::<Result<_, _>>()?;
     let best =
         readings.into_iter().min_by_key(|reading| Reverse(reading.fit())).expect("there are delimiters");
-    let (layout, header_line) = best.layout(hints)?;
+    let (layout, header_line) =
+        best.layout(if named.is_some() { Hints { file_name: ".csv", ..hints } } else { hints })?;
+    // A sheet in a Windows code page would lose every row that has an accent.
+    if matches!(layout, Layout::Table(_)) {
+        for line in sample.iter().filter(|line| line.number >= header_line && !is_comment(&line.text)) {
+            check_encoding(&line.text).map_err(|why| refusal(format!("line {}: {why}", line.number)))?;
+        }
+    }
     lines.put_back(sample.into_iter().filter(|line| line.number > header_line));
     Ok(layout)
 }

@@ -6,7 +6,7 @@ use std::io::{self, BufRead, BufReader, Read};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::bufread::MultiGzDecoder;
 
-use super::row::refusal;
+use super::row::{NOT_UTF_8, refusal};
 
 /// Of a longer line only this much is kept.
 pub(super) const LONGEST_LINE: usize = 64 << 10;
@@ -58,8 +58,12 @@ impl<'a> Lines<'a> {
         }
         let Some(bytes) = self.next_bytes()? else { return Ok(None) };
         self.count += 1;
+        let chunks = bytes.utf8_chunks();
+        let text: String = chunks
+            .flat_map(|chunk| [chunk.valid(), if chunk.invalid().is_empty() { "" } else { NOT_UTF_8 }])
+            .collect();
         // Files that were joined have a BOM in the middle.
-        let text = String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').into();
+        let text = text.trim_start_matches('\u{feff}').into();
         Ok(Some(Line { number: self.count, text }))
     }
 

@@ -25,8 +25,8 @@ pub(crate) use self::address::{parse_url, shown, url_to_look_for};
 use self::layout::Layout;
 use self::lines::{LONGEST_LINE, Lines};
 pub(crate) use self::repeats::{Repeats, RowLog};
-use self::row::row_of;
 pub(crate) use self::row::{Hints, ListRow};
+use self::row::{check_encoding, row_of};
 pub(crate) use self::seed_buffer::{SeedBuffer, Unsorted};
 use crate::list::row::DEEPEST_META;
 
@@ -48,7 +48,7 @@ pub(crate) fn read(
             Layout::Table(table) => table.row(line, &mut lines)?,
             _ if text.starts_with('#') => None,
             Layout::Text => Some(row_of(address::unquoted(text), Meta::new())),
-            Layout::JsonLines => Some(json_row(text, hints.column)),
+            Layout::JsonLines => Some(check_encoding(text).and_then(|()| json_row(text, hints.column))),
         };
         if row.is_some_and(|row| !take(number, row)) {
             break;

@@ -10,6 +10,7 @@ use std::hash::{BuildHasher, RandomState};
 use std::io::{self, Seek, Write};
 use std::os::unix::fs::FileExt;
 
+use mosey_model::spelling;
 use mosey_model::task::Task;
 
 const PARTITIONS: usize = 1024;
@@ -57,7 +58,7 @@ impl RowLog {
     }
 
     fn write(&mut self, line: u64, seed: &Task) -> io::Result<()> {
-        let url = self.hasher.hash_one(seed.url.as_str());
+        let url = self.hasher.hash_one(spelling::normal(&seed.url));
         let columns = self.hasher.hash_one(seed.meta.as_ref().map(|meta| meta.as_slice()));
         let partition = &mut self.partitions[url as usize % PARTITIONS];
         partition.latest.extend([url, columns, line].map(u64::to_ne_bytes).as_flattened());

@@ -23,10 +23,18 @@ pub(crate) struct Hints<'a> {
     pub column: Option<&'a str>,
 }
 
-pub(super) fn row_of(url: &str, meta: Meta) -> Result<ListRow, String> {
-    if url.contains(['\0', char::REPLACEMENT_CHARACTER]) {
-        return Err("it is not UTF-8: save the file as UTF-8".into());
+/// Stands in a line for bytes that are not UTF-8. UTF-16 without its BOM has it of itself.
+pub(super) const NOT_UTF_8: &str = "\0";
+
+pub(super) fn check_encoding(text: &str) -> Result<(), String> {
+    if text.contains(NOT_UTF_8) {
+        return Err("it is not UTF-8: save the file as UTF-8, which a spreadsheet calls CSV UTF-8".into());
     }
+    Ok(())
+}
+
+pub(super) fn row_of(url: &str, meta: Meta) -> Result<ListRow, String> {
+    check_encoding(url)?;
     let url = parse_url(url).map_err(|why| format!("{}: {why}", shown(url)))?;
     Ok(ListRow { url, meta: Some(meta).filter(|meta| !meta.is_empty()) })
 }

@@ -7,7 +7,7 @@ use csv_core::{ReadFieldResult, Reader, ReaderBuilder};
 use mosey_model::task::Meta;
 
 use super::lines::{LONGEST_LINE, Line, Lines};
-use super::row::{ListRow, row_of};
+use super::row::{ListRow, check_encoding, row_of};
 
 const MOST_LINES_IN_A_ROW: usize = 200;
 
@@ -99,7 +99,10 @@ impl Table {
                 "it has more cells than the header: put quotes around a cell that has the separator in it"
                     .into(),
             )),
-            (_, Some(url)) => Some(row_of(super::address::unquoted(url), self.meta(&cells))),
+            (_, Some(url)) => {
+                let is_readable = cells.iter().try_for_each(|cell| check_encoding(cell));
+                Some(is_readable.and_then(|()| row_of(super::address::unquoted(url), self.meta(&cells))))
+            }
         })
     }
 

@@ -177,3 +177,22 @@ fn any_bytes_give_rows_in_order_or_a_message() {
         assert!(numbers.is_sorted_by(|a, b| a < b), "seed {seed}: {read:?}");
     }
 }
+
+#[test]
+fn a_sheet_may_name_its_delimiter_and_have_pasted_spaces() {
+    let read = rows("sep=~\nurl~note\n\u{a0}\u{200b}http://a.test/a,b\u{200e}\u{a0}~x;y");
+    assert_eq!(read, [r#"3 http://a.test/a,b {"note":"x;y"}"#]);
+    assert_eq!(rows("\"sep=,\"\nhttp://a.test/a,12"), [r#"2 http://a.test/a {"column 2":"12"}"#]);
+    assert_eq!(rows("\u{202a}http://a.test/\u{202c}\u{3000}"), ["1 http://a.test/"]);
+}
+
+#[test]
+fn a_sheet_in_a_windows_code_page_is_refused_and_nothing_is_garbled() {
+    for sheet in [&b"url;name\nhttp://a.test/;Caf\xe9"[..], b"url;Gr\xf6\xdfe\nhttp://a.test/;1"] {
+        assert!(rows_with(sheet, Hints::default()).unwrap_err().contains("not UTF-8"));
+    }
+    let late = [format!("url;name\n{}", "http://a.test/;x\n".repeat(200)).as_bytes(), b"http://a.test/;\xe9"]
+        .concat();
+    assert!(rows(late)[200].starts_with("202! it is not UTF-8"));
+    assert!(rows(b"{\"url\":\"http://a.test/\",\"name\":\"\xe9\"}")[0].starts_with("1! it is not UTF-8"));
+}

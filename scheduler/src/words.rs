@@ -152,7 +152,8 @@ pub fn what_happened(cause: &str) -> String {
         "render" => "could not be rendered".into(),
         "bad_reply" => "gave a reply that is not HTTP".into(),
         "robots_unreachable" => "did not serve its robots.txt".into(),
-        "local" => "could not be written to a worker's folder for temporary files".into(),
+        "local" => "met a worker that lacked sockets, memory or room for temporary files".into(),
+        "resolver" => "met a worker whose DNS resolver is failing".into(),
         status => format!("answered {status}"),
     }
 }
@@ -164,6 +165,9 @@ pub fn hold(Hold { subject, cause, ends }: &Hold, now: Time) -> String {
             format!("{subject} is paused until `mosey domain resume {subject}`")
         }
         Hold::BY_OPERATOR => format!("{subject} is paused by `mosey domain pause` until {time}"),
+        Hold::BY_PROBE => {
+            format!("{subject} is being probed after its failures, so all its URLs wait for that answer")
+        }
         Hold::BY_STRAIN => format!("{subject} is struggling, so it gets less than its budget for now"),
         Hold::BY_CRAWL_DELAY => format!("{subject} asks for a Crawl-delay, next request {time}"),
         cause => format!("{subject} {}, so all its URLs wait, next try {time}", what_happened(cause)),

@@ -43,6 +43,8 @@ mod second_opinion;
 mod shards;
 #[cfg(feature = "deployment-tests")]
 mod shipped;
+mod shortage;
+mod sloppy;
 mod support;
 mod tls;
 mod wild;

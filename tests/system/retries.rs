@@ -58,8 +58,10 @@ fn each_kind_of_failure_uses_up_its_attempts_and_is_named() {
 
     for (n, (_, verdict)) in cases.iter().enumerate() {
         let record = record_of(&records, &urls[n]);
-        assert_eq!((record.verdict().as_str(), record.attempts), (*verdict, 3), "case {n}");
-        assert_eq!(origin.at(&format!("/{n}")).len(), 3, "case {n}");
+        // The first silence is taken for a kept connection that was closed.
+        let requests = if n == 4 { 4 } else { 3 };
+        assert_eq!((record.verdict().as_str(), record.attempts), (*verdict, requests), "case {n}");
+        assert_eq!(origin.at(&format!("/{n}")).len(), requests as usize, "case {n}");
     }
 }
 

@@ -20,7 +20,7 @@ fn whatever_a_server_does_the_url_ends_with_a_reason() {
                 Reply::html(vec![0; 5 << 20]).gzipped().packed().header("content-encoding", "gzip")
             }
             "/cut" => Reply::raw("HTTP/1.1 200 OK\r\ncontent-length: 9\r\n\r\nhalf"),
-            "/not-gzip" => Reply::page().header("content-encoding", "gzip"),
+            "/not-gzip" => Reply::html(*b"\x1f\x8b and no more of that").header("content-encoding", "gzip"),
             "/long-head" => Reply::stalled(&format!("HTTP/1.1 200 OK\r\n{}", "a: b\r\n".repeat(100_000))),
             "/ssh" => Reply::raw("SSH-2.0-x\r\n\r\n"),
             _ => return None,
@@ -104,7 +104,8 @@ fn a_large_download_is_not_held_in_memory() {
 }
 
 fn a_trap_ends_with_a_reason(lab: &Lab) {
-    let origin = Origin::start(&[A], |hit| hit.is_page().then(|| Reply::links(["again/"])));
+    let origin =
+        Origin::start(&[A], |hit| hit.is_page().then(|| Reply::links([format!("{}again/", hit.path)])));
     assert_eq!(tally(&lab.crawl(&[origin.url(A, "/")], &[])), "7 fetched: 200, 1 skipped: trap");
 }
 

@@ -39,7 +39,8 @@ impl Context<'_> {
         waits: &'b AtomicU32,
     ) -> Context<'b> {
         let charge = Charge { origin: Origin::of(&task.url), ..self.charge_to(Domain::of(&task.url)) };
-        Context { job: self.job.clone(), charge, task, withdraw, page_waits: Some(waits), ..*self }
+        let token_due = Instant::now();
+        Context { job: self.job.clone(), charge, task, token_due, withdraw, page_waits: Some(waits), ..*self }
     }
 
     /// For a request that another domain's budget may pay for.

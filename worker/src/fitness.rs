@@ -4,6 +4,7 @@ use std::io::{self, Read};
 use std::time::Duration;
 
 use mosey_model::failure::{Failure, Kind};
+use mosey_model::record::Reason;
 use mosey_runtime::queue::Lane;
 use mosey_store::spool;
 use tokio::sync::watch;
@@ -29,11 +30,14 @@ impl Fitness {
         self.0.send_if_modified(|lacking| std::mem::replace(&mut lacking[need as usize], !is_met) == is_met)
     }
 
-    /// Stops the fetching if this machine was at fault.
+    /// Stops the fetching if this machine lacked files, memory, ports or disk.
     pub(crate) fn note(&self, failure: &Failure) {
-        if failure.kind == Kind::Local && self.set(Need::TemporaryFiles, false) {
+        if failure.kind == Kind::Local
+            && failure.reason != Reason::Dns
+            && self.set(Need::TemporaryFiles, false)
+        {
             tracing::warn!(
-                "fetching stops until the folder for temporary files (TMPDIR) can be written: {}",
+                "fetching stops until this machine has sockets, and the folder for temporary files (TMPDIR) can be written: {}",
                 failure.detail
             );
         }

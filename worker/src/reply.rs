@@ -5,11 +5,12 @@ use std::net::IpAddr;
 use std::time::Duration;
 
 use mosey_content::extent::{self, Extent};
-use mosey_content::media::{self, Content};
+use mosey_content::media::{self, Content, Label};
 use mosey_content::page::{self, ScanOptions, Scanned};
 use mosey_content::{coding, personal};
 use mosey_model::failure::Failure;
 use mosey_model::record::Reason;
+use mosey_model::spelling::crawlable_view;
 use mosey_model::{Time, crawlable};
 use mosey_store::{Spool, spool, warc};
 use reqwest::header::{self, HeaderMap, HeaderName, HeaderValue};
@@ -39,6 +40,15 @@ pub(crate) struct Target(Result<Url, String>);
 impl Target {
     pub(crate) fn crawlable(self) -> Result<Url, &'static str> {
         crawlable(self.0.or(Err("its Location is not a URL"))?)
+    }
+
+    /// For a page that is rendered. As in a browser, it keeps the page's route unless it has a fragment of its own.
+    pub(crate) fn crawlable_view(self, page: &Url) -> Result<Url, &'static str> {
+        let mut url = self.0.or(Err("its Location is not a URL"))?;
+        if url.fragment().is_none() {
+            url.set_fragment(page.fragment());
+        }
+        crawlable_view(url)
     }
 
     /// Without any login.
@@ -98,7 +108,7 @@ impl Reply {
     pub(crate) fn is_light(&self) -> bool {
         self.length <= 64 << 10
             && !self.headers.contains_key(header::CONTENT_ENCODING)
-            && self.content() == Content::Html
+            && self.expected_content() == Content::Html
     }
 
     pub(crate) fn whole_body(&mut self, most: u64) -> Result<Vec<u8>, Failure> {
@@ -116,7 +126,7 @@ impl Reply {
             _ => head(self.status, &self.headers),
         };
         let exchange = warc::Exchange {
-            url: self.url.as_str(),
+            url: &self.url[..Position::AfterQuery],
             date: self.asked_at.timestamp(),
             address: self.address,
             response_head: &head,
@@ -156,8 +166,9 @@ impl Reply {
             || lists(header::VARY, "referer")
     }
 
-    pub(crate) fn content(&self) -> Content {
-        Content::of(self.content_type().as_deref())
+    /// By its type alone.
+    pub(crate) fn expected_content(&self) -> Content {
+        Label::parse(self.content_type().as_deref()).expected()
     }
 
     /// `body` is its own, decoded.
@@ -208,7 +219,7 @@ impl Reply {
         media::content_type(&self.headers)
     }
 
-    fn content_encoding(&self) -> String {
+    pub(crate) fn content_encoding(&self) -> String {
         let values =
             self.headers.get_all(header::CONTENT_ENCODING).iter().filter_map(|value| value.to_str().ok());
         values.collect::<Vec<_>>().join(",")

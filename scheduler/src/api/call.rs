@@ -77,7 +77,12 @@ pub(super) async fn pass(
         telemetry::span(
             format!("{method} {route}"),
             SpanKind::Server,
-            [KeyValue::new("http.request.method", method), KeyValue::new("http.route", route)],
+            [
+                KeyValue::new("http.request.method", method),
+                KeyValue::new("http.route", route),
+                KeyValue::new("url.path", request.uri().path().to_owned()),
+                KeyValue::new("url.scheme", "http"),
+            ],
         )
     });
     let guard = listener::guard_for(&request, &api.services.settings.api);
@@ -106,6 +111,9 @@ pub(super) async fn pass(
     call.add_headers(&mut response);
     let status = response.status().as_u16();
     span.set(|| [KeyValue::new("http.response.status_code", i64::from(status))]);
+    if response.status().is_server_error() {
+        span.fail(status, "");
+    }
     METRICS.api_requests.get_or_create(&[("status", status)]).inc();
     if response.body().size_hint().upper().is_some_and(|size| size <= SMALL_REPLY) {
         // Before the reply, so that a client's next request finds the place free.

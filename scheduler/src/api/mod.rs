@@ -17,6 +17,7 @@ mod permits;
 mod refusal;
 mod results;
 mod scrape;
+mod spooled;
 mod state;
 mod submit;
 mod usage;

@@ -10,7 +10,7 @@ use mosey_model::headers::Header;
 use mosey_model::job::{Incremental, JobSpec, Mode};
 use mosey_model::scope::Scope;
 use mosey_model::text::parse_duration;
-use mosey_model::{crawlable, keys};
+use mosey_model::{keys, spelling};
 use mosey_runtime::settings::Settings;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -102,7 +102,8 @@ pub(super) fn parse<T: DeserializeOwned>(body: &[u8]) -> Result<T, Refusal> {
 }
 
 pub(super) fn url(name: impl std::fmt::Display, text: &str) -> Result<Url, Refusal> {
-    let parsed = Url::parse(text).map_err(|error| error.to_string()).and_then(|url| Ok(crawlable(url)?));
+    let parsed =
+        Url::parse(text).map_err(|error| error.to_string()).and_then(|url| Ok(spelling::as_given(url)?));
     parsed.map_err(|why| Refusal::invalid(format!("`{name}`: {why}")))
 }
 

@@ -8,12 +8,14 @@ use axum::{Extension, Json};
 use mosey_model::job::Job;
 use mosey_model::record::Record;
 use serde::{Deserialize, Serialize};
+use tokio::sync::SemaphorePermit;
 use utoipa::{IntoParams, ToSchema};
 
 use super::call::{ApiCall, WithCall};
 use super::jobs::{JobPath, Named, own_job};
 use super::options;
 use super::refusal::Refusal;
+use super::spooled::spooled;
 use crate::jobs::records::RecordReader;
 
 #[derive(Deserialize, IntoParams)]
@@ -66,10 +68,14 @@ pub(super) struct BodyWanted {
     cursor: Option<String>,
 }
 
-pub(super) async fn stored_body(call: &ApiCall, record: &Record) -> Result<Option<Vec<u8>>, Refusal> {
-    let Some(place) = &record.warc else { return Ok(None) };
-    let _in_hand = call.api.bodies.acquire().await;
-    Ok(Some(call.services().store.body(place).await?))
+/// The permit is to be held for as long as the body is in memory.
+pub(super) async fn stored_body<'a>(
+    call: &'a ApiCall,
+    record: &Record,
+) -> Result<(Option<Vec<u8>>, Option<SemaphorePermit<'a>>), Refusal> {
+    let Some(place) = &record.warc else { return Ok((None, None)) };
+    let in_hand = call.api.bodies.acquire().await.ok();
+    Ok((Some(call.services().store.body(place).await?), in_hand))
 }
 
 /// A URL's body, with its Content-Encoding removed. Its own type is in its record.
@@ -89,16 +95,15 @@ pub(super) async fn read_body(
     let url = options::url("url", &url)?;
     let record = reader_at(&call, job, cursor).await?.find(&url).await?;
     let record = record.ok_or_else(|| Refusal::not_found("the job has no record of this URL"))?;
-    let body = stored_body(&call, &record)
-        .await?
-        .ok_or_else(|| Refusal::not_found("no body was stored for this URL"))?;
+    let (body, _in_hand) = stored_body(&call, &record).await?;
+    let body = body.ok_or_else(|| Refusal::not_found("no body was stored for this URL"))?;
     // As a page of this origin, crawled HTML could use the dashboard.
     let download = [
         (header::CONTENT_TYPE, "application/octet-stream"),
         (header::CONTENT_DISPOSITION, "attachment"),
         (header::CONTENT_SECURITY_POLICY, "sandbox"),
     ];
-    Ok((download, body).into_response())
+    Ok((download, spooled(move |file| file.write_all(&body)).await?).into_response())
 }
 
 async fn reader_at(call: &ApiCall, job: Job, cursor: Option<String>) -> Result<RecordReader<'_>, Refusal> {

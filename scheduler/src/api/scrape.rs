@@ -2,12 +2,14 @@
 
 use std::time::Duration;
 
+use axum::Extension;
 use axum::extract::Query;
 use axum::extract::rejection::QueryRejection;
+use axum::http::header;
 use axum::response::{IntoResponse, Response};
-use axum::{Extension, Json};
 use mosey_content::encoding;
-use mosey_frontier::steps::{JobReport, ReadFleet};
+use mosey_content::media::Label;
+use mosey_frontier::steps::{Hold, JobReport, ReadFleet};
 use mosey_model::job::Mode;
 use mosey_model::record::Record;
 use mosey_model::task::Role;
@@ -21,6 +23,7 @@ use super::call::{ApiCall, WithCall, briefly};
 use super::options::{self, JobOptions};
 use super::refusal::Refusal;
 use super::results::stored_body;
+use super::spooled::spooled;
 use super::submit::{Accepted, submit};
 use crate::jobs::records::RecordReader;
 
@@ -75,10 +78,13 @@ pub(super) async fn scrape(
     let Some(record) = last_hop(RecordReader::open(call.services(), job.clone()).await?).await? else {
         return Ok(Accepted { id: job }.into_response());
     };
-    let bytes = stored_body(&call, &record).await?;
-    let body = bytes.as_ref().and_then(|bytes| encoding::text(bytes, record.content_type.as_deref()));
+    let (bytes, _in_hand) = stored_body(&call, &record).await?;
+    let label = Label::parse(record.content_type.as_deref());
+    let body = bytes.as_ref().and_then(|bytes| encoding::text(bytes, &label));
     let body_base64 = bytes.filter(|_| body.is_none()).map(|bytes| data_encoding::BASE64.encode(&bytes));
-    Ok(Json(Page { record, job, body, body_base64 }).into_response())
+    let page = Page { record, job, body, body_base64 };
+    let reply = spooled(move |file| Ok(serde_json::to_writer(file, &page)?)).await?;
+    Ok(([(header::CONTENT_TYPE, "application/json")], reply).into_response())
 }
 
 /// Redirects may cross shards, whose records are in no common order.
@@ -108,7 +114,12 @@ async fn ends_in_time(call: &ApiCall, job: &JobId, url: &Url, began: Instant) ->
         let mut waits = retries
             .iter()
             .map(|retries| retries.next)
-            .chain(holds.iter().filter(|hold| subjects.contains(&hold.subject)).map(|hold| hold.ends))
+            .chain(
+                holds
+                    .iter()
+                    .filter(|hold| subjects.contains(&hold.subject) && hold.cause != Hold::BY_PROBE)
+                    .map(|hold| hold.ends),
+            )
             .chain([now]);
         // A worker that has just started announces its browser a moment after itself.
         if lacks_browser && began.elapsed() > Duration::from_secs(2) {

@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, Write};
 use std::path::{Path, PathBuf};
 
-use mosey_content::media::Content;
+use mosey_content::media::{Content, Label};
 use mosey_model::task::{Role, mark_of};
 use percent_encoding::percent_decode_str;
 use serde_json::{Value, json};
@@ -29,7 +29,7 @@ impl MarkdownFolder {
     }
 
     pub(super) fn write(&mut self, Row { record, change, fields, body, .. }: &Row) -> io::Result<()> {
-        let is_html = Content::of(record.content_type.as_deref()) == Content::Html;
+        let is_html = Label::parse(record.content_type.as_deref()).expected() == Content::Html;
         let (Some(Some(markdown)), true) = (body, record.is_page() && is_html && record.role != Role::Asset)
         else {
             return Ok(());

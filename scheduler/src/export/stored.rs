@@ -9,7 +9,7 @@ use mosey_runtime::Services;
 pub(super) async fn document(services: &Services, record: &Record) -> Result<Option<Document>> {
     let Some(place) = &record.warc else { return Ok(None) };
     let body = services.store.body(place).await?;
-    Ok(Some(Document::new(body, record.url.parse()?, record.content_type.clone())))
+    Ok(Some(Document::new(body, record.url.parse()?, record.content_type.as_deref())))
 }
 
 /// Call it after the document has been used.

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 
 use mosey_model::job::{Job, JobState};
 use mosey_model::record::{Outcome, Partial, Reason, Record};
-use mosey_model::task::{PackedTask, Role, mark_of};
+use mosey_model::task::{PackedTask, Role};
 use mosey_model::text::is_word;
 use mosey_model::{Fault, JobId, Time};
 use mosey_runtime::Services;
@@ -159,7 +159,7 @@ impl<'a> Series<'a> {
             while let records @ [_, ..] = &reader.next_records().await?[..] {
                 let mut known = Batches::default();
                 for record in records {
-                    let mark = mark_of(&record.url);
+                    let mark = record.seen_mark();
                     let shard = job.layout().shard_of(&record.domain);
                     known.to(shard).known.extend(known_since(record).map(|time| (mark.clone(), time)));
                     let before = owed.remove(&mark);

@@ -6,6 +6,7 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use mosey_frontier::steps::{JobReport, ReadRecords};
 use mosey_model::job::{Job, RecordLog};
 use mosey_model::record::{Outcome, Record};
+use mosey_model::spelling::is_route;
 use mosey_model::{Domain, Fault, JobId, Shard};
 use mosey_runtime::Services;
 use mosey_store::RECORDS_IN_AN_INDEX;
@@ -124,6 +125,19 @@ impl<'a> RecordReader<'a> {
 
     /// This URL's record. It reads one file, and any that have no index yet.
     pub async fn find(&self, url: &Url) -> Result<Option<Record>, Fault> {
+        let found = self.find_exactly(url).await?;
+        if found.is_some() || !url.fragment().is_some_and(is_route) {
+            return Ok(found);
+        }
+        // Only a job that renders tells a page's routes apart.
+        let mut page = url.clone();
+        page.set_fragment(None);
+        let renders =
+            find_job_if_any(self.services, &self.job).await?.is_some_and(|report| report.job.rules.renders);
+        if renders { Ok(None) } else { self.find_exactly(&page).await }
+    }
+
+    async fn find_exactly(&self, url: &Url) -> Result<Option<Record>, Fault> {
         let layout = self.services.frontier.layout().await.ok().filter(|_| self.logs.len() > 1);
         let likely = layout.map(|layout| layout.shard_of(&Domain::of(url)));
         let mut logs: Vec<_> = self.logs.iter().map(|(log, _)| *log).collect();

@@ -3,10 +3,13 @@
 //! The earlier rounds' records stay where they are, and a reader passes over those that failed. Until the round
 //! has all of its URLs it counts for nothing, so a `retry` that is killed loses no record.
 
+use std::collections::HashSet;
+
 use mosey_frontier::steps::{NoteRedirect, Reopen, Seen};
 use mosey_model::headers::Header;
 use mosey_model::job::{Account, Counts, Job, JobSpec, JobState, Rules, StoppedBy};
 use mosey_model::record::{Outcome, Record};
+use mosey_model::scope::Scope;
 use mosey_model::task::{Role, mark_of};
 use mosey_model::{JobId, Shard, Token};
 use mosey_runtime::Services;
@@ -115,6 +118,8 @@ fn next_round(job: &Job, spec: &JobSpec) -> Job {
 async fn feed(open: &mut OpenJob, mut earlier: RecordReader<'_>, spec: &JobSpec) -> Result<(), IntakeError> {
     let layout = open.layout();
     let mut seen = Vec::new();
+    // Where a seed was redirected to, without widening the scope.
+    let mut out_of_scope = HashSet::new();
     while let records @ [_, ..] = &earlier.next_records().await?[..] {
         let mut anchors = Batches::default();
         let mut failed = Vec::new();
@@ -123,7 +128,14 @@ async fn feed(open: &mut OpenJob, mut earlier: RecordReader<'_>, spec: &JobSpec)
             let shard = layout.shard_of(&record.domain);
             let own = match (role, referrer) {
                 (Role::Seed, None) => anchors_of(&task.url, spec),
-                (Role::Seed, Some(_)) => spec.scope.anchor(&task.url).into_iter().collect(),
+                (Role::Seed, Some(from)) => {
+                    let from = from.parse().ok().filter(|_| !out_of_scope.contains(from));
+                    let anchor = from.and_then(|from| spec.scope.anchor_after_redirect(&from, &task.url));
+                    if anchor.is_none() && spec.scope == Scope::Prefix {
+                        out_of_scope.insert(url.clone());
+                    }
+                    anchor.into_iter().collect()
+                }
                 _ => Vec::new(),
             };
             if !own.is_empty() {
@@ -138,7 +150,7 @@ async fn feed(open: &mut OpenJob, mut earlier: RecordReader<'_>, spec: &JobSpec)
             } else {
                 let target = location.as_ref().and_then(|target| target.parse().ok());
                 let target = target.map(|target| NoteRedirect::target(layout, shard, &target));
-                seen.push((shard, Seen { mark: mark_of(url), domain, target }));
+                seen.push((shard, Seen { mark: record.seen_mark(), domain, target }));
             }
         }
         open.send(anchors).await?;

@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 use std::net::IpAddr;
 
 use mosey_content::personal;
-use mosey_model::job::{JobSpec, Policy};
+use mosey_model::job::{JobSpec, Mode, Policy};
 use mosey_model::link_filter::LinkFilter;
+use mosey_model::spelling::is_route;
 use mosey_model::task::{Meta, Task};
 use mosey_runtime::settings::Settings;
 use serde_json::Value;
@@ -14,6 +15,7 @@ use url::{Host, Url};
 pub struct SeedRules {
     personal_data: Policy,
     has_contact: bool,
+    renders: bool,
     filter: LinkFilter,
     hosts: BTreeMap<String, IpAddr>,
     /// The seeds' spans go under it.
@@ -31,10 +33,11 @@ pub enum BadSeed {
 impl SeedRules {
     /// The error is in one of the job's patterns.
     pub fn new(spec: &JobSpec, settings: &Settings) -> Result<Self, String> {
-        let filter = LinkFilter::new(spec).map_err(|error| error.to_string())?;
+        let filter = LinkFilter::new(spec)?;
         Ok(Self {
             personal_data: spec.personal_data,
             has_contact: spec.contact.is_some(),
+            renders: spec.mode != Mode::Html,
             filter,
             hosts: settings.network.hosts.clone(),
             traceparent: None,
@@ -43,6 +46,9 @@ impl SeedRules {
 
     pub fn seed(&self, mut url: Url, mut meta: Option<Meta>) -> Result<Task, BadSeed> {
         self.filter.drop_params(&mut url);
+        if !self.renders || !url.fragment().is_some_and(is_route) {
+            url.set_fragment(None);
+        }
         if personal::forbids(self.personal_data, &url) {
             return Err(BadSeed::Personal);
         } else if !self.has_contact && !self.is_on_loopback(&url) {

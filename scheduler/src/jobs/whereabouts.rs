@@ -3,6 +3,7 @@
 use mosey_frontier::steps::{HasSeen, JobReport, ReadBacklog, Search, SearchArea, Searched, Sighting};
 use mosey_model::record::Record;
 use mosey_model::retry::Retry;
+use mosey_model::spelling::is_route;
 use mosey_model::task::{PackedTask, Task, seen_mark};
 use mosey_model::{Domain, Fault, JobId, Origin, Time};
 use mosey_runtime::Services;
@@ -44,16 +45,28 @@ pub async fn find(
     }
     let mut jobs = OwnJobs::list(services).await?;
     while let Some((job, maker)) = jobs.next().await? {
-        if maker == Maker::User
-            && let Some(found) = find_in_job(services, url, &job).await?
-        {
-            return Ok(Some((job, found)));
+        if maker != Maker::User {
+            continue;
+        }
+        match find_in_job(services, url, &job).await {
+            Ok(Some(found)) => return Ok(Some((job, found))),
+            Ok(None) => {}
+            // As after a `delete` that was killed.
+            Err(Fault::Fatal(why)) => tracing::warn!("job {job} was passed over: {why}"),
+            Err(outage) => return Err(outage),
         }
     }
     Ok(None)
 }
 
 async fn find_in_job(services: &Services, url: &Url, job: &JobId) -> Result<Option<Whereabouts>, Fault> {
+    let mut url = url.clone();
+    if url.fragment().is_some_and(is_route)
+        && services.frontier.job(job).await?.is_some_and(|report| !report.job.rules.renders)
+    {
+        url.set_fragment(None);
+    }
+    let url = &url;
     let frontier = &services.frontier.of(&Domain::of(url));
     for round in 0..ROUNDS {
         // In this order, because a job that ends forgets what it has seen.
@@ -87,7 +100,9 @@ async fn find_in_job(services: &Services, url: &Url, job: &JobId) -> Result<Opti
             }));
         }
     }
-    Err(Fault::Unavailable(format!("job {job} has this URL, but it kept moving: ask again")))
+    Err(Fault::Unavailable(format!(
+        "job {job} has this URL in another spelling, or it kept moving: ask again"
+    )))
 }
 
 /// In the order in which a URL moves, so that it is caught up with.

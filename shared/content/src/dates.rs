@@ -10,11 +10,7 @@ use jiff::fmt::strtime;
 use jiff::tz::Offset;
 use jiff::{Timestamp, ToSpan};
 use mosey_model::Time;
-use quick_xml::Reader;
-use quick_xml::events::Event;
 use regex::{Captures, Regex};
-
-use crate::xml::append_text;
 
 const DAY: Duration = Duration::from_hours(24);
 /// The zone in which a day ends last.
@@ -66,41 +62,6 @@ impl Changed {
             self.from
         } else {
             Time(0)
-        }
-    }
-}
-
-/// The latest date of each entry in a feed. feed-rs drops a date that it cannot read, and the `atom:updated`
-/// of an RSS item, and either would make a changed page look the same.
-pub(crate) fn of_entries(feed: &[u8]) -> Option<Vec<Option<Changed>>> {
-    let mut reader = Reader::from_reader(feed);
-    reader.config_mut().allow_dangling_amp = true;
-    reader.config_mut().expand_empty_elements = true;
-    let mut dates: Vec<Option<Changed>> = Vec::new();
-    let mut text = String::new();
-    // Counted from an entry, and 0 outside of one.
-    let mut depth = 0;
-    loop {
-        match reader.read_event().ok()? {
-            Event::Start(_) if depth > 0 => {
-                depth += 1;
-                text.clear();
-            }
-            Event::Start(tag) if matches!(tag.local_name().as_ref(), b"item" | b"entry") => {
-                depth = 1;
-                dates.push(None);
-            }
-            Event::End(tag) if depth > 0 => {
-                let names: [&[u8]; 5] = [b"pubDate", b"date", b"published", b"updated", b"modified"];
-                if depth == 2 && names.contains(&tag.local_name().as_ref()) {
-                    let latest = dates.last_mut()?;
-                    *latest = latest.iter().copied().chain(Changed::parse(&text)).max_by_key(|date| date.to);
-                }
-                depth -= 1;
-            }
-            Event::Eof => return Some(dates),
-            other if depth == 2 => append_text(&other, &mut text),
-            _ => {}
         }
     }
 }

@@ -1,12 +1,13 @@
-//! The character encoding that a body declares. Whoever turns a body into text asks here.
+//! A body's character encoding. Whoever turns a body into text asks here.
 
 use std::sync::LazyLock;
 
-use encoding_rs::{Encoding, UTF_8};
+use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
+use encoding_rs::{Encoding, UTF_8, WINDOWS_1252, X_USER_DEFINED};
 use regex::bytes::Regex;
 
-use crate::media::Content;
-use crate::tags::{Tag, start_tags};
+use crate::media::{Content, Label};
+use crate::tags::{Syntax, Tag, start_tags};
 
 static CHARSET: LazyLock<Regex> = LazyLock::new(|| pattern("(?i-u)charset"));
 static IN_CONTENT: LazyLock<Regex> = LazyLock::new(|| pattern(r#"(?i-u)charset\s*=\s*["']?([\w:.-]+)"#));
@@ -17,24 +18,38 @@ fn pattern(text: &str) -> Regex {
     Regex::new(text).expect("the pattern is a constant")
 }
 
-/// By its BOM, its Content-Type or its own declaration, in that order, or else UTF-8.
-pub fn of(body: &[u8], content_type: Option<&str>) -> &'static Encoding {
+/// By its BOM, its Content-Type or its own declaration, in that order, or else as Firefox detects it.
+pub fn of(body: &[u8], label: &Label) -> &'static Encoding {
     let by_bom = Encoding::for_bom(body).map(|(encoding, _)| encoding);
-    let in_meta = || (Content::of(content_type) == Content::Html).then(|| in_meta_tag(body))?;
-    let in_xml = || Encoding::for_label(&XML_DECLARATION.captures(body)?[1]);
+    let in_header = || Encoding::for_label(label.charset()?.as_bytes());
+    let in_meta = || (label.content_of(body) == Content::Html).then(|| in_meta_tag(body))?;
     // A body whose declaration could be read is not in UTF-16, whatever it says.
-    let in_body = || in_meta().or_else(in_xml).map(Encoding::output_encoding);
-    by_bom.or_else(|| in_header(content_type?)).or_else(in_body).unwrap_or(UTF_8)
+    let in_body = || in_meta().map(Encoding::output_encoding).or_else(|| in_xml(body));
+    let in_body = || in_body().map(|named| if named == X_USER_DEFINED { WINDOWS_1252 } else { named });
+    by_bom
+        .or_else(in_header)
+        .or_else(in_body)
+        .unwrap_or_else(|| if label.is_json() { UTF_8 } else { detect(body) })
 }
 
 /// `None` if the body is not text.
-pub fn text(body: &[u8], content_type: Option<&str>) -> Option<String> {
-    (Content::of(content_type) != Content::Other).then(|| of(body, content_type).decode(body).0.into_owned())
+pub fn text(body: &[u8], label: &Label) -> Option<String> {
+    (label.content_of(body) != Content::Other).then(|| of(body, label).decode(body).0.into_owned())
 }
 
-fn in_header(content_type: &str) -> Option<&'static Encoding> {
-    let media_type: mime::Mime = content_type.parse().ok()?;
-    Encoding::for_label(media_type.get_param(mime::CHARSET)?.as_str().as_bytes())
+pub(crate) fn in_xml(body: &[u8]) -> Option<&'static Encoding> {
+    Encoding::for_label(&XML_DECLARATION.captures(body)?[1]).map(Encoding::output_encoding)
+}
+
+/// The detector is slow, so it gets only a body that is not UTF-8, up to a little after the proof of that.
+fn detect(body: &[u8]) -> &'static Encoding {
+    let valid = Encoding::utf8_valid_up_to(body);
+    if valid == body.len() {
+        return UTF_8;
+    }
+    let mut detector = EncodingDetector::new(Iso2022JpDetection::Deny);
+    detector.feed(&body[..body.len().min(valid + (64 << 10))], false);
+    detector.guess(None, Utf8Detection::Allow)
 }
 
 fn in_meta_tag(html: &[u8]) -> Option<&'static Encoding> {
@@ -42,7 +57,9 @@ fn in_meta_tag(html: &[u8]) -> Option<&'static Encoding> {
     if !CHARSET.is_match(html) {
         return None;
     }
-    start_tags(&UTF_8.decode(html).0).filter(|tag| tag.name() == b"meta").find_map(|tag| named_by(&tag))
+    start_tags(&UTF_8.decode(html).0, Syntax::Html)
+        .filter(|tag| tag.name() == b"meta")
+        .find_map(|tag| named_by(&tag))
 }
 
 fn named_by(meta: &Tag<'_>) -> Option<&'static Encoding> {
@@ -62,9 +79,24 @@ mod tests {
     #[test]
     fn the_header_outranks_the_pages_own_declaration() {
         let page = b"<META charset='latin1'>\xe9";
-        assert!(text(page, Some("text/html")).unwrap().ends_with('é'));
-        assert!(text(page, Some("text/html; charset=koi8-r")).unwrap().ends_with('И'));
-        assert_eq!(text(page, Some("image/png")), None);
+        assert!(text(page, &Label::parse(Some("text/html"))).unwrap().ends_with('é'));
+        assert!(text(page, &Label::parse(Some("text/html; charset=koi8-r"))).unwrap().ends_with('И'));
+        assert_eq!(text(page, &Label::parse(Some("image/png"))), None);
+    }
+
+    #[test]
+    fn a_page_that_names_no_usable_encoding_is_read_as_a_browser_reads_it() {
+        for (encoding, words) in [
+            (UTF_8, "Crème brûlée"),
+            (WINDOWS_1252, "Crème brûlée à l’érable, un dessert très apprécié"),
+            (encoding_rs::WINDOWS_1251, "Чайники и чашки для вашего дома"),
+            (encoding_rs::SHIFT_JIS, "お茶とやかんのお店へようこそ"),
+        ] {
+            for content_type in ["text/html", "text/plain", "text/html; charset=none"] {
+                let read = text(&encoding.encode(words).0, &Label::parse(Some(content_type)));
+                assert_eq!(read.unwrap(), words, "{content_type}");
+            }
+        }
     }
 
     #[test]
@@ -78,7 +110,7 @@ mod tests {
             ("application/xhtml+xml", "<?xml version='1.0' encoding='koi8-r'?><html/>", "KOI8-R"),
             ("text/html; charset=gbk", "\u{feff}<meta charset=koi8-r>", "UTF-8"),
         ] {
-            assert_eq!(of(body.as_bytes(), Some(content_type)).name(), expected, "{body}");
+            assert_eq!(of(body.as_bytes(), &Label::parse(Some(content_type))).name(), expected, "{body}");
         }
     }
 }

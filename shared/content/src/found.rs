@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 
 use mosey_model::link_filter::LinkFilter;
+use mosey_model::spelling::is_route;
 use url::Url;
 
 use crate::dates::Changed;
@@ -11,6 +12,17 @@ use crate::dates::Changed;
 const MOST_URLS: usize = 100_000;
 const MOST_BYTES: usize = 32 << 20;
 
+/// Which of a reply's URLs are looked for.
+#[derive(Clone, Copy, Default)]
+pub struct Wanted {
+    pub links: bool,
+    /// Links keep a fragment that names a view, since the pages are rendered.
+    pub routes: bool,
+    /// A page that has this `likeness` goes without its relative links into folders.
+    pub endless_likeness: Option<u32>,
+    pub assets: bool,
+}
+
 /// Each in the order of the reply.
 #[derive(Default)]
 pub struct FoundUrls {
@@ -18,6 +30,11 @@ pub struct FoundUrls {
     pub urls: Vec<Url>,
     /// Those with `rel=next`.
     pub next: Vec<Url>,
+    /// Where a `Refresh` leads at once. It is among `urls` too.
+    pub refresh: Option<Url>,
+    /// A mark of a page's title and of its relative links into folders, if it has any. A site that answers every
+    /// path with one page repeats it at each level.
+    pub likeness: Option<u32>,
     /// The reply is a sitemap, an index or a feed.
     pub is_listing: bool,
     /// The entries of a sitemap or a feed.
@@ -39,6 +56,12 @@ impl FoundUrls {
     }
 }
 
+fn without_anchor(href: &str) -> &str {
+    href.split_once('#')
+        .filter(|(_, fragment)| !is_route(fragment))
+        .map_or(href, |(start, _)| &href[..=start.len()])
+}
+
 #[derive(Default)]
 pub struct UrlQuota {
     urls: usize,
@@ -52,14 +75,14 @@ impl UrlQuota {
         !self.is_exceeded()
     }
 
-    /// Each target once, whatever its fragment, for as long as they fit.
+    /// Each target once, whatever its fragment unless that is a route, for as long as they fit.
     pub(crate) fn resolve(
         &mut self,
         hrefs: &[impl AsRef<str>],
         resolve: impl Fn(&str) -> Option<Url>,
     ) -> Vec<Url> {
         let (hrefs, mut seen) = (
-            hrefs.iter().map(|href| href.as_ref().split_inclusive('#').next().unwrap_or_default()),
+            hrefs.iter().map(|href| without_anchor(href.as_ref())),
             HashSet::with_capacity(hrefs.len().min(MOST_URLS)),
         );
         hrefs.filter(|href| seen.insert(*href)).filter_map(resolve).take_while(|url| self.take(url)).collect()

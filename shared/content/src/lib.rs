@@ -21,6 +21,8 @@ mod main_content;
 mod markdown;
 pub mod media;
 pub mod page;
+mod parse;
 pub mod personal;
+mod refresh;
 mod tags;
 mod xml;

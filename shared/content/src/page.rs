@@ -6,26 +6,27 @@ use mosey_model::crawlable;
 use url::Url;
 
 use crate::directives::Directives;
-use crate::encoding;
-use crate::found::{FoundUrls, UrlQuota};
+use crate::found::{FoundUrls, UrlQuota, Wanted};
 use crate::html::{self, assets};
-use crate::media::{self, Content};
+use crate::media::{self, Content, Label};
+use crate::tags::Syntax;
+use crate::{encoding, refresh};
 
 #[derive(Clone, Copy)]
 pub struct ScanOptions<'a> {
-    pub links: bool,
-    pub assets: bool,
+    pub urls: Wanted,
     /// Whose directives count, beside those for all crawlers.
     pub agent: &'a str,
 }
 
 impl<'a> ScanOptions<'a> {
     pub fn no_urls(agent: &'a str) -> Self {
-        Self { links: false, assets: false, agent }
+        Self { urls: Wanted::default(), agent }
     }
 }
 
 pub struct Scanned<'a> {
+    pub content: Content,
     pub encoding: &'static Encoding,
     pub title: Option<String>,
     pub found: FoundUrls,
@@ -34,21 +35,31 @@ pub struct Scanned<'a> {
 
 /// `body` has no Content-Encoding on it.
 pub fn scan<'a>(url: &Url, headers: &HeaderMap, body: &[u8], options: ScanOptions<'a>) -> Scanned<'a> {
-    let content_type = media::content_type(headers);
-    let encoding = encoding::of(body, content_type.as_deref());
+    let label = Label::parse(media::content_type(headers).as_deref());
+    let content = label.content_of(body);
+    let encoding = if content == Content::Other { encoding_rs::UTF_8 } else { encoding::of(body, &label) };
+    let resolve = |href: &str| crawlable(url.join(href).ok()?).ok();
     let mut directives = Directives::of(options.agent);
     directives.read_headers(headers, url);
     let text = || encoding.decode(body).0;
-    let (title, found) = match Content::of(content_type.as_deref()) {
-        Content::Html => html::scan(&text(), encoding, url, [options.links, options.assets], &mut directives),
-        Content::Css if options.assets => {
-            let resolve = |href: &str| crawlable(url.join(href).ok()?).ok();
+    let (title, mut found) = match content {
+        Content::Html => {
+            html::scan(&text(), encoding, Syntax::of(&label), url, options.urls, &mut directives)
+        }
+        Content::Css if options.urls.assets => {
             let imports = UrlQuota::default().resolve(&assets::of_css(&text()), resolve);
             (None, FoundUrls { imports, ..FoundUrls::default() })
         }
         _ => (None, FoundUrls::default()),
     };
-    Scanned { encoding, title, found, directives }
+    if let Some(value) = headers.get("refresh").filter(|_| options.urls.links)
+        && let content = String::from_utf8_lossy(value.as_bytes())
+        && let Some(target) = refresh::target(&content).and_then(resolve)
+    {
+        found.urls.insert(0, target.clone());
+        found.refresh = refresh::is_at_once(&content).then_some(target).or(found.refresh);
+    }
+    Scanned { content, encoding, title, found, directives }
 }
 
 #[cfg(test)]
@@ -57,7 +68,7 @@ mod tests {
 
     fn scan_as(content_type: &str, page: &[u8]) -> Scanned<'static> {
         let headers = HeaderMap::from_iter([(http::header::CONTENT_TYPE, content_type.parse().unwrap())]);
-        let options = ScanOptions { links: true, ..ScanOptions::no_urls("mosey") };
+        let options = ScanOptions { urls: Wanted { links: true, ..Wanted::default() }, agent: "mosey" };
         scan(&"http://a.test/x/y".parse().unwrap(), &headers, page, options)
     }
 
@@ -81,6 +92,26 @@ mod tests {
             links,
             ["/x/one", "/x/two?b=1&a=2", "http://b.test/", "/frame", "/x/y?page=2", "/x/moved"]
         );
+    }
+
+    #[test]
+    fn a_drawing_has_links_and_not_the_pages_title() {
+        let page = b"<svg><title>Icon</title><a xlink:href=a></a></svg><title>Tea</title>";
+        assert_eq!(read(page, None), (Some("Tea".into()), vec!["/x/a".into()]));
+    }
+
+    #[test]
+    fn only_a_prompt_refresh_that_every_visitor_gets_is_a_move() {
+        for (before, seconds, is_move) in
+            [("", 0, true), ("", 900, false), ("<noscript>", 0, false), ("<noscript></NOSCRIPT>", 5, true)]
+        {
+            let found = scan_as(
+                "text/html",
+                format!("{before}<meta http-equiv=refresh content='{seconds};/a'>").as_bytes(),
+            )
+            .found;
+            assert_eq!((found.urls.len(), found.refresh.is_some()), (1, is_move), "{before} {seconds}");
+        }
     }
 
     #[test]

@@ -137,6 +137,11 @@ impl Frontier {
         Self { urgency: Some(Urgency::Unhurried), ..self.clone() }
     }
 
+    /// A handle whose steps each take their own lane.
+    pub(crate) fn hurried(&self) -> Self {
+        Self { urgency: None, ..self.clone() }
+    }
+
     async fn shards(&self) -> Result<Arc<Shards>, Fault> {
         let Namespace { shards, redis, .. } = &*self.namespace;
         let known = shards.read().unwrap_or_else(PoisonError::into_inner).clone();

@@ -106,6 +106,9 @@ limits! {
         /// Events that may wait for one key's webhook, and be on their way to it.
         WEBHOOKS = 1000;
         WEBHOOKS_AT_ONCE = 4;
+        /// The bytes of a job's cookies for one domain, and in Redis for all. New ones push out others.
+        JAR_BYTES = 16 << 10;
+        ALL_JAR_BYTES = 16 << 20;
         /// Redirects in a row.
         HOPS = 10;
         /// Offers of an API or a feed that a job keeps.

@@ -88,6 +88,11 @@ impl Failure {
         Self::new(Kind::Unreachable, Reason::Dns, format!("DNS failed: {why}"))
     }
 
+    /// This machine's own resolver gives no answer, to any question.
+    pub fn resolver_down(why: impl Display) -> Self {
+        Self::new(Kind::Local, Reason::Dns, format!("this machine's DNS resolver is failing: {why}"))
+    }
+
     pub fn local(error: std::io::Error) -> Self {
         Self::new(Kind::Local, Reason::BadReply, error)
     }
@@ -121,6 +126,7 @@ impl Failure {
     pub fn cause(&self) -> String {
         match self.status {
             Some(status @ (403 | 408 | 429 | 500..600)) => status.to_string(),
+            _ if self.kind == Kind::Local && self.reason == Reason::Dns => "resolver".into(),
             _ if self.kind == Kind::Local => "local".into(),
             _ => self.reason.to_string(),
         }

@@ -31,6 +31,7 @@ pub mod scope;
 pub mod secret;
 mod shard;
 mod site;
+pub mod spelling;
 pub mod task;
 pub mod text;
 pub mod time;

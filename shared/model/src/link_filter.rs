@@ -1,25 +1,34 @@
 //! A job's patterns for the links that it follows.
 
-use regex::RegexSet;
+use regex_automata::meta::Regex;
+use regex_automata::nfa::thompson::WhichCaptures;
 use url::Url;
 
 use crate::job::JobSpec;
+use crate::spelling::without_path_parameters;
 
 /// A job's `--include`, `--exclude`, `--next` and `--drop-param`.
 pub struct LinkFilter {
-    include: Option<RegexSet>,
-    exclude: Option<RegexSet>,
-    next: Option<RegexSet>,
-    dropped: Option<RegexSet>,
+    include: Option<Regex>,
+    exclude: Option<Regex>,
+    next: Option<Regex>,
+    dropped: Option<Regex>,
 }
 
 /// `None` if there are no patterns: even an empty set takes longer to build than an API request to answer.
-fn compile(patterns: &[String]) -> Result<Option<RegexSet>, regex::Error> {
-    (!patterns.is_empty()).then(|| RegexSet::new(patterns)).transpose()
+fn compile(patterns: &[String]) -> Result<Option<Regex>, String> {
+    let config = Regex::config().which_captures(WhichCaptures::Implicit);
+    let compiled = (!patterns.is_empty())
+        .then(|| Regex::builder().configure(config).build_many(patterns).map_err(Box::new));
+    compiled.transpose().map_err(|error| match (error.syntax_error(), error.size_limit()) {
+        (Some(error), _) => error.to_string(),
+        (_, Some(limit)) => format!("the patterns would take more than {limit} bytes"),
+        _ => error.to_string(),
+    })
 }
 
 impl LinkFilter {
-    pub fn new(spec: &JobSpec) -> Result<Self, regex::Error> {
+    pub fn new(spec: &JobSpec) -> Result<Self, String> {
         let whole_name = |name: &String| format!("^{}$", regex::escape(name).replace(r"\*", ".*"));
         Ok(Self {
             include: compile(&spec.include)?,
@@ -29,16 +38,30 @@ impl LinkFilter {
         })
     }
 
+    /// How much memory it takes.
+    pub fn bytes(&self) -> usize {
+        [&self.include, &self.exclude, &self.next, &self.dropped]
+            .into_iter()
+            .flatten()
+            .map(Regex::memory_usage)
+            .sum()
+    }
+
     pub fn passes(&self, url: &Url) -> bool {
         self.include.as_ref().is_none_or(|include| include.is_match(url.as_str())) && !self.excludes(url)
     }
 
-    /// The parameters that stay are not rewritten.
+    /// From its query, and from after a `;` in its path. The parameters that stay are not rewritten.
     pub fn drop_params(&self, url: &mut Url) {
-        let (Some(query), Some(dropped)) = (url.query(), &self.dropped) else { return };
-        let stays = |pair: &&str| {
-            !url::form_urlencoded::parse(pair.as_bytes()).any(|(name, _)| dropped.is_match(&name))
+        let Some(dropped) = &self.dropped else { return };
+        let is_dropped = |pair: &str| {
+            url::form_urlencoded::parse(pair.as_bytes()).any(|(name, _)| dropped.is_match(&*name))
         };
+        if url.path().contains(';') {
+            url.set_path(&without_path_parameters(url.path(), is_dropped));
+        }
+        let Some(query) = url.query() else { return };
+        let stays = |pair: &&str| !is_dropped(pair);
         let kept = query.split('&').filter(stays).collect::<Vec<_>>().join("&");
         if kept != query {
             url.set_query(Some(kept.as_str()).filter(|kept| !kept.is_empty()));
@@ -70,6 +93,7 @@ mod tests {
             ("?utm_=1&a.b", ""),
             ("?axb&xutm_=1", "?axb&xutm_=1"),
             ("?", "?"),
+            ("a;utm_x=1;v=2/b;a.b?c", "a;v=2/b?c"),
         ] {
             let mut url = format!("http://a.test/{query}").parse().unwrap();
             filter.drop_params(&mut url);

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::task::{Meta, Role, Task};
+use crate::task::{Meta, Role, Task, mark_of, seen_mark};
 use crate::{Domain, Time};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -146,6 +146,11 @@ pub struct Record {
 }
 
 impl Record {
+    /// That of its URL.
+    pub fn seen_mark(&self) -> String {
+        self.url.parse().map_or_else(|_| mark_of(&self.url), |url| seen_mark(&url))
+    }
+
     /// A fetched URL's record, with nothing yet known of the reply.
     pub fn of(task: &Task, domain: Domain) -> Self {
         Self {

@@ -28,6 +28,26 @@ impl Scope {
         self.anchors_covering(seed).pop()
     }
 
+    /// The anchor that a seed adds by redirecting to `target`.
+    pub fn anchor_after_redirect(self, seed: &Url, target: &Url) -> Option<String> {
+        let (own, mut covering) = (self.anchor(seed)?, self.anchors_covering(target));
+        if self != Self::Prefix {
+            return covering.pop();
+        }
+        let folder = |anchor: &str| anchor.split_once('/').unwrap_or_default().1.to_owned();
+        if let Some(same_folder) = covering.iter().find(|anchor| folder(anchor) == folder(&own))
+            // A project's own domain may lead to its folder on a host that has many.
+            && (!folder(&own).is_empty() || Domain::of(seed) == Domain::of(target))
+        {
+            return Some(same_folder.clone());
+        }
+        // `/manual/intro` is a page of the manual.
+        let is_page = !target.path().ends_with('/') && covering.len() > target.path().matches('/').count();
+        covering.truncate(covering.len() - usize::from(is_page && covering.len() > 2));
+        // A folder that sends its visitors to the home page does not stand for the whole site.
+        covering.pop().filter(|anchor| !own.starts_with(anchor))
+    }
+
     /// From the widest to the narrowest. Empty if every URL is in scope.
     pub fn anchors_covering(self, url: &Url) -> Vec<String> {
         let host = url.host_str().unwrap_or_default().trim_end_matches('.');
@@ -56,6 +76,29 @@ pub fn trust_anchor(url: &Url) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_prefix_follows_its_seed_and_grows_no_wider_than_was_meant() {
+        for (seed, target, expected) in [
+            ("a.test/docs/", "a.test/docs/v2/intro", Some("a.test/docs/")),
+            ("a.test/docs", "b.test/docs/en/intro.html", Some("b.test/docs/")),
+            ("a.test/", "shop.a.test/en/home", Some("shop.a.test/")),
+            ("a.test/", "b.test/me/project/", Some("b.test/me/project/")),
+            ("a.test/docs/", "docs.a.test/", Some("docs.a.test/")),
+            ("a.test/docs/", "a.test/manual", Some("a.test/manual/")),
+            ("a.test/docs/", "a.test/manual/intro", Some("a.test/manual/")),
+            ("a.test/docs/", "a.test/manual/v2/intro.html", Some("a.test/manual/v2/")),
+            ("a.test/docs/", "a.test/", None),
+            ("a.test/shop/tea/", "a.test/shop/login.php", None),
+        ] {
+            let [from, to] = [seed, target].map(|url| format!("http://{url}").parse().unwrap());
+            assert_eq!(
+                Scope::Prefix.anchor_after_redirect(&from, &to).as_deref(),
+                expected,
+                "{seed} {target}"
+            );
+        }
+    }
 
     #[test]
     fn a_seed_covers_what_its_scope_says() {

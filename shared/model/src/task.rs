@@ -23,6 +23,12 @@ pub struct Task {
     /// One of them left its host, or TLS.
     #[serde(rename = "y", default, skip_serializing_if = "is_default")]
     pub strayed: bool,
+    /// One of them took a seed out of its scope, so the later ones add nothing to that.
+    #[serde(rename = "z", default, skip_serializing_if = "is_default")]
+    pub left_scope: bool,
+    /// One of them set a cookie, which is in its job's jar.
+    #[serde(rename = "j", default, skip_serializing_if = "is_default")]
+    pub has_cookies: bool,
     #[serde(rename = "a", default, skip_serializing_if = "is_default")]
     pub attempts: u32,
     /// Of `attempts`, those that count against `retry.refused`.
@@ -47,6 +53,9 @@ pub struct Task {
     /// Of a next page, short marks of the new links on the page before.
     #[serde(rename = "n", default, skip_serializing_if = "is_default")]
     pub offered: Vec<String>,
+    /// Of a link into a folder, its page's `likeness`, and whether the page before had the same.
+    #[serde(rename = "l", default, skip_serializing_if = "is_default")]
+    pub likeness: Option<(u32, bool)>,
     /// The proxy that the site refused, which the next try must use again.
     #[serde(rename = "p", default, skip_serializing_if = "is_default")]
     pub proxy: Option<u32>,
@@ -91,6 +100,9 @@ impl Task {
             referrer: None,
             hops: 0,
             strayed: false,
+            left_scope: false,
+            has_cookies: false,
+            likeness: None,
             attempts: 0,
             refusals: 0,
             transients: 0,
@@ -120,8 +132,10 @@ impl Task {
     }
 
     pub fn redirect(&self, url: Url) -> Self {
-        let Self { depth, role, changed, streak, .. } = *self;
+        let Self { depth, role, changed, streak, has_cookies, .. } = *self;
         Self {
+            has_cookies,
+            likeness: self.likeness,
             depth,
             role,
             changed,
@@ -174,10 +188,10 @@ impl PackedTask {
     }
 }
 
-/// What a job remembers of a URL that it has seen: 96 bits of its SHA-256. Among a billion URLs the
-/// chance that any two share a mark is under 1 in 10^11.
+/// What a job remembers of a URL that it has seen: 96 bits of the SHA-256 of its normal spelling. Among a
+/// billion URLs the chance that any two share a mark is under 1 in 10^11.
 pub fn seen_mark(url: &Url) -> String {
-    mark_of(url.as_str())
+    mark_of(&crate::spelling::normal(url))
 }
 
 pub fn mark_of(text: &str) -> String {

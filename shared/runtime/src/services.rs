@@ -96,6 +96,7 @@ impl Services {
             );
         }
         self.bound_store.get_or_init(|| id);
+        store.keep_reserve();
         if settings.is_fleet() && shard == Shard::HOME {
             store.keep_layout(&settings.namespace, layout).await?;
         }

@@ -20,8 +20,8 @@ pub use opentelemetry::trace::SpanKind;
 use opentelemetry::trace::{
     Link, SpanBuilder, SpanContext, SpanId, Status, TraceContextExt, TraceFlags, TraceId, TracerProvider,
 };
-use opentelemetry_otlp::WithTonicConfig;
 use opentelemetry_otlp::tonic_types::transport::ClientTlsConfig;
+use opentelemetry_otlp::{WithExportConfig, WithTonicConfig};
 use opentelemetry_sdk::Resource;
 use opentelemetry_sdk::error::OTelSdkResult;
 use opentelemetry_sdk::propagation::TraceContextPropagator;
@@ -66,6 +66,17 @@ pub fn start(service: &'static str) -> Result<(), Fault> {
             "OTEL_EXPORTER_OTLP_ENDPOINT must be an http:// or https:// URL, and any compression gzip".into(),
         )
     };
+    let protocol = otlp_variable("PROTOCOL");
+    let is_grpc = protocol.as_deref() == Some("grpc");
+    if let Some(other) = protocol.filter(|protocol| !is_grpc && protocol != "http/protobuf") {
+        tracing::warn!(
+            "OTEL_EXPORTER_OTLP_PROTOCOL is {other:?}, which is unknown here, so http/protobuf is used"
+        );
+    }
+    // For gRPC it may be a bare HOST:PORT, which has TLS unless it is called insecure.
+    let scheme = if otlp_variable("INSECURE").as_deref() == Some("true") { "http" } else { "https" };
+    let endpoint = endpoint
+        .map(|url| if is_grpc && !url.contains(['/', '@']) { format!("{scheme}://{url}") } else { url });
     if endpoint
         .as_ref()
         .is_some_and(|url| !Url::parse(url).is_ok_and(|url| matches!(url.scheme(), "http" | "https")))
@@ -73,17 +84,15 @@ pub fn start(service: &'static str) -> Result<(), Fault> {
         return Err(unusable());
     }
     let builder = opentelemetry_otlp::SpanExporter::builder();
-    let exporter = match otlp_variable("PROTOCOL").as_deref() {
-        None | Some("http/protobuf") => builder.with_http().build(),
-        Some("grpc") if endpoint.is_some_and(|url| url.starts_with("https:")) => {
-            builder.with_tonic().with_tls_config(ClientTlsConfig::new().with_native_roots()).build()
-        }
-        Some("grpc") => builder.with_tonic().build(),
-        Some(other) => {
-            return Err(Fault::Fatal(format!(
-                "OTEL_EXPORTER_OTLP_PROTOCOL is {other:?}: use http/protobuf or grpc"
-            )));
-        }
+    let exporter = match endpoint {
+        _ if !is_grpc => builder.with_http().build(),
+        Some(url) if url.starts_with("https:") => builder
+            .with_tonic()
+            .with_tls_config(ClientTlsConfig::new().with_native_roots())
+            .with_endpoint(url)
+            .build(),
+        Some(url) => builder.with_tonic().with_endpoint(url).build(),
+        None => builder.with_tonic().build(),
     };
     let exporter =
         Watched { exporter: exporter.map_err(|_| unusable())?, outage: Outage::of("the trace collector") };

@@ -15,6 +15,7 @@ mod objects;
 mod orders;
 pub mod permissions;
 mod records;
+mod reserve;
 mod s3;
 mod segments;
 mod spool;

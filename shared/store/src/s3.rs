@@ -7,9 +7,12 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use object_store::aws::{AmazonS3, AmazonS3Builder, AmazonS3ConfigKey as Key};
+use object_store::list::{PaginatedListOptions, PaginatedListStore};
 use object_store::path::Path;
 use object_store::prefix::PrefixStore;
-use object_store::{ClientConfigKey, Error, GetOptions, ObjectStore, ObjectStoreExt, PutMode, RetryConfig};
+use object_store::{
+    ClientConfigKey, Error, GetOptions, MultipartUpload, ObjectStore, ObjectStoreExt, PutMode, RetryConfig,
+};
 use url::Url;
 
 use crate::identity::signed_warc_name;
@@ -19,10 +22,15 @@ use crate::spool::Spool;
 /// A black-holed connection is given up after this, plus the time that its bytes may take.
 const TIMEOUT: Duration = Duration::from_secs(10);
 const SLOWEST_BYTES_PER_SECOND: u64 = 256 << 10;
-/// What a listing is given time for: tens of thousands of jobs.
-const LISTING_BYTES: u64 = 8 << 20;
+/// What a listing's page of 1,000 names is given time for.
+const LISTING_BYTES: u64 = 1 << 20;
 
-pub(crate) struct S3(PrefixStore<AmazonS3>);
+pub(crate) struct S3 {
+    files: PrefixStore<AmazonS3>,
+    /// The same with no prefix, which alone lists a page at a time.
+    bucket: AmazonS3,
+    prefix: Path,
+}
 
 impl S3 {
     pub(crate) fn new(bucket: &str, prefix: &str) -> io::Result<Self> {
@@ -47,7 +55,8 @@ impl S3 {
             // Whoever names an http:// endpoint means it.
             builder = builder.with_allow_http(url.ok_or(io::Error::other(expected))?.scheme() == "http");
         }
-        Ok(Self(PrefixStore::new(builder.build()?, Path::parse(prefix).map_err(io::Error::other)?)))
+        let (bucket, prefix) = (builder.build()?, Path::parse(prefix).map_err(io::Error::other)?);
+        Ok(Self { files: PrefixStore::new(bucket.clone(), prefix.clone()), bucket, prefix })
     }
 }
 
@@ -72,6 +81,7 @@ fn explain(error: Error) -> io::Error {
         "AccessDenied" => "S3 denied access: AWS_ACCESS_KEY_ID must be allowed to read, write and list here",
         "ExpiredToken" | "InvalidToken" => "S3 refused the session: check AWS_SESSION_TOKEN",
         "AuthorizationHeaderMalformed" | "PermanentRedirect" => "S3 refused the request: check AWS_REGION",
+        "NotImplemented" => "the service lacks a part of S3, such as the If-None-Match that mosey needs",
         _ => "S3 answered with an error",
     };
     io::Error::other(format!("{meaning} ({code})"))
@@ -82,7 +92,7 @@ impl Objects for S3 {
     async fn put(&self, name: &str, bytes: Vec<u8>, replace: bool) -> io::Result<bool> {
         let mode = if replace { PutMode::Overwrite } else { PutMode::Create };
         ask(bytes.len() as u64, async {
-            match self.0.put_opts(&name.into(), bytes.into(), mode.into()).await {
+            match self.files.put_opts(&name.into(), bytes.into(), mode.into()).await {
                 // Any 409 is reported so, and after one that met an overwrite nothing is stored.
                 Err(Error::AlreadyExists { .. }) if !replace => Ok(false),
                 put => put.map(|_| true),
@@ -94,7 +104,7 @@ impl Objects for S3 {
     async fn get(&self, name: &str, range: Option<Range<u64>>) -> io::Result<Option<Vec<u8>>> {
         let options = GetOptions { range: range.map(Into::into), ..GetOptions::default() };
         let found = ask(0, async {
-            match self.0.get_opts(&name.into(), options).await {
+            match self.files.get_opts(&name.into(), options).await {
                 Err(error @ Error::NotFound { .. })
                     if error_code(&error).as_deref() != Some("NoSuchBucket") =>
                 {
@@ -108,14 +118,31 @@ impl Objects for S3 {
     }
 
     async fn list(&self, name: &str) -> io::Result<Vec<String>> {
-        let listed = ask(LISTING_BYTES, self.0.list_with_delimiter(Some(&name.into()))).await?;
-        let paths = listed.common_prefixes.iter().chain(listed.objects.iter().map(|object| &object.location));
-        Ok(paths.filter_map(|path| path.filename().map(String::from)).collect())
+        let folder = format!("{}/", Path::from_iter(self.prefix.parts().chain(Path::from(name).parts())));
+        let (mut names, mut page_token) = (Vec::new(), None);
+        loop {
+            let options =
+                PaginatedListOptions { delimiter: Some("/".into()), page_token, ..Default::default() };
+            let page = ask(LISTING_BYTES, self.bucket.list_paginated(Some(&folder), options)).await?;
+            let objects = page.result.objects.iter().map(|object| &object.location);
+            names.extend(
+                page.result
+                    .common_prefixes
+                    .iter()
+                    .chain(objects)
+                    .filter_map(Path::filename)
+                    .map(String::from),
+            );
+            page_token = page.page_token;
+            if page_token.is_none() {
+                return Ok(names);
+            }
+        }
     }
 
     async fn size(&self, name: &str) -> io::Result<u64> {
         ask(0, async {
-            match self.0.head(&name.into()).await {
+            match self.files.head(&name.into()).await {
                 Err(Error::NotFound { .. }) => Ok(0),
                 found => found.map(|object| object.size),
             }
@@ -124,7 +151,7 @@ impl Objects for S3 {
     }
 
     async fn remove(&self, name: &str) -> io::Result<()> {
-        ask(0, self.0.delete(&name.into())).await
+        ask(0, self.files.delete(&name.into())).await
     }
 
     fn warc_writer(self: Arc<Self>) -> Box<dyn WarcWriter> {
@@ -170,22 +197,37 @@ impl WarcWriter for Uploader {
 }
 
 impl S3 {
-    async fn upload(&self, name: &str, mut bytes: Vec<u8>, members: &mut [Spool]) -> io::Result<()> {
+    async fn upload(&self, name: &str, start: Vec<u8>, members: &mut [Spool]) -> io::Result<()> {
         let mut upload = None;
+        let uploaded = self.send_parts(name, start, members, &mut upload).await;
+        // S3 keeps the parts, unlisted and charged for, until it is told otherwise.
+        if let Some(mut upload) = upload.filter(|_| uploaded.is_err()) {
+            let _ = ask(0, upload.abort()).await;
+        }
+        uploaded
+    }
+
+    async fn send_parts(
+        &self,
+        name: &str,
+        mut bytes: Vec<u8>,
+        members: &mut [Spool],
+        upload: &mut Option<Box<dyn MultipartUpload>>,
+    ) -> io::Result<()> {
         for member in members {
             member.rewind()?;
             // A large commit goes in parts, so that it is never in memory whole.
             while member.take(PIECE - bytes.len() as u64).read_to_end(&mut bytes)? > 0 {
                 if bytes.len() as u64 == PIECE {
-                    let upload = match &mut upload {
+                    let upload = match upload {
                         Some(upload) => upload,
-                        None => upload.insert(ask(0, self.0.put_multipart(&name.into())).await?),
+                        None => upload.insert(ask(0, self.files.put_multipart(&name.into())).await?),
                     };
                     ask(PIECE, upload.put_part(std::mem::take(&mut bytes).into())).await?;
                 }
             }
         }
-        let Some(mut upload) = upload else {
+        let Some(upload) = upload else {
             return self.put(name, bytes, true).await.map(drop);
         };
         if !bytes.is_empty() {

@@ -8,6 +8,8 @@ use crate::support::process::{self, Process};
 
 #[test]
 fn scrapy_and_workers_together_stay_inside_one_budget() {
+    // Scrapy uses a permit however late it gets the processor.
+    turns::take_two_cores();
     let origin = Origin::start(&[A], |hit| Some(Reply::tree(hit.number()?, 60).after(0.05)));
     let (fleet, client) =
         serving(json!({ "permits": true }), json!({ "budget": { "rate": 10, "concurrency": 2 } }), 2);

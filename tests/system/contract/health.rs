@@ -12,6 +12,7 @@ on_both_back_ends!(
     a_pause_ends_with_one_probe_and_a_gradual_return,
     a_probe_that_is_never_released_gives_way_to_another,
     only_strikes_in_a_row_pause,
+    a_job_says_that_it_waits_for_a_probe_until_that_is_answered,
     an_origin_that_is_down_holds_up_no_other_on_its_domain,
     giving_up_spares_jobs_that_were_answered_or_came_later,
 );
@@ -123,4 +124,17 @@ fn giving_up_spares_jobs_that_were_answered_or_came_later(bench: Bench) {
     fail_probe(Trouble { drop_all: then, ..trouble() });
     bench.give_back(&answered);
     assert_eq!(doomed(), [("a/answered".into(), true)]);
+}
+
+fn a_job_says_that_it_waits_for_a_probe_until_that_is_answered(bench: Bench) {
+    let bench = bench.staffed(FAST);
+    let job = bench.job(&["a/1"]);
+    let ticket = bench.dispatch().remove(0);
+    let causes = || Vec::from_iter(bench.report(&job).holds.into_iter().map(|hold| hold.cause));
+    bench.release(&ticket, bench.permit(&ticket), refusal(STRIKES, 1000));
+    bench.pass(ms(1000));
+    let probe = bench.permit(&ticket);
+    assert_eq!(causes(), [Hold::BY_PROBE]);
+    bench.release(&ticket, probe, healthy());
+    assert_eq!(causes(), [""; 0]);
 }

@@ -22,6 +22,7 @@ pub(crate) mod bench;
 mod browsers;
 mod cache;
 mod comparison;
+mod cookies;
 mod dispatch;
 mod health;
 mod jobs;

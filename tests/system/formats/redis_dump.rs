@@ -20,11 +20,23 @@ fn parts(home: &Home) -> (&str, String) {
     (url, format!("{{{namespace}}}:"))
 }
 
+/// Several values in a row are `{"row": […]}`.
 fn readable(bytes: Vec<u8>) -> Value {
     if bytes.is_ascii() {
-        String::from_utf8(bytes).unwrap().into()
-    } else {
-        rmp_serde::from_slice(&bytes).unwrap()
+        return String::from_utf8(bytes).unwrap().into();
+    }
+    let (mut rest, mut row) = (&bytes[..], Vec::<Value>::new());
+    while !rest.is_empty() {
+        row.push(rmp_serde::from_read(&mut rest).unwrap());
+    }
+    if row.len() == 1 { row.remove(0) } else { serde_json::json!({ "row": row }) }
+}
+
+fn stored(item: &Value) -> Vec<u8> {
+    match (item, &item["row"]) {
+        (Value::String(text), _) => text.clone().into(),
+        (_, Value::Array(row)) => row.iter().flat_map(|value| rmp_serde::to_vec(value).unwrap()).collect(),
+        _ => rmp_serde::to_vec(item).unwrap(),
     }
 }
 
@@ -75,10 +87,9 @@ pub(super) fn load(home: &Home, dump: &str) {
                 "ZADD"
             }
         };
-        let bytes = |item: &Value| item.as_str().map_or_else(|| rmp_serde::to_vec(item).unwrap(), Vec::from);
         redis::cmd(write)
             .arg(format!("{prefix}{name}"))
-            .arg(items.iter().map(bytes).collect::<Vec<_>>())
+            .arg(items.iter().map(stored).collect::<Vec<_>>())
             .exec(&mut connection)
             .unwrap();
     }

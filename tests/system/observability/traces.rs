@@ -174,14 +174,17 @@ fn a_collector_that_never_answers_holds_up_no_crawl() {
 }
 
 #[test]
-fn a_wrong_endpoint_or_protocol_is_named() {
-    for (endpoint, protocol, named) in
-        [("me:hunter2@nowhere", "grpc", "_ENDPOINT"), ("http://127.0.0.1:1", "udp", "_PROTOCOL")]
-    {
+fn a_wrong_endpoint_is_refused_and_an_unknown_protocol_is_only_named() {
+    let origin = Origin::plain(&[A]);
+    for (endpoint, protocol, exit, named) in [
+        ("me:hunter2@nowhere", "grpc", 2, "_ENDPOINT"),
+        ("http://127.0.0.1:1", "udp", 0, "_PROTOCOL is"),
+        ("127.0.0.1:1", "grpc", 0, "Job done"),
+    ] {
         let mut lab = Lab::quick(json!({}));
         lab.set_variable("OTEL_EXPORTER_OTLP_ENDPOINT", endpoint);
         lab.set_variable("OTEL_EXPORTER_OTLP_PROTOCOL", protocol);
-        assert!(!lab.run(&["crawl", "http://127.0.0.1:1/"]).exits(2).says(named).stderr.contains("hunter2"));
+        assert!(!lab.run(&["crawl", &origin.url(A, "/")]).exits(exit).says(named).stderr.contains("hunter2"));
     }
 }
 

@@ -3,14 +3,18 @@
 
 use std::collections::BTreeMap;
 use std::net::{IpAddr, SocketAddr};
-use std::sync::Arc;
+use std::sync::{Arc, Once, OnceLock};
 use std::time::Duration;
 
 use hickory_resolver::TokioResolver;
+use hickory_resolver::net::{DnsError, NetError};
+use hickory_resolver::proto::op::ResponseCode;
+use hickory_resolver::proto::rr::{Name as DnsName, RecordType};
 use mosey_model::failure::Failure;
 use mosey_runtime::settings::Settings;
 use quick_cache::sync::Cache;
 use reqwest::dns::{Addrs, Name, Resolve, Resolving};
+use tokio::time::timeout;
 use url::{Host, Url};
 
 pub(crate) struct Addresses {
@@ -19,6 +23,9 @@ pub(crate) struct Addresses {
     resolver: Result<TokioResolver, String>,
     timeout: Duration,
     pinned: Cache<String, Vec<IpAddr>>,
+    /// Asked once it has resolved a name. Some forwarders never do, and their silence then proves nothing.
+    answers_for_root: Arc<OnceLock<bool>>,
+    has_resolved: Once,
 }
 
 impl Addresses {
@@ -30,6 +37,8 @@ impl Addresses {
             timeout: settings.fetch.timeout,
             // Far more than the hosts that a worker's visits can have in hand.
             pinned: Cache::new(50_000),
+            answers_for_root: Arc::default(),
+            has_resolved: Once::new(),
         }
     }
 
@@ -43,17 +52,29 @@ impl Addresses {
         if let Some(address) = self.fixed.get(name) {
             return Ok(vec![*address]);
         }
-        let resolver = self.resolver.as_ref().map_err(Failure::dns_outage)?;
+        let resolver = self.resolver.as_ref().map_err(Failure::resolver_down)?;
         // With the final dot, a crawled name is never completed by the machine's search domains.
         let query = if name.contains('.') { format!("{name}.") } else { name.into() };
-        let query =
-            hickory_resolver::proto::rr::Name::from_ascii(query).map_err(|_| Failure::no_such_host(name))?;
-        match tokio::time::timeout(self.timeout, Box::pin(resolver.lookup_ip(query))).await {
-            Ok(Ok(found)) if found.iter().next().is_some() => Ok(found.iter().collect()),
-            Ok(Err(error)) if !error.is_no_records_found() => Err(Failure::dns_outage(error)),
-            Ok(_) => Err(Failure::no_such_host(name)),
-            Err(_) => Err(Failure::dns_outage("no answer")),
-        }
+        let query = DnsName::from_ascii(query).map_err(|_| Failure::no_such_host(name))?;
+        let found = match timeout(self.timeout, Box::pin(addresses_of(resolver, query))).await {
+            Ok(Ok(found)) if found.is_empty() => return Err(Failure::no_such_host(name)),
+            Ok(found) => found.map_err(|error| error.to_string()),
+            Err(_) => Err("no answer".into()),
+        };
+        let why = match found {
+            Ok(found) => {
+                self.has_resolved.call_once(|| {
+                    let (resolver, limit, known) =
+                        (resolver.clone(), self.timeout, self.answers_for_root.clone());
+                    tokio::spawn(async move { known.set(answers_for_root(&resolver, limit).await) });
+                });
+                return Ok(found);
+            }
+            Err(why) => why,
+        };
+        let works = self.answers_for_root.get() == Some(&false)
+            || Box::pin(answers_for_root(resolver, self.timeout)).await;
+        Err(if works { Failure::dns_outage(why) } else { Failure::resolver_down(why) })
     }
 
     /// The operator chose it, so the guard has no say.
@@ -78,6 +99,33 @@ impl Addresses {
     }
 }
 
+/// No site's fault can keep it from that.
+async fn answers_for_root(resolver: &TokioResolver, limit: Duration) -> bool {
+    resolver.clear_lookup_cache(DnsName::root(), RecordType::NS);
+    match timeout(limit, resolver.lookup(DnsName::root(), RecordType::NS)).await {
+        // One that knows only a company's own names may refuse.
+        Ok(Err(NetError::Dns(DnsError::ResponseCode(code)))) => code != ResponseCode::ServFail,
+        Ok(Err(error)) => error.is_no_records_found(),
+        answer => answer.is_ok(),
+    }
+}
+
+/// Empty only if both kinds are known to be missing. Of two failures `lookup_ip` gives just one.
+async fn addresses_of(resolver: &TokioResolver, name: DnsName) -> Result<Vec<IpAddr>, NetError> {
+    match resolver.lookup_ip(name.clone()).await {
+        Err(error) if error.is_no_records_found() => {}
+        found => return Ok(found?.iter().collect()),
+    }
+    let mut found = Vec::new();
+    for kind in [RecordType::A, RecordType::AAAA] {
+        match resolver.lookup(name.clone(), kind).await {
+            Err(error) if error.is_no_records_found() => {}
+            answer => found.extend(answer?.answers().iter().filter_map(|record| record.data.ip_addr())),
+        }
+    }
+    Ok(found)
+}
+
 pub(crate) struct Pinned {
     pub addresses: Arc<Addresses>,
     pub proxy: Option<Url>,
@@ -96,5 +144,59 @@ impl Resolve for Pinned {
             };
             Ok(Box::new(found.into_iter().map(|ip| SocketAddr::new(ip, 0))) as Addrs)
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use hickory_resolver::config::{NameServerConfig, ResolverConfig};
+    use hickory_resolver::net::runtime::TokioRuntimeProvider;
+    use mosey_model::failure::Kind;
+    use tokio::net::UdpSocket;
+
+    use super::*;
+
+    const NO_RECORDS: u8 = 0;
+    const FAILS: u8 = 2;
+    const REFUSES: u8 = 5;
+
+    /// From a resolver that answers with these codes, for A, AAAA and NS.
+    async fn failure_with(codes: [u8; 3]) -> Kind {
+        let socket = UdpSocket::bind("127.0.0.1:0").await.unwrap();
+        let mut server = NameServerConfig::udp([127, 0, 0, 1].into());
+        server.connections[0].port = socket.local_addr().unwrap().port();
+        tokio::spawn(async move {
+            let mut query = [0; 512];
+            while let Ok((_, from)) = socket.recv_from(&mut query).await {
+                let name_ends = 12 + query[12..].iter().position(|byte| *byte == 0).unwrap();
+                let code = codes[[1, 28, 2].iter().position(|kind| *kind == query[name_ends + 2]).unwrap()];
+                (query[2], query[3], query[11]) = (0x81, 0x80 | code, 0);
+                socket.send_to(&query[..name_ends + 5], from).await.unwrap();
+            }
+        });
+        let config = ResolverConfig::from_parts(None, Vec::new(), vec![server]);
+        let resolver = TokioResolver::builder_with_config(config, TokioRuntimeProvider::default()).build();
+        let addresses = Addresses {
+            fixed: BTreeMap::new(),
+            resolver: Ok(resolver.unwrap()),
+            timeout: Duration::from_secs(30),
+            pinned: Cache::new(1),
+            answers_for_root: Arc::default(),
+            has_resolved: Once::new(),
+        };
+        addresses.look_up(&"http://shop.test/".parse().unwrap()).await.unwrap_err().kind
+    }
+
+    #[tokio::test]
+    async fn a_missing_name_a_failing_zone_and_a_failing_resolver_are_told_apart() {
+        for (codes, expected) in [
+            ([NO_RECORDS, NO_RECORDS, NO_RECORDS], Kind::Hopeless),
+            ([FAILS, NO_RECORDS, NO_RECORDS], Kind::Unreachable),
+            ([NO_RECORDS, FAILS, NO_RECORDS], Kind::Unreachable),
+            ([FAILS, FAILS, REFUSES], Kind::Unreachable),
+            ([FAILS, FAILS, FAILS], Kind::Local),
+        ] {
+            assert_eq!(failure_with(codes).await, expected, "{codes:?}");
+        }
     }
 }

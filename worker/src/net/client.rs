@@ -7,7 +7,7 @@ use futures_util::future::BoxFuture;
 use mosey_model::Fault;
 use mosey_runtime::settings::{ProxyAddress, Settings};
 use rustls::ClientConfig;
-use rustls_platform_verifier::ConfigVerifierExt;
+use rustls_platform_verifier::Verifier;
 use tokio::time::Instant;
 use tower::BoxError;
 use tower::util::MapFutureLayer;
@@ -15,37 +15,58 @@ use tower::util::MapFutureLayer;
 use super::addresses::{Addresses, Pinned};
 use super::connections;
 use super::errors::root_cause;
+use super::issuers::Issuers;
+
+/// About as large a head as a browser takes.
+const MOST_HEADERS: usize = 2000;
+const LONGEST_HEAD: u32 = 256 << 10;
 
 pub(crate) struct Client {
     pub pooled: reqwest::Client,
     /// It closes each connection after its request.
     pub unpooled: reqwest::Client,
+    /// For a server that offers HTTP/2 and then refuses it.
+    pub http1: reqwest::Client,
 }
 
 /// Makes the direct client, and one for each proxy.
 pub(crate) struct Clients {
     tls: ClientConfig,
+    pub(super) issuers: Arc<Issuers>,
     addresses: Arc<Addresses>,
     timeout: Duration,
 }
 
 impl Clients {
     pub(crate) fn new(settings: &Settings, addresses: Arc<Addresses>) -> Result<Self, Fault> {
-        let mut tls = ClientConfig::with_platform_verifier().map_err(|cause| {
+        let tls = ClientConfig::builder_with_provider(rustls::crypto::aws_lc_rs::default_provider().into());
+        let tls = tls.with_safe_default_protocol_versions().expect("the default provider has them");
+        let verifier = Verifier::new(tls.crypto_provider().clone()).map_err(|cause| {
             Fault::Fatal(format!(
                 "cannot set up TLS ({cause}): install ca-certificates, or set SSL_CERT_FILE"
             ))
         })?;
-        tls.alpn_protocols = vec!["h2".into(), "http/1.1".into()];
-        Ok(Self { tls, addresses, timeout: settings.fetch.timeout })
+        let issuers = Arc::new(Issuers::new(verifier));
+        let tls = tls.dangerous().with_custom_certificate_verifier(issuers.clone()).with_no_client_auth();
+        Ok(Self { tls, issuers, addresses, timeout: settings.fetch.timeout })
     }
 
     pub(crate) fn make(&self, proxy: Option<&ProxyAddress>) -> Result<Client, Fault> {
-        Ok(Client { pooled: self.build(proxy, usize::MAX)?, unpooled: self.build(proxy, 0)? })
+        let both = ["h2", "http/1.1"];
+        Ok(Client {
+            pooled: self.build(proxy, &both, usize::MAX)?,
+            unpooled: self.build(proxy, &both, 0)?,
+            http1: self.build(proxy, &both[1..], usize::MAX)?,
+        })
     }
 
     #[expect(clippy::disallowed_methods, reason = "this is the one place")]
-    fn build(&self, proxy: Option<&ProxyAddress>, most_idle: usize) -> Result<reqwest::Client, Fault> {
+    fn build(
+        &self,
+        proxy: Option<&ProxyAddress>,
+        protocols: &[&str],
+        most_idle: usize,
+    ) -> Result<reqwest::Client, Fault> {
         let unusable =
             |error: reqwest::Error| Fault::Fatal(format!("cannot set up HTTP: {}", root_cause(&error)));
         let request_timeout = self.timeout;
@@ -54,8 +75,10 @@ impl Clients {
             builder = builder.proxy(reqwest::Proxy::all(proxy.reveal().clone()).map_err(unusable)?);
         }
         let proxy = proxy.map(|proxy| proxy.reveal().clone());
+        let mut tls = self.tls.clone();
+        tls.alpn_protocols = protocols.iter().map(|protocol| protocol.as_bytes().into()).collect();
         builder
-            .tls_backend_preconfigured(self.tls.clone())
+            .tls_backend_preconfigured(tls)
             .redirect(reqwest::redirect::Policy::none())
             .retry(reqwest::retry::never())
             .no_gzip()
@@ -72,6 +95,9 @@ impl Clients {
             .pool_max_idle_per_host(most_idle)
             .http2_keep_alive_interval(Duration::from_secs(10))
             .http2_keep_alive_timeout(Duration::from_secs(10))
+            .http2_max_header_list_size(LONGEST_HEAD)
+            .http1_max_headers(MOST_HEADERS)
+            .http1_allow_spaces_after_header_name_in_responses(true)
             .http1_title_case_headers()
             .http1_allow_obsolete_multiline_headers_in_responses(true)
             .http1_ignore_invalid_headers_in_responses(true)

@@ -32,7 +32,12 @@ struct Pooled {
 }
 
 /// While it lasts, a request may use a pooled connection and leave it open.
-pub(crate) struct Kept<'a>(&'a Connections, Destination);
+pub(crate) struct Kept<'a> {
+    connections: &'a Connections,
+    route: Destination,
+    /// An earlier request may have left one open.
+    pub may_reuse: bool,
+}
 
 impl Connections {
     pub(crate) fn new(most: u32) -> Self {
@@ -54,6 +59,7 @@ impl Connections {
             (*total, *next_sweep) =
                 (routes.values().map(|pooled| pooled.open).sum(), now + Duration::from_secs(1));
         }
+        let may_reuse = routes.contains_key(&route);
         let needs_another = routes.get(&route).is_none_or(|pooled| pooled.busy == pooled.open);
         if needs_another && *total >= self.most {
             return None;
@@ -62,13 +68,13 @@ impl Connections {
         pooled.busy += 1;
         pooled.open += u32::from(needs_another);
         *total += u32::from(needs_another);
-        Some(Kept(self, route))
+        Some(Kept { connections: self, route, may_reuse })
     }
 }
 
 impl Drop for Kept<'_> {
     fn drop(&mut self) {
-        if let Some(pooled) = self.0.ledger().routes.get_mut(&self.1) {
+        if let Some(pooled) = self.connections.ledger().routes.get_mut(&self.route) {
             (pooled.busy, pooled.last_used) = (pooled.busy - 1, Instant::now());
         }
     }

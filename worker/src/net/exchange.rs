@@ -1,6 +1,7 @@
 //! A request, and what came of trying to send it.
 
 use mosey_model::failure::{Failure, Kind};
+use mosey_model::record::Reason;
 use mosey_model::report::Answer;
 use reqwest::Method;
 use reqwest::header::HeaderMap;
@@ -37,6 +38,8 @@ pub(crate) struct Sent<'a> {
     /// Still held: its release carries the verdict on the answer.
     pub slot: Slot<'a>,
     pub answer: Result<Reply, Failure>,
+    /// Earlier requests for it that may have reached the site, and that needed another connection.
+    pub resends: u32,
 }
 
 impl Sent<'_> {
@@ -44,6 +47,7 @@ impl Sent<'_> {
         let (result, refused) = match &self.answer {
             Ok(reply) => (reply.status.as_str().into(), false),
             Err(Failure { kind: Kind::Unreachable | Kind::Hopeless | Kind::Proxy, .. }) => return None,
+            Err(Failure { kind: Kind::Local, reason: Reason::Connection | Reason::Dns, .. }) => return None,
             Err(failure) => (failure.cause(), failure.kind.is_refusal()),
         };
         Some(Answer { result, refused, took: self.slot.elapsed() })

@@ -1,6 +1,5 @@
 //! One exchange with a site, on a permit and within its deadline.
 
-use std::io::Write;
 use std::pin::pin;
 use std::time::Duration;
 
@@ -11,25 +10,22 @@ use mosey_model::record::Reason;
 use mosey_model::report::Answer;
 use mosey_model::{Fault, Origin};
 use mosey_runtime::settings::Settings;
-use mosey_store::spool;
-use reqwest::{Method, Response, header};
+use quick_cache::sync::Cache;
+use reqwest::{Method, header};
 use tokio::time::{Instant, timeout, timeout_at};
 use tokio_util::sync::CancellationToken;
 use url::Url;
 
 use super::client::{Client, Clients};
 use super::connections::Connections;
-use super::errors::failure_of;
-use super::exchange::{Ask, BodyLimit, Sent};
+use super::errors::{Remedy, failure_of, remedy_for};
+use super::exchange::{Ask, Sent};
 use super::permits::{Permit, Slot};
 use super::proxies::Proxy;
-use crate::metrics::METRICS;
-use crate::reply::Reply;
+use super::receive::{DISCARD, receive};
 
 /// An idle connection takes some 30 kB, and more with TLS.
 const MOST_KEPT_OPEN: u64 = 2500;
-/// For the body of a reply that is a failure.
-const DISCARD: Duration = Duration::from_millis(10);
 /// A worker that notices a deadline this late has stood still. It is well within a lease's grace.
 const STALL: Duration = Duration::from_millis(500);
 
@@ -37,12 +33,23 @@ pub(crate) struct Fetcher {
     /// There is none beside proxies, so nothing can fall back to it.
     direct: Option<Client>,
     connections: Connections,
+    /// Those that have asked for it.
+    on_http1: Cache<Origin, ()>,
     product: String,
     timeout: Duration,
 }
 
-pub(crate) enum Fetched<'a> {
-    Sent(Box<Sent<'a>>),
+/// The way that a request takes.
+pub(super) struct Route<'a> {
+    pub proxy: Option<&'a Proxy>,
+    pub needs_new_connection: bool,
+    /// The site has no other addresses.
+    pub is_ipv4: bool,
+}
+
+pub(super) enum Fetched<'a> {
+    /// With what may get an answer, if it got none.
+    Sent(Box<Sent<'a>>, Option<Remedy>),
     /// The permit was late, and nothing was sent.
     Void(Slot<'a>),
     /// This worker stood still past the deadline, so the lack of an answer says nothing of the site.
@@ -56,24 +63,33 @@ impl Fetcher {
         Ok(Self {
             direct,
             connections: Connections::new(MOST_KEPT_OPEN.min(files / 4) as u32),
+            on_http1: Cache::new(10_000),
             product: format!("{}/{}", settings.agent, env!("CARGO_PKG_VERSION")),
             timeout: settings.fetch.timeout,
         })
     }
 
-    pub(crate) async fn fetch<'a>(
+    pub(super) async fn fetch<'a>(
         &self,
         permit: Permit<'a>,
         Ask { url, headers, limit, method, body, abandon }: &Ask<'_>,
         contact: Option<&str>,
-        proxy: Option<&Proxy>,
+        Route { proxy, needs_new_connection, is_ipv4 }: Route<'_>,
     ) -> Fetched<'a> {
         let Some(client) = proxy.map(Proxy::client).or(self.direct.as_ref()) else {
             return Fetched::Void(permit.into_slot());
         };
-        let kept =
-            self.connections.keep((Origin::of(url), proxy.map(|proxy| proxy.id)), std::time::Instant::now());
-        let client = if kept.is_some() { &client.pooled } else { &client.unpooled };
+        let origin = Origin::of(url);
+        let route = (origin.clone(), proxy.map(|proxy| proxy.id));
+        let kept = (!needs_new_connection)
+            .then(|| self.connections.keep(route, std::time::Instant::now()))
+            .flatten();
+        let is_on_http1 = self.on_http1.contains_key(&origin);
+        let client = match kept {
+            _ if is_on_http1 => &client.http1,
+            Some(_) => &client.pooled,
+            None => &client.unpooled,
+        };
         let agent =
             contact.map_or_else(|| self.product.clone(), |contact| format!("{} (+{contact})", self.product));
         let request =
@@ -82,15 +98,22 @@ impl Fetcher {
         if method == Method::POST {
             request = request.header(header::CONTENT_LENGTH, body.len()).body(body.clone());
         }
-        if proxy.is_some_and(|proxy| proxy.reads(url)) {
-            // tinyproxy hands a connection's later requests to the site unread, the proxy's password included.
+        // tinyproxy hands a connection's later requests to the site unread, the proxy's password included.
+        let closes = proxy.is_some_and(|proxy| proxy.reads(url)) || (is_on_http1 && kept.is_none());
+        if closes {
             request = request.header(header::CONNECTION, "close");
         }
         if permit.is_void() {
             return Fetched::Void(permit.into_slot());
         }
         let mut slot = permit.into_slot();
-        let exchange = async { receive(request.send().await.map_err(failure_of)?, url, &slot, *limit).await };
+        let may_repeat =
+            kept.as_ref().is_some_and(|kept| kept.may_reuse) && !closes && method != Method::POST;
+        let mut remedy = None;
+        let exchange = async {
+            let response = request.send().await.inspect_err(|error| remedy = remedy_for(error, may_repeat));
+            receive(response.map_err(|error| failure_of(&error, is_ipv4))?, url, &slot, *limit).await
+        };
         let abandoned = OptionFuture::from(abandon.map(CancellationToken::cancelled));
         let (answer, lateness) = tokio::select! {
             biased;
@@ -114,7 +137,10 @@ impl Fetcher {
             });
             answer = Box::pin(proxy.answer_for(url, answer)).await;
         }
-        Fetched::Sent(Box::new(Sent { slot, answer }))
+        if remedy == Some(Remedy::Http1) {
+            self.on_http1.insert(origin, ());
+        }
+        Fetched::Sent(Box::new(Sent { slot, answer, resends: 0 }), remedy)
     }
 }
 
@@ -128,55 +154,4 @@ async fn by_deadline<T>(deadline: Instant, exchange: impl Future<Output = T>) ->
         Ok(answer) => (Some(answer), lateness),
         Err(_) => (timeout(lateness.clamp(2 * DISCARD, STALL), exchange).await.ok(), lateness),
     }
-}
-
-async fn receive(
-    mut response: Response,
-    url: &Url,
-    slot: &Slot<'_>,
-    limit: BodyLimit,
-) -> Result<Reply, Failure> {
-    let status = response.status();
-    let head_took = slot.elapsed();
-    if let Some(failure) = Failure::of_status(status, response.headers(), slot.now()) {
-        // Reading it saves the connection, but the pause that a refusal brings must not wait for it.
-        let discard = async { while let Ok(Some(_)) = response.chunk().await {} };
-        let _ = timeout(DISCARD, discard).await;
-        return Err(failure);
-    }
-    let with_status = |failure| Failure { status: Some(status.as_u16()), ..failure };
-    let mut body = spool();
-    let mut length = 0;
-    loop {
-        match limit {
-            BodyLimit::Refuse(most) if length.max(response.content_length().unwrap_or(0)) > most => {
-                return Err(with_status(Failure::too_large(most)));
-            }
-            BodyLimit::Truncate(most) if length >= most => break,
-            _ => {}
-        }
-        let Some(chunk) = response.chunk().await.map_err(|error| with_status(failure_of(error)))? else {
-            break;
-        };
-        body.write_all(&chunk).map_err(Failure::local)?;
-        length += chunk.len() as u64;
-        METRICS.received_bytes.inc_by(chunk.len() as u64);
-    }
-    if status.is_informational() {
-        return Err(with_status(Failure::last(Reason::BadReply, "the server switched protocols unasked")));
-    }
-    let address = response.remote_addr().map(|address| address.ip());
-    let headers = std::mem::take(response.headers_mut());
-    Ok(Reply {
-        url: url.clone(),
-        asked_at: slot.grant.at,
-        head_took,
-        address,
-        version: response.version(),
-        status,
-        headers,
-        body,
-        length,
-        rendering: Default::default(),
-    })
 }

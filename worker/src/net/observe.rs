@@ -28,7 +28,7 @@ pub(crate) fn exchange(
     Ask { url, method, .. }: &Ask<'_>,
     resends: u32,
     began: SystemTime,
-    Sent { slot, answer }: &Sent<'_>,
+    Sent { slot, answer, .. }: &Sent<'_>,
 ) {
     let (status, class) = match answer {
         Ok(reply) if reply.status.is_success() => (Some(reply.status.as_u16()), "ok"),

@@ -11,6 +11,7 @@ use mosey_frontier::limits::RESERVE;
 use mosey_frontier::steps::{
     Acquire, Acquired, Charge, Release, Released, SetThrottle, reach_after, time_to_ask_again,
 };
+use mosey_model::failure::Failure;
 use mosey_model::record::Reason;
 use mosey_model::report::{Answer, Ending, Grant, Report, Verdict};
 use mosey_model::{Fault, JobId, Origin, Time, Token};
@@ -104,8 +105,7 @@ impl Permits {
         let mut head = None;
         let token_in = token_due - began;
         let mut pause = (token_in > reach_after(waited())).then(|| time_to_ask_again(token_in, waited()));
-        let is_unhurried = token_in > UNHURRIED;
-        let frontier = if is_unhurried { &self.unhurried } else { &self.frontier };
+        let mut is_unhurried = token_in > UNHURRIED;
         while began.elapsed() < PATIENCE {
             tokio::select! {
                 biased;
@@ -122,8 +122,10 @@ impl Permits {
                 shared: None,
                 ahead,
             };
+            let frontier = if is_unhurried { &self.unhurried } else { &self.frontier };
             // Were the time in this worker's own queue counted, void permits would keep that queue long for ever.
             let (acquired, asked) = frontier.acquire(acquire).await?;
+            is_unhurried &= acquired != Acquired::Busy;
             if let Acquired::Later(_) | Acquired::Busy = acquired {
                 waiters.lacks_tokens.store(acquired != Acquired::Busy, Ordering::Relaxed);
             }
@@ -233,11 +235,12 @@ impl Slot<'_> {
     }
 
     pub(crate) async fn release(self, report: Report) -> Result<Released, Fault> {
+        // Only if the domain's next request is sure to come after it.
+        let is_healthy = report.domain == Verdict::Healthy && report.origin == Verdict::Healthy;
+        let is_unhurried = self.is_unhurried && is_healthy && self.elapsed() < UNHURRIED * 4 / 5;
         let report = Report { answer: self.answer, ..report };
         let release = Release { permit: self.id, charge: self.charge.clone(), report: report.clone() };
-        let is_healthy = report.domain == Verdict::Healthy && report.origin == Verdict::Healthy;
-        let frontier =
-            if self.is_unhurried && is_healthy { &self.permits.unhurried } else { &self.permits.frontier };
+        let frontier = if is_unhurried { &self.permits.unhurried } else { &self.permits.frontier };
         let released = frontier.release(release).await?;
         if !self.waiters.lacks_tokens.load(Ordering::Relaxed) {
             self.waiters.slot_freed.notify_one();
@@ -265,6 +268,8 @@ pub(crate) enum Unsent {
     NotNow(Duration),
     /// Its robots.txt could not be had, and its origin is on probes.
     NoRobots,
+    /// Its robots.txt or a certificate could not be had, by a fault of this machine.
+    Shortage(Failure),
     /// Its job or its worker is stopping.
     Withdrawn,
     /// The frontier has failed for good.

@@ -1,23 +1,28 @@
 //! The way of every request: address, guard, permit, fetch.
 
+use std::net::IpAddr;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant, SystemTime};
 
 use mosey_content::extent::{self, Extent};
 use mosey_frontier::steps::Charge;
-use mosey_model::Fault;
 use mosey_model::failure::{Failure, Kind};
 use mosey_model::record::Reason;
 use mosey_model::report::Report;
+use mosey_model::{Domain, Fault, Origin, retry};
 use mosey_runtime::Services;
 use reqwest::Method;
+use reqwest::header::HeaderMap;
+use url::Url;
 
 use super::addresses::Addresses;
 use super::client::Clients;
+use super::errors::Remedy;
 use super::exchange::{Ask, BodyLimit, Sent};
-use super::fetch::{Fetched, Fetcher};
+use super::fetch::{Fetched, Fetcher, Route};
 use super::headers::DomainHeaders;
+use super::issuers::{Issuers, LONGEST_CERTIFICATE, MOST_MISSING};
 use super::permits::{Permit, Permits, Unsent};
 use super::proxies::Proxies;
 use super::{guard, observe};
@@ -28,6 +33,8 @@ use crate::reply::Reply;
 
 /// A worker that is too slow for its permits leaves the URL to another.
 const VOID_PERMITS: u32 = 3;
+/// With a longer wait its server counts as down, or a URL would go round for ever.
+const PATIENCE_FOR_AN_ISSUER: Duration = Duration::from_secs(2);
 const AT_ONCE: Unsent = Unsent::NotNow(Duration::ZERO);
 
 pub(crate) struct Net {
@@ -36,7 +43,10 @@ pub(crate) struct Net {
     permits: Permits,
     fetcher: Fetcher,
     proxies: Option<Arc<Proxies>>,
+    issuers: Arc<Issuers>,
     fitness: Fitness,
+    /// How many the process may have open.
+    files: u64,
 }
 
 impl Net {
@@ -50,10 +60,22 @@ impl Net {
             headers: DomainHeaders::new(settings),
             permits: Permits::new(services),
             fetcher: Fetcher::new(settings, &clients, files)?,
+            issuers: clients.issuers.clone(),
+            files,
             proxies: Proxies::start(&settings.network, clients, addresses.clone(), fitness.clone())?,
             addresses,
             fitness: fitness.clone(),
         })
+    }
+
+    /// As much of `wanted` as there are sockets for. The other files are for kept connections and large bodies.
+    pub(crate) fn capacity(&self, wanted: u16) -> u16 {
+        let most = (self.files / 2).saturating_sub(32).max(1);
+        let capacity = wanted.min(most.try_into().unwrap_or(u16::MAX));
+        if capacity < wanted {
+            tracing::info!("this process may open {} files, so it takes {capacity} URLs at once", self.files);
+        }
+        capacity
     }
 
     /// The caller releases the slot, with its verdict on the answer.
@@ -63,10 +85,74 @@ impl Net {
         ask: &Ask<'_>,
         charge: &Charge,
     ) -> Result<Sent<'_>, Unsent> {
+        let (mut tried, mut issuer_is_down) = (Vec::new(), false);
+        loop {
+            // After a failure, so that it is known whose the next one is.
+            let needs_new_connection = context.task.transients > 0 || tried.contains(&Remedy::NewConnection);
+            let (mut sent, remedy) = self.exchange(context, ask, charge, needs_new_connection).await?;
+            let is_new = |remedy: &Remedy| !tried.contains(remedy) && tried.len() < 2 + MOST_MISSING;
+            let Some(remedy) = remedy.filter(is_new) else {
+                if let Some(failure) = sent
+                    .answer
+                    .as_mut()
+                    .err()
+                    .filter(|failure| failure.reason == Reason::Tls && issuer_is_down)
+                {
+                    failure.kind = Kind::Unreachable;
+                }
+                sent.resends =
+                    tried.iter().filter(|remedy| !matches!(remedy, Remedy::Issuer(_))).count() as u32;
+                return Ok(sent);
+            };
+            // It says nothing of the site, and no slot is held while another is waited for.
+            sent.slot.answer.iter_mut().for_each(|answer| answer.result = "resent".into());
+            Box::pin(sent.slot.release(Report::default())).await?;
+            if let Remedy::Issuer(url) = &remedy {
+                issuer_is_down = !Box::pin(self.fetch_issuer(context, url)).await?;
+            }
+            tried.push(remedy);
+        }
+    }
+
+    /// Returns false if a later try may get it. Without it the next handshake fails as the last did.
+    async fn fetch_issuer(&self, context: &Context<'_>, url: &Url) -> Result<bool, Unsent> {
+        let charge = Charge { origin: Origin::of(url), ..context.charge_to(Domain::of(url)) };
+        let ask = Ask::get(url, HeaderMap::new(), BodyLimit::Refuse(LONGEST_CERTIFICATE));
+        let Sent { slot, mut answer, .. } = match self.exchange(context, &ask, &charge, true).await {
+            Ok((sent, _)) => sent,
+            Err(Unsent::Skipped(_)) => return Ok(true),
+            Err(Unsent::NotNow(wait)) if wait > PATIENCE_FOR_AN_ISSUER => return Ok(false),
+            Err(unsent) => return Err(unsent),
+        };
+        let report = match &mut answer {
+            Ok(reply) => {
+                self.issuers.learn(url.clone(), reply.whole_body(LONGEST_CERTIFICATE).unwrap_or_default());
+                retry::answered()
+            }
+            Err(failure) => retry::report(failure, (1, 1), &slot.grant, context.moment(slot.now())),
+        };
+        slot.release(report).await?;
+        match answer {
+            Err(failure) if failure.kind == Kind::Local => Err(Unsent::Shortage(failure)),
+            answer => {
+                Ok(answer.err().is_none_or(|failure| matches!(failure.kind, Kind::Hopeless | Kind::Last)))
+            }
+        }
+    }
+
+    async fn exchange(
+        &self,
+        context: &Context<'_>,
+        ask: &Ask<'_>,
+        charge: &Charge,
+        needs_new_connection: bool,
+    ) -> Result<(Sent<'_>, Option<Remedy>), Unsent> {
         let url = ask.url;
         let contact = context.job.spec.contact.as_deref().or(context.services.settings.contact.as_deref());
+        let mut is_ipv4 = false;
         let lookup_failure = match self.addresses.look_up(url).await {
             Ok(found) => {
+                is_ipv4 = found.iter().all(IpAddr::is_ipv4);
                 self.addresses.pin(url, guard::vet(context, url, found, contact.is_some()).await?);
                 None
             }
@@ -88,10 +174,13 @@ impl Net {
                 contact.is_some() && proxy.as_ref().is_some_and(|proxy| proxy.resolves_names());
             let lookup_failure =
                 lookup_failure.as_ref().filter(|failure| !proxy_resolves || failure.kind == Kind::Hopeless);
-            let mut sent = match lookup_failure {
-                Some(failure) => Sent { slot: permit.into_slot(), answer: Err(failure.clone()) },
-                None => match self.fetcher.fetch(permit, ask, contact, proxy.as_deref()).await {
-                    Fetched::Sent(sent) => *sent,
+            let route = Route { proxy: proxy.as_deref(), needs_new_connection, is_ipv4 };
+            let (mut sent, remedy) = match lookup_failure {
+                Some(failure) => {
+                    (Sent { slot: permit.into_slot(), answer: Err(failure.clone()), resends: 0 }, None)
+                }
+                None => match self.fetcher.fetch(permit, ask, contact, route).await {
+                    Fetched::Sent(sent, remedy) => (*sent, remedy),
                     Fetched::Stalled(slot) => {
                         Box::pin(slot.release(Report::default())).await?;
                         return Err(AT_ONCE);
@@ -115,7 +204,7 @@ impl Net {
                 }
             }
             sent.answer = sent.answer.and_then(|reply| unless_a_part(reply, ask));
-            return Ok(sent);
+            return Ok((sent, remedy));
         }
         self.permits.warn_of_lateness();
         Err(AT_ONCE)
@@ -129,10 +218,12 @@ impl Net {
         had_waited: Option<Duration>,
     ) -> Result<Permit<'_>, Unsent> {
         let Context { span, page_waits, withdraw, token_due, .. } = context;
+        let token_due =
+            if charge.domain == context.charge.domain { *token_due } else { tokio::time::Instant::now() };
         let waiting = observe::PermitWait::begin(span);
         page_waits.inspect(|count| _ = count.fetch_add(1, Ordering::Relaxed));
         let acquired =
-            self.permits.acquire(charge, *token_due, page_waits.is_some(), had_waited, withdraw).await;
+            self.permits.acquire(charge, token_due, page_waits.is_some(), had_waited, withdraw).await;
         page_waits.inspect(|count| _ = count.fetch_sub(1, Ordering::Relaxed));
         waiting.end(acquired.is_ok());
         acquired

@@ -5,7 +5,8 @@ use std::time::Duration;
 use mosey_model::failure::Failure;
 use mosey_model::job::{Mode, Policy};
 use mosey_model::record::Reason;
-use serde_json::json;
+use mosey_model::spelling::crawlable_view;
+use serde_json::{Value, json};
 
 use super::browser::{Lost, Tab};
 use super::traffic::Traffic;
@@ -18,6 +19,19 @@ const QUIET: Duration = Duration::from_millis(500);
 const LOOK_EVERY: Duration = Duration::from_millis(25);
 /// A page that is too busy to say what it has stored counts as having stored something.
 const STATE_TIMEOUT: Duration = Duration::from_secs(2);
+
+/// Down to the end of the largest picture and back, for what loads as it comes into view. It gives whether it moved.
+const SCROLL: &str = "(async () => {
+    const go = top => new Promise(done => {
+        scrollTo({ top, behavior: 'instant' });
+        requestAnimationFrame(() => setTimeout(done, 50));
+    });
+    let top = 0;
+    while (top + innerHeight < Math.min(document.documentElement.scrollHeight, 16384)) {
+        await go(top += innerHeight);
+    }
+    return top > 0 && (await go(0), true);
+})()";
 
 /// Whether the page may leave cookies or storage in its tab, or have found some there.
 pub(super) async fn has_state(tab: &Tab, traffic: &Traffic<'_>) -> bool {
@@ -69,32 +83,56 @@ pub(super) async fn capture(
 }
 
 async fn load(context: &Context<'_>, tab: &Tab, traffic: &Traffic<'_>) -> Result<(), Unrendered> {
-    if let Some(why) =
-        tab.call("Page.navigate", json!({ "url": context.task.url })).await?["errorText"].as_str()
+    if let Some(why) = tab
+        .call("Page.navigate", json!({ "url": crawlable_view(context.task.url.clone()).ok() }))
+        .await?["errorText"]
+        .as_str()
     {
         return Err(Unrendered::Failed(Failure::last(
             Reason::Render,
             format!("the browser does not open it: {why}"),
         )));
     }
-    let Some(selector) = &context.job.spec.wait_for else {
-        // It is answered only once the scripts that are running have ended, and those may ask for more.
-        while tab.evaluate("document.readyState").await? != Ok("complete".into())
-            || traffic.idle_for() < QUIET
-        {
-            tokio::time::sleep(QUIET.saturating_sub(traffic.idle_for()).max(LOOK_EVERY)).await;
-            if traffic.has_moved() && traffic.idle_for() >= QUIET {
-                break;
-            }
+    match &context.job.spec.wait_for {
+        Some(selector) => until_matched(selector, tab, traffic).await?,
+        None => until_idle(tab, traffic).await?,
+    }
+    if context.job.spec.mode != Mode::Javascript
+        && !traffic.has_moved()
+        && evaluate(SCROLL, tab, traffic).await? == Ok(true.into())
+    {
+        until_idle(tab, traffic).await?;
+    }
+    Ok(())
+}
+
+/// A reload takes away the page in which a script was to run.
+async fn evaluate(script: &str, tab: &Tab, traffic: &Traffic<'_>) -> Result<Result<Value, ()>, Lost> {
+    tab.evaluate(script)
+        .await
+        .or_else(|lost| if traffic.has_reloaded() { Ok(Ok(Value::Null)) } else { Err(lost) })
+}
+
+async fn until_idle(tab: &Tab, traffic: &Traffic<'_>) -> Result<(), Lost> {
+    // It is answered only once the scripts that are running have ended, and those may ask for more.
+    while evaluate("document.readyState", tab, traffic).await? != Ok("complete".into())
+        || traffic.idle_for() < QUIET
+    {
+        tokio::time::sleep(QUIET.saturating_sub(traffic.idle_for()).max(LOOK_EVERY)).await;
+        if traffic.has_moved() && traffic.idle_for() >= QUIET {
+            break;
         }
-        return Ok(());
-    };
+    }
+    Ok(())
+}
+
+async fn until_matched(selector: &str, tab: &Tab, traffic: &Traffic<'_>) -> Result<(), Unrendered> {
     // While the parser waits for a script, the rest of the page is not there.
     let matches =
         format!("document.querySelector({}) !== null && document.readyState !== 'loading'", json!(selector));
     let malformed =
         |()| Unrendered::Failed(Failure::last(Reason::Render, "--wait-for is not a CSS selector"));
-    while tab.evaluate(&matches).await?.map_err(malformed)? != true && !traffic.has_moved() {
+    while evaluate(&matches, tab, traffic).await?.map_err(malformed)? != true && !traffic.has_moved() {
         tokio::time::sleep(LOOK_EVERY).await;
     }
     Ok(())

@@ -28,6 +28,9 @@ const SAME_FOR_ALL: [&str; 4] = ["accept", "accept-language", "origin", "referer
 pub(super) struct Resource(pub Value);
 
 impl Resource {
+    /// Of a body. After a command of 100 MiB, Chromium stops reading the pipe that all tabs share.
+    pub(super) const LONGEST: u64 = 70 << 20;
+
     pub(super) fn blank_image() -> Self {
         let svg = BASE64.encode(b"<svg xmlns='http://www.w3.org/2000/svg' width='1' height='1'/>");
         let headers = [("content-type", "image/svg+xml"), ("access-control-allow-origin", "*")];
@@ -81,10 +84,10 @@ impl PageRequest {
         let headers: HeaderMap =
             request["headers"].as_object()?.iter().filter_map(header).filter(is_passed_on).collect();
         let parts = request["postDataEntries"].as_array().into_iter().flatten();
-        let body: Vec<u8> = parts
-            .filter_map(|part| BASE64.decode(part["bytes"].as_str()?.as_bytes()).ok())
-            .flatten()
-            .collect();
+        let parts: Option<Vec<_>> =
+            parts.map(|part| BASE64.decode(part["bytes"].as_str()?.as_bytes()).ok()).collect();
+        // A body that is streamed has a part with no bytes.
+        let body = parts?.concat();
         let is_file =
             ["Script", "Stylesheet", "Image", "Font"].iter().any(|kind| paused["resourceType"] == *kind);
         let is_common = method == Method::GET
@@ -111,6 +114,11 @@ impl PageRequest {
             [header::ORIGIN, header::REFERER].into_iter().filter_map(|name| self.headers.get(name));
         Domain::of(&self.url) == *domain
             && askers.all(|asker| is_within(asker.to_str().ok().and_then(|url| url.parse().ok())))
+    }
+
+    /// Chromium reports it as any script's request.
+    pub(super) fn is_event_stream(&self) -> bool {
+        self.headers.get(header::ACCEPT).is_some_and(|accepted| accepted == "text/event-stream")
     }
 
     pub(super) fn is_get(&self) -> bool {

@@ -3,7 +3,7 @@
 //! - `capture`: waits until the page is ready, and takes its DOM or its picture.
 //! - `traffic`: answers its requests, and knows when it is idle.
 //! - `resource`: one of them, through robots.txt, the cache, the guard and the budget, which are its `backing`.
-//! - `patience`: how long that may wait.
+//! - `patience`, `polls`: how long that may wait, and whether the page's clock stands still meanwhile.
 //! - `messages`: their form in the browser's protocol.
 //! - `browser`: Chromium and its tabs.
 
@@ -12,12 +12,13 @@ pub(crate) mod browser;
 mod capture;
 mod messages;
 mod patience;
+mod polls;
 mod resource;
 mod traffic;
 mod unrendered;
 
 use mosey_content::media::Content;
-use mosey_content::page::ScanOptions;
+use mosey_content::page::{ScanOptions, Scanned};
 use mosey_model::Fault;
 use mosey_model::failure::Failure;
 use mosey_model::job::Policy;
@@ -58,16 +59,17 @@ pub(crate) async fn render(
     context: &Context<'_>,
     mut reply: Reply,
 ) -> Result<Reply, Unrendered> {
-    if !matches!(reply.status.as_u16(), 200 | 206) || reply.content() != Content::Html {
+    if !matches!(reply.status.as_u16(), 200 | 206) || reply.expected_content() != Content::Html {
         return Ok(reply);
     }
     let Context { services, job, charge, withdraw, span, .. } = context;
     let _span = span.child(|| telemetry::span("render", SpanKind::Internal, []));
     let settings = services.settings.clone();
     let read = backing.readers.run(move || {
-        let body = reply.whole_body(settings.fetch.max_body)?;
-        let directives = reply.scan(&body, ScanOptions::no_urls(&settings.agent)).directives;
-        Ok(((!directives.paywall).then(|| Resource::of(&reply, &body)), directives.noarchive, reply))
+        let body = reply.whole_body(settings.fetch.max_body.min(Resource::LONGEST))?;
+        let Scanned { content, directives, .. } = reply.scan(&body, ScanOptions::no_urls(&settings.agent));
+        let is_shown = content == Content::Html && !directives.paywall;
+        Ok((is_shown.then(|| Resource::of(&reply, &body)), directives.noarchive, reply))
     });
     let (page, says_noarchive, mut reply) = read.await.map_err(Unrendered::Failed)?;
     let Some(page) = page else { return Ok(reply) };
@@ -79,7 +81,10 @@ pub(crate) async fn render(
         let (dom, rendering) = capture::capture(context, &lease.tab, &traffic).await?;
         Ok((dom, rendering, lease.has_state || capture::has_state(&lease.tab, &traffic).await))
     };
-    let (dom, mut rendering, has_state) = traffic.serve_during(&mut lease.events, work).await?;
+    let (dom, mut rendering, has_state) = tokio::select! {
+        done = traffic.serve_during(&mut lease.events, work) => done?,
+        never = pool.watch_memory() => never,
+    };
     drop(traffic);
     if has_state {
         rendering.session = if lease.is_unused() { Session::Started } else { Session::Inherited };

@@ -23,6 +23,7 @@ use tokio_util::sync::CancellationToken;
 use super::backing::Backing;
 use super::messages::{PageRequest, Resource};
 use super::patience::{Patience, patience};
+use super::polls::Polls;
 use super::unrendered::Unrendered;
 use crate::cache::{self, CacheEntry};
 use crate::context::Context;
@@ -55,6 +56,9 @@ pub(super) struct Loader<'a> {
     asked: Mutex<HashSet<String>>,
     /// Requests that wait for a permit.
     waiting: AtomicU32,
+    /// Those of them that poll are counted apart, since they would stop the page's clock for ever.
+    waiting_polls: AtomicU32,
+    polls: Mutex<Polls>,
 }
 
 impl From<Fault> for Unloaded {
@@ -67,6 +71,15 @@ fn left_out(why: impl ToString) -> Unloaded {
     Unloaded::LeftOut(why.to_string())
 }
 
+/// A page that needs no resolver itself, as one on a company's own network, must not wait for one for ever.
+fn of_our_own(failure: Failure) -> Unloaded {
+    if failure.reason == Reason::Dns {
+        left_out(failure.reason)
+    } else {
+        Unloaded::Halts(Unrendered::Failed(failure))
+    }
+}
+
 impl<'a> Loader<'a> {
     pub(super) fn new(page: &'a Context<'a>, backing: Backing<'a>, over: CancellationToken) -> Self {
         Self {
@@ -77,6 +90,8 @@ impl<'a> Loader<'a> {
             robots: Mutex::default(),
             asked: Mutex::default(),
             waiting: AtomicU32::new(0),
+            waiting_polls: AtomicU32::new(0),
+            polls: Mutex::default(),
         }
     }
 
@@ -89,7 +104,17 @@ impl<'a> Loader<'a> {
         let mut task = self.page.task.beside(wanted.url.clone(), Role::Asset);
         task.strayed =
             self.page.task.strayed || (wanted.was_redirected && strays(&self.page.task.url, &wanted.url));
-        let request = self.page.for_resource(task, &self.over, &self.waiting);
+        let is_poll = self.polls.lock().unwrap_or_else(PoisonError::into_inner).is_poll(
+            &wanted.url,
+            &wanted.body,
+            wanted.is_file,
+            Instant::now(),
+        );
+        let request = self.page.for_resource(
+            task,
+            &self.over,
+            if is_poll { &self.waiting_polls } else { &self.waiting },
+        );
         let turn = self.admit(&request).await?;
         Ok((self.take_from_cache_or_site(&request, wanted).await?, turn))
     }
@@ -206,6 +231,7 @@ impl<'a> Loader<'a> {
                 Err(Unsent::Skipped(ending)) => return Err(left_out(ending.reason)),
                 Err(Unsent::Withdrawn) => return Err(Unloaded::Halts(Unrendered::Withdrawn)),
                 Err(Unsent::NoRobots) => return Err(left_out(Reason::RobotsUnreachable)),
+                Err(Unsent::Shortage(failure)) => return Err(of_our_own(failure)),
                 Err(Unsent::Fault(fault)) => return Err(fault.into()),
                 Err(Unsent::NotNow(wait)) => wait,
             };
@@ -221,18 +247,18 @@ impl<'a> Loader<'a> {
                 Patience::Withdraws => return Err(Unloaded::Halts(Unrendered::Withdrawn)),
                 _ => return Err(left_out("to a paused or slow site")),
             }
-            self.waiting.fetch_add(1, Ordering::Relaxed);
+            request.page_waits.inspect(|count| _ = count.fetch_add(1, Ordering::Relaxed));
             let pause = wait
                 .saturating_sub(Duration::from_millis(500))
                 .clamp(Duration::from_millis(20), Duration::from_secs(1));
             let slept = self.over.run_until_cancelled(tokio::time::sleep(pause)).await;
-            self.waiting.fetch_sub(1, Ordering::Relaxed);
+            request.page_waits.inspect(|count| _ = count.fetch_sub(1, Ordering::Relaxed));
             slept.ok_or(Unloaded::Halts(Unrendered::Withdrawn))?;
         }
     }
 
     async fn fetch(&self, request: &Context<'_>, ask: &Ask<'_>) -> Result<Reply, Unloaded> {
-        let Sent { slot, answer } =
+        let Sent { slot, answer, .. } =
             self.patiently(request, || self.backing.net.request(request, ask, &request.charge)).await?;
         // A page's parts that fail add no strikes, or a few forbidden images would pause their domain.
         let report = match &answer {
@@ -245,7 +271,7 @@ impl<'a> Loader<'a> {
             Kind::Throttled if request.charge.domain == self.page.charge.domain => {
                 Unloaded::Halts(Unrendered::Failed(failure))
             }
-            Kind::Local => Unloaded::Halts(Unrendered::Failed(failure)),
+            Kind::Local => of_our_own(failure),
             _ => left_out(if failure.status.is_some() {
                 format!("answered {}", failure.cause())
             } else {
@@ -262,7 +288,7 @@ impl<'a> Loader<'a> {
     ) -> Result<(Resource, Option<Reply>), Unloaded> {
         let settings = request.services.settings.clone();
         let read = self.backing.readers.run(move || {
-            let body = reply.whole_body(settings.fetch.max_body)?;
+            let body = reply.whole_body(settings.fetch.max_body.min(Resource::LONGEST))?;
             let directives = reply.scan(&body, ScanOptions::no_urls(&settings.agent)).directives;
             if directives.paywall {
                 return Err(Failure::last(Reason::Paywall, ""));

@@ -11,7 +11,7 @@ use mosey_model::record::Reason;
 use serde_json::{Value, json};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
-use url::Url;
+use url::{Position, Url};
 
 use super::backing::Backing;
 use super::browser::{BrowserEvent, Events, Lost, Tab};
@@ -27,6 +27,8 @@ const NEVER_SENT: [&str; 6] =
 const ONLY_SHOWN: [&str; 4] = ["Image", "Media", "Font", "TextTrack"];
 /// Events that are being answered at once.
 const IN_HAND: usize = 1024;
+/// A page may set a cookie or fill its storage, and then start over.
+const MOST_RELOADS: u32 = 2;
 const TICK: Duration = Duration::from_millis(100);
 
 pub(super) struct Traffic<'a> {
@@ -42,6 +44,7 @@ struct TrafficState {
     page: Option<Resource>,
     open: u32,
     requests: u32,
+    reloads: u32,
     last_activity: Instant,
     /// Requests that were not answered, by why.
     left_out: BTreeMap<String, u32>,
@@ -66,6 +69,7 @@ impl<'a> Traffic<'a> {
             page: Some(page),
             open: 0,
             requests: 0,
+            reloads: 0,
             last_activity: Instant::now(),
             left_out: BTreeMap::new(),
             moved_to: None,
@@ -102,6 +106,10 @@ impl<'a> Traffic<'a> {
 
     pub(super) fn has_moved(&self) -> bool {
         self.state().moved_to.is_some()
+    }
+
+    pub(super) fn has_reloaded(&self) -> bool {
+        self.state().reloads > 0
     }
 
     pub(super) fn has_foreign_frames(&self) -> bool {
@@ -158,7 +166,8 @@ impl<'a> Traffic<'a> {
         if event.method != "Fetch.requestPaused" {
             self.state().has_foreign_frames |= event.params["targetInfo"]["type"] == "iframe";
             let has_crashed = self.over.run_until_cancelled(self.tab.handle(&event)).await == Some(false);
-            return has_crashed.then(|| Lost("the page crashed its tab".into()).into());
+            return has_crashed
+                .then(|| Lost("the page crashed its tab, or took too much memory".into()).into());
         }
         let choice = self.choose(&event.params);
         // A page that asks again for what it is refused would otherwise never be idle.
@@ -193,11 +202,20 @@ impl<'a> Traffic<'a> {
         };
         let mut state = self.state();
         if kind == "Document" && paused["frameId"] == self.tab.id {
-            // Another page is a URL of its own, with its own record.
-            if state.page.is_none() && wanted.url != self.context.task.url && wanted.is_get() {
-                state.moved_to.get_or_insert(wanted.url);
-            }
-            return state.page.take().map_or(Choice::Refuse, Choice::GivePage);
+            let is_own = wanted.url.as_str() == &self.context.task.url[..Position::AfterQuery];
+            return match state.page.take() {
+                Some(page) => Choice::GivePage(page),
+                None if wanted.is_get() && is_own && state.reloads < MOST_RELOADS => {
+                    state.reloads += 1;
+                    Choice::Load(Box::new(wanted))
+                }
+                None => {
+                    // Another page is a URL of its own, with its own record.
+                    state.moved_to =
+                        state.moved_to.take().or((wanted.is_get() && !is_own).then_some(wanted.url));
+                    Choice::Refuse
+                }
+            };
         }
         state.has_framed_another_origin |=
             kind == "Document" && wanted.url.origin() != self.context.task.url.origin();
@@ -206,6 +224,7 @@ impl<'a> Traffic<'a> {
                 .as_str()
                 .is_some_and(|types| types.starts_with("image/"));
         if is_icon
+            || wanted.is_event_stream()
             || NEVER_SENT.contains(&kind)
             || (self.context.job.spec.mode == Mode::Javascript && ONLY_SHOWN.contains(&kind))
         {

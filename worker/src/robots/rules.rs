@@ -1,8 +1,13 @@
 //! What a robots.txt allows, by RFC 9309.
 
+use std::sync::LazyLock;
 use std::time::Duration;
 
+use encoding_rs::Encoding;
 use mosey_frontier::steps::Pace;
+use mosey_model::spelling::with_normal_escapes;
+use percent_encoding::{CONTROLS, percent_encode};
+use regex::bytes::{Captures, Regex};
 use robotxt::Robots;
 use url::{Position, Url};
 
@@ -13,15 +18,21 @@ pub(crate) struct RobotsRules(Robots);
 
 impl RobotsRules {
     pub(super) fn parse(text: &[u8], agent: &str) -> Self {
-        Self(Robots::parse(&name_products_only(text), agent))
+        Self(Robots::parse(&in_one_spelling(text), agent))
     }
 
     /// The rule that forbids the URL, in words.
     pub(crate) fn objection_to(&self, url: &Url) -> Option<String> {
-        let path = &url[Position::BeforePath..];
-        let rule = || self.0.matching_rule(path).map_or("/", |rule| rule.pattern());
-        (!self.0.is_allowed(path))
-            .then(|| format!("robots.txt says Disallow: {:.200}", rule().escape_debug().to_string()))
+        let written = url[Position::BeforePath..Position::AfterQuery].replace('*', "%2A").replace('$', "%24");
+        let forbidding = |path: &str| {
+            (!self.0.is_allowed(path)).then(|| self.0.matching_rule(path).map_or("/", |rule| rule.pattern()))
+        };
+        // A rule such as `/*to=%2F` does not show that it means the query.
+        let with_slashes_kept =
+            || forbidding(&with_normal_escapes(&written, is_plain)).filter(|rule| rule.contains("%2F"));
+        let rule =
+            forbidding(&spelt(&written)).or_else(|| written.contains('%').then(with_slashes_kept)?)?;
+        Some(format!("robots.txt says Disallow: {:.200}", rule.escape_debug().to_string()))
     }
 
     pub(crate) fn sitemaps(&self) -> &[Url] {
@@ -40,24 +51,38 @@ impl RobotsRules {
     }
 }
 
-/// Cuts `User-agent: mosey/1.0` to its product token. Whoever wrote that meant us, and the parser
-/// would compare the whole value.
-fn name_products_only(text: &[u8]) -> Vec<u8> {
-    const FIELD: &[u8] = b"user-agent:";
-    let lines = text.split_inclusive(|byte| matches!(byte, b'\r' | b'\n')).map(|line| {
-        let field = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line).trim_ascii_start();
-        let Some((_, value)) =
-            field.split_at_checked(FIELD.len()).filter(|(name, _)| name.eq_ignore_ascii_case(FIELD))
-        else {
-            return [line, b""];
-        };
-        let value = value.trim_ascii_start();
-        match value.iter().position(|byte| !byte.is_ascii_alphanumeric() && !b"_-*".contains(byte)) {
-            Some(end @ 1..) => [&line[..line.len() - value.len() + end], b"\n"],
-            _ => [line, b""],
-        }
+/// The parser compares bytes as they are given. So an agent is cut to its product token, since whoever wrote
+/// `mosey/1.0` meant us, and a rule gets the spelling that URLs get.
+fn in_one_spelling(text: &[u8]) -> Vec<u8> {
+    static LINE: LazyLock<Regex> = LazyLock::new(|| {
+        let agent = r"(?<agent>user[- ]?agent[ \t:]+(?:[\w-]+|\*[ \t]))[^\r\n]*";
+        let rule = r"(?<field>(?:dis+)?al+ow[ \t:]+)(?<rule>[^\r\n#]*)";
+        Regex::new(&format!(r"(?imR-u)^[ \t]*(?:{agent}|{rule})")).expect("the pattern is a constant")
     });
-    lines.flatten().flatten().copied().collect()
+    let respell = |line: &Captures<'_>| match (line.name("agent"), line.name("rule")) {
+        (Some(agent), _) => agent.as_bytes().to_vec(),
+        (_, rule) => {
+            let rule =
+                percent_encode(rule.map_or(&[], |rule| rule.as_bytes().trim_ascii()), CONTROLS).to_string();
+            let (rule, end) = rule.strip_suffix('$').map_or((rule.as_str(), ""), |start| (start, "$"));
+            [&line["field"], spelt(&rule.replace('$', "%24")).as_bytes(), end.as_bytes()].concat()
+        }
+    };
+    let text = match Encoding::for_bom(text) {
+        Some((encoding, _)) => encoding.decode(text).0.as_bytes().to_vec(),
+        None => text.to_vec(),
+    };
+    LINE.replace_all(&text, respell).into_owned()
+}
+
+/// Some escape these, and others do not.
+fn is_plain(byte: u8) -> bool {
+    b"!'(),:@[]^|".contains(&byte)
+}
+
+fn spelt(path_and_query: &str) -> String {
+    let (path, query) = path_and_query.split_at(path_and_query.find('?').unwrap_or(path_and_query.len()));
+    with_normal_escapes(path, is_plain) + &with_normal_escapes(query, |byte| is_plain(byte) || byte == b'/')
 }
 
 #[cfg(test)]
@@ -79,14 +104,50 @@ mod tests {
 
     #[test]
     fn a_group_that_names_us_with_a_version_is_ours() {
-        for (agent, ours) in
-            [("mosey/0.1", true), ("Mosey (+ops@a.test)", true), ("mosey-news", false), ("moseybot/2", false)]
-        {
+        for (agent, ours) in [
+            ("mosey/0.1", true),
+            ("Mosey (+ops@a.test)", true),
+            ("mosey*", true),
+            ("* # all", true),
+            ("mosey-news", false),
+            ("moseybot/2", false),
+        ] {
             for end in ["\n", "\r\n", "\r"] {
                 let text = format!("\u{feff}User-Agent: {agent}{end}Disallow: /{end}");
                 assert_eq!(objection(&text, "/x").is_some(), ours, "{text:?}");
             }
         }
+    }
+
+    #[test]
+    fn a_rule_and_a_url_are_compared_in_one_spelling() {
+        for (rule, path, forbidden) in [
+            ("/*?q=o'neil", "/s?q=o'neil", true),
+            ("/o%27neil", "/o'neil", true),
+            ("/a^b|[c]", "/a^b%7C%5Bc%5d", true),
+            ("/file-%2A.html", "/file-*.html", true),
+            ("/file-%2A.html", "/file-1.html", false),
+            ("/price-%24", "/price-$", true),
+            ("/a$b$", "/a$b", true),
+            ("/a$", "/a$", false),
+            ("/thé # tea", "/th%c3%a9", true),
+            ("/go?to=https://b.test", "/go?to=https%3A%2F%2Fb.test", true),
+            ("/wiki/Special%3A", "/wiki/Special:Search", true),
+            ("/*to=%2F", "/go?to=%2fcart", true),
+            ("/a%2Fb", "/a/b", false),
+            ("/app$", "/app#/view", true),
+        ] {
+            assert_eq!(
+                objection(&format!("user agent : *\nDisallow: {rule}"), path).is_some(),
+                forbidden,
+                "{rule} {path}"
+            );
+        }
+        let utf16: Vec<_> =
+            "\u{feff}User-agent: *\nDisallow: /".encode_utf16().flat_map(u16::to_le_bytes).collect();
+        assert!(
+            RobotsRules::parse(&utf16, "mosey").objection_to(&"http://a.test/".parse().unwrap()).is_some()
+        );
     }
 
     #[test]

@@ -6,12 +6,14 @@ use std::sync::Arc;
 use mosey_content::dates::Changed;
 use mosey_content::found::FoundUrls;
 use mosey_content::personal;
+use mosey_frontier::limits::HOPS;
 use mosey_frontier::steps::Candidate;
 use mosey_model::Time;
 use mosey_model::task::{Role, Task};
 use url::Url;
 
 use super::pile::{Link, LinkPile};
+use super::traps::Descent;
 use crate::jobs::{Admitted, JobRules};
 
 /// The protocol allows no index inside an index, but sites have them. Style sheets may nest as deep.
@@ -56,11 +58,23 @@ pub(crate) struct LinkSource {
 impl LinkSource {
     pub(crate) fn links(&self, found: FoundUrls) -> Result<Links, Failure> {
         let counts_as_page = self.counts_as_page(&found);
-        let FoundUrls { urls, listed, sitemaps, mut assets, imports, mut note, .. } = found;
+        let FoundUrls { urls, refresh, likeness, listed, sitemaps, mut assets, imports, mut note, .. } =
+            found;
         let Self { job, page, .. } = self;
+        let descent = Descent::of(page, likeness);
+        // A seed that only sends its visitors on has moved.
+        let has_moved = |target: &Url| {
+            page.role() == Role::Seed && page.hops < HOPS && *target != page.url && urls.len() <= 3
+        };
+        let redirect = refresh
+            .filter(has_moved)
+            .filter(|target| !self.covers(target) && !job.filter.excludes(target))
+            .and_then(|target| self.redirect(target).redirect);
         let links = urls.into_iter().filter_map(|url| {
             let key = self.admitted.key_if_new(job, self.epoch, &url, Role::Link)?;
-            Some((Some(key), self.candidate(&page.link(url))?))
+            let mut task = page.link(url);
+            task.likeness = descent.passed_to(&task.url);
+            Some((Some(key), self.candidate(&task)?))
         });
         // A server may answer a missing image with a page, whose own images are missing too.
         if page.role() == Role::Asset {
@@ -85,7 +99,7 @@ impl LinkSource {
         let sitemaps = sitemaps.into_iter().filter(|_| !is_too_deep).map(|url| self.sitemap(url));
         let others = sitemaps.chain(listed).filter_map(|task| Some((None, self.candidate(&task)?)));
         let new = LinkPile::of(links.chain(assets).chain(others)).map_err(Failure::local)?;
-        Ok(Links { redirect: None, new, note, counts_as_page })
+        Ok(Links { redirect, new, note, counts_as_page })
     }
 
     /// An incremental job may never look at the page again, so it assumes the latest moment of change.
@@ -131,12 +145,22 @@ impl LinkSource {
         task
     }
 
+    /// Whether it lies in the scope that this page would make as a seed.
+    fn covers(&self, url: &Url) -> bool {
+        let scope = self.job.spec.scope;
+        scope.anchor(&self.page.url).is_none_or(|own| scope.anchors_covering(url).contains(&own))
+    }
+
     /// Where a seed redirects to is a seed too, as far as the scope goes.
     pub(crate) fn redirect(&self, target: Url) -> Links {
         let spec = &self.job.spec;
-        let anchors =
-            spec.scope.anchor(&target).filter(|_| spec.has_scope() && self.page.role() == Role::Seed);
-        let target = self.candidate(&self.page.redirect(target));
+        let is_seed = spec.has_scope() && self.page.role() == Role::Seed;
+        let anchors = (is_seed && !self.page.left_scope)
+            .then(|| spec.scope.anchor_after_redirect(&self.page.url, &target))
+            .flatten();
+        let mut task = self.page.redirect(target);
+        task.left_scope = is_seed && anchors.is_none();
+        let target = self.candidate(&task);
         let redirect =
             target.map(|target| Box::new(Redirect { target, anchors: anchors.into_iter().collect() }));
         Links { redirect, ..Links::default() }

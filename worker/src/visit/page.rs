@@ -3,7 +3,7 @@
 use std::io::BufRead;
 
 use mosey_content::directives::Directives;
-use mosey_content::found::FoundUrls;
+use mosey_content::found::{FoundUrls, Wanted};
 use mosey_content::media::Content;
 use mosey_content::page::{ScanOptions, Scanned};
 use mosey_content::{listing, personal};
@@ -24,6 +24,8 @@ const LONGEST_SCAN: usize = 32 << 20;
 #[derive(Clone, Copy)]
 pub(crate) struct ReadOptions<'a> {
     pub links: bool,
+    pub routes: bool,
+    pub endless_likeness: Option<u32>,
     pub assets: bool,
     /// Its entries, if it is a sitemap or a feed.
     pub listing: bool,
@@ -49,32 +51,37 @@ pub(crate) struct PageReading {
 }
 
 pub(crate) fn read(mut reply: Reply, wanted: ReadOptions<'_>) -> Result<PageReading, Failure> {
-    let content = reply.content();
+    let content = reply.expected_content();
     let is_success = reply.status.is_success();
-    let is_screened = wanted.personal_data != Policy::Keep && content != Content::Other;
+    let may_be_screened = wanted.personal_data != Policy::Keep && content != Content::Other;
     let is_sheet = wanted.assets && content == Content::Css;
     let mut page = PageReading::default();
     let mut text = Vec::with_capacity(reply.length.min(1 << 20) as usize);
     let in_memory = match content {
-        _ if is_screened => usize::MAX,
+        _ if may_be_screened => usize::MAX,
         Content::Html => LONGEST_SCAN,
         _ if is_sheet => LONGEST_SCAN,
         _ => 0,
     };
     page.measure(&mut reply, wanted.max_body, &mut text, in_memory)?;
 
-    let scan = ScanOptions {
+    let urls = Wanted {
         links: wanted.links && is_success,
+        routes: wanted.routes,
+        endless_likeness: wanted.endless_likeness,
         assets: wanted.assets && is_success,
-        agent: wanted.agent,
     };
-    let Scanned { encoding, title, mut found, directives } = reply.scan(&text, scan);
+    let Scanned { content, encoding, title, mut found, directives } =
+        reply.scan(&text, ScanOptions { urls, agent: wanted.agent });
+    // Text that is labelled as such is screened even if it looks binary.
+    let is_screened = may_be_screened && (content != Content::Other || reply.content_type().is_some());
     let url = reply.url.clone();
     let listed = (wanted.listing && is_success)
         .then(|| listing::read(reply.decoded(wanted.max_body).ok()?, &url))
         .flatten();
     let is_listing = listed.is_some();
-    let is_searched = is_success && (wanted.links || wanted.assets) && in_memory > 0;
+    let is_searched =
+        is_success && (wanted.links || wanted.assets) && in_memory > 0 && content != Content::Other;
     if is_searched && page.size > text.len() as u64 {
         found.note = Some(format!("only its first {} MiB were searched for links", LONGEST_SCAN >> 20));
     }

@@ -3,7 +3,7 @@
 use mosey_content::extent::Extent;
 use mosey_model::Fault;
 use mosey_model::failure::Failure;
-use mosey_model::job::Policy;
+use mosey_model::job::{Mode, Policy};
 use mosey_model::record::{Partial, Record};
 use mosey_model::report::Ending;
 use mosey_model::task::Role;
@@ -13,6 +13,7 @@ use super::links::LinkSource;
 use super::page::{self, PageReading, ReadOptions};
 use super::redirects;
 use super::settle::Settled;
+use super::traps::Descent;
 use crate::context::Context;
 use crate::readers::Readers;
 use crate::reply::{Reply, Target};
@@ -62,6 +63,8 @@ pub(super) async fn read(
         let record = Record { content_type, location, redacted, ..record };
         let options = ReadOptions {
             links: job.spec.follows_links_at(task.depth) && task.role() != Role::Asset,
+            routes: job.spec.mode != Mode::Html,
+            endless_likeness: Descent::endless_likeness(task),
             assets: job.spec.assets,
             listing: matches!(task.role(), Role::Seed | Role::Sitemap),
             body: via == Via::Site && !job.spec.no_bodies,

@@ -2,7 +2,8 @@
 
 use std::collections::HashMap;
 
-use url::Url;
+use mosey_model::task::Task;
+use url::{Position, Url};
 
 /// nginx and Apache refuse a longer request line unless they are told otherwise.
 const LONGEST_URL: usize = 8 << 10;
@@ -35,6 +36,36 @@ fn repeats<'a>(mut parts: impl Iterator<Item = &'a str> + Clone) -> bool {
     let mut counts = HashMap::new();
     parts.clone().count() > MOST_REPEATS
         && parts.any(|part| *counts.entry(part).and_modify(|count| *count += 1).or_insert(1) > MOST_REPEATS)
+}
+
+/// A site that answers every path with one page sends a crawl down its relative links without end. Two such pages
+/// in a row may be real, as two versions of a manual are.
+pub(crate) struct Descent<'a> {
+    page: &'a Task,
+    likeness: Option<u32>,
+}
+
+impl<'a> Descent<'a> {
+    pub(crate) fn of(page: &'a Task, likeness: Option<u32>) -> Self {
+        Self { page, likeness }
+    }
+
+    /// The likeness with which the page would be the third of its kind.
+    pub(crate) fn endless_likeness(page: &Task) -> Option<u32> {
+        page.likeness.filter(|(_, repeated)| *repeated).map(|(likeness, _)| likeness)
+    }
+
+    fn leads_down(&self, link: &Url) -> bool {
+        let own = &self.page.url[..Position::AfterPath];
+        let folder = &own[..own.rfind('/').map_or(0, |slash| slash + 1)];
+        link[..Position::AfterPath].strip_prefix(folder).is_some_and(|rest| rest.contains('/'))
+    }
+
+    /// For the link's `Task::likeness`.
+    pub(crate) fn passed_to(&self, link: &Url) -> Option<(u32, bool)> {
+        let likeness = self.likeness.filter(|_| self.leads_down(link))?;
+        Some((likeness, self.page.likeness.is_some_and(|(above, _)| above == likeness)))
+    }
 }
 
 #[cfg(test)]

@@ -2,25 +2,38 @@
 
 use cssparser::{ParseError, Parser, ParserInput, Token as CssToken};
 
-use crate::tags::start_tags;
+use crate::tags::{Syntax, start_tags};
 
 const NEEDED_LINKS: [&str; 7] =
     ["stylesheet", "icon", "apple-touch-icon", "mask-icon", "manifest", "preload", "modulepreload"];
+/// With those in which the usual scripts for lazy loading keep them.
+const IMAGE_SOURCES: [&str; 9] = [
+    "src",
+    "srcset",
+    "data-src",
+    "data-srcset",
+    "data-lazy-src",
+    "data-lazy-srcset",
+    "data-lazy",
+    "data-original",
+    "data-original-set",
+];
+const LAZY_BACKGROUNDS: [&str; 3] = ["data-bg", "data-background", "data-background-image"];
 /// Far deeper than rules are nested, and far short of the stack.
 const DEEPEST_CSS: u32 = 32;
 
-pub(crate) fn of_html(text: &str) -> Vec<String> {
+pub(crate) fn of_html(text: &str, syntax: Syntax) -> Vec<String> {
     let mut hrefs = Vec::new();
-    for tag in start_tags(text) {
+    for tag in start_tags(text, syntax) {
         let is_needed = || {
             tag.attribute("rel").is_some_and(|rel| {
                 rel.to_ascii_lowercase().split_whitespace().any(|word| NEEDED_LINKS.contains(&word))
             })
         };
         let with_urls: &[&str] = match tag.name() {
-            b"img" | b"source" => &["src", "data-src", "srcset", "data-srcset"],
+            b"img" | b"source" => &IMAGE_SOURCES,
             b"script" | b"audio" | b"track" | b"embed" | b"input" => &["src"],
-            b"video" => &["src", "poster"],
+            b"video" => &["src", "poster", "data-src", "data-poster"],
             b"object" => &["data"],
             b"body" | b"table" | b"td" => &["background"],
             b"image" | b"use" => &["href", "xlink:href"],
@@ -28,11 +41,17 @@ pub(crate) fn of_html(text: &str) -> Vec<String> {
             _ => &[],
         };
         for (name, value) in with_urls.iter().filter_map(|name| Some((name, tag.attribute(name)?))) {
-            hrefs.extend(if name.ends_with("srcset") {
+            hrefs.extend(if name.ends_with("set") {
                 of_srcset(&value).map(String::from).collect()
             } else {
                 vec![value.into()]
             });
+        }
+        // Some sites keep a colour there.
+        for value in
+            tag.attributes(LAZY_BACKGROUNDS).into_iter().flatten().filter(|value| value.contains('/'))
+        {
+            hrefs.extend(if value.contains("url(") { of_css(&value) } else { vec![value.into()] });
         }
         let sheets =
             tag.attribute("style").into_iter().chain((tag.name() == b"style").then(|| tag.text.into()));
@@ -103,7 +122,15 @@ mod tests {
         let page = r#"<link rel="Shortcut Icon" href=1><link rel=canonical href=no><style>p { background: url(2) }</style>url(no)
             <a href=no style="background: URL('3')"><img src=4&amp;a><picture><source srcset="5 1x,6,a 2x"></picture>
             <script src=7>"<img src=no>"</script><video poster=8></video><svg><use href="9#icon"/></svg><!-- <img src=no> -->"#;
-        assert_eq!(of_html(page), ["1", "2", "3", "4&a", "5", "6,a", "7", "8", "9#icon"]);
+        assert_eq!(of_html(page, Syntax::Html), ["1", "2", "3", "4&a", "5", "6,a", "7", "8", "9#icon"]);
+    }
+
+    #[test]
+    fn what_is_loaded_lazily_is_needed_too() {
+        let page = r#"<img data-original=1><img data-lazy-src=2 data-lazy-srcset="3 2x"><noscript><img src=4></noscript>
+            <div data-bg="/5"><p data-background-image="url('/6')"><p data-bg=red><video data-poster=7></video>
+            <svg><style><![CDATA[ a > b { fill: url(8) } ]]></style></svg>"#;
+        assert_eq!(of_html(page, Syntax::Html), ["1", "2", "3", "4", "/5", "/6", "7", "8"]);
     }
 
     #[test]

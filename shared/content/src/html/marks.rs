@@ -4,8 +4,8 @@ use std::borrow::Cow;
 
 use mosey_model::job::OfferKind;
 
-use crate::directives;
-use crate::tags::{Tag, start_tags};
+use crate::tags::{Syntax, Tag, start_tags};
+use crate::{directives, refresh};
 
 #[derive(Default)]
 pub(super) struct Marks<'a> {
@@ -14,6 +14,8 @@ pub(super) struct Marks<'a> {
     pub hrefs: Vec<Cow<'a, str>>,
     /// Those of `hrefs` with `rel=next`.
     pub next: Vec<Cow<'a, str>>,
+    /// Where a `Refresh` takes its visitors at once.
+    pub refresh: Option<String>,
     pub offers: Vec<(OfferKind, Cow<'a, str>)>,
     /// The `name` or `itemprop` of each `meta`, and its content.
     pub metas: Vec<(Cow<'a, str>, Cow<'a, str>)>,
@@ -24,16 +26,29 @@ fn has_word(words: &str, wanted: &str) -> bool {
     words.split_whitespace().any(|word| word.eq_ignore_ascii_case(wanted))
 }
 
+fn end_of_noscript(html: &str, from: usize) -> usize {
+    let is_end = |at: &usize| {
+        html.as_bytes()[*at..].get(..10).is_some_and(|tag| tag.eq_ignore_ascii_case(b"</noscript"))
+    };
+    html[from..].match_indices("</").map(|(at, _)| from + at).find(is_end).unwrap_or(html.len())
+}
+
 impl<'a> Marks<'a> {
-    pub(super) fn of(html: &'a str) -> Self {
+    pub(super) fn of(html: &'a str, syntax: Syntax) -> Self {
         let mut marks = Self::default();
-        for tag in start_tags(html) {
+        let mut in_noscript_until = 0;
+        for tag in start_tags(html, syntax) {
             match tag.name() {
                 b"a" | b"area" | b"link" => marks.read_link(&tag),
                 b"frame" | b"iframe" => marks.hrefs.extend(tag.attribute("src")),
-                b"meta" => marks.read_meta(&tag),
+                b"noscript" if tag.end > in_noscript_until => {
+                    in_noscript_until = end_of_noscript(html, tag.end)
+                }
+                b"meta" => marks.read_meta(&tag, tag.end < in_noscript_until),
                 b"base" if marks.base.is_none() => marks.base = tag.attribute("href"),
-                b"title" if marks.title.is_none() => marks.title = Some(htmlize::unescape(tag.text)),
+                b"title" if marks.title.is_none() && !tag.is_foreign => {
+                    marks.title = Some(htmlize::unescape(tag.text))
+                }
                 b"script"
                     if tag.attribute("type").is_some_and(|kind| has_word(&kind, "application/ld+json")) =>
                 {
@@ -46,7 +61,8 @@ impl<'a> Marks<'a> {
     }
 
     fn read_link(&mut self, tag: &Tag<'a>) {
-        let [Some(href), rel] = tag.attributes(["href", "rel"]) else { return };
+        let [href, rel, in_drawing] = tag.attributes(["href", "rel", "xlink:href"]);
+        let Some(href) = href.or(in_drawing) else { return };
         let rel = rel.unwrap_or_default();
         let is_next = has_word(&rel, "next");
         self.next.extend(is_next.then(|| href.clone()));
@@ -57,21 +73,17 @@ impl<'a> Marks<'a> {
         }
     }
 
-    fn read_meta(&mut self, tag: &Tag<'a>) {
+    fn read_meta(&mut self, tag: &Tag<'a>, is_in_noscript: bool) {
         let [purpose, content, name, itemprop] =
             tag.attributes(["http-equiv", "content", "name", "itemprop"]);
         let purpose = purpose.unwrap_or_default();
         let content = content.unwrap_or_default();
         if has_word(&purpose, "refresh") {
-            self.hrefs.extend(refresh_target(&content).map(|target| target.to_owned().into()));
+            let target = refresh::target(&content).map(String::from);
+            self.hrefs.extend(target.clone().map(Cow::Owned));
+            self.refresh =
+                self.refresh.take().or(target.filter(|_| !is_in_noscript && refresh::is_at_once(&content)));
         }
         self.metas.extend(name.or(itemprop).zip(Some(content)));
     }
-}
-
-/// The URL in `5; url='next.html'`.
-fn refresh_target(content: &str) -> Option<&str> {
-    let target = content.split_once([';', ','])?.1.trim();
-    let named = target.split_once('=').filter(|(name, _)| name.trim_end().eq_ignore_ascii_case("url"));
-    Some(named.map_or(target, |(_, value)| value.trim_start()).trim_matches(['"', '\'']))
 }

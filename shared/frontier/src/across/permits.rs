@@ -2,7 +2,9 @@
 //! lie in different shards. The domain says how soon it could grant one, the shared budget names the moment, and
 //! the domain then grants that moment. Only waits pass between them, since their clocks differ.
 
-use mosey_model::Fault;
+use std::time::Duration;
+
+use mosey_model::{Domain, Fault};
 use tokio::time::Instant;
 
 use crate::Frontier;
@@ -15,10 +17,21 @@ impl Frontier {
     /// Also gives when the step left this process, which a grant's wait counts from. It never gives
     /// `Acquired::AskShared`.
     pub async fn acquire(&self, step: Acquire) -> Result<(Acquired, Instant), Fault> {
-        let (pool, wait) = match self.ask_domain(step.clone()).await? {
-            (Acquired::AskShared { pool, wait }, _) => (pool, wait),
-            answered => return Ok(answered),
-        };
+        match self.ask_domain(step.clone()).await? {
+            // The two trips that follow count against the permit's slack.
+            (Acquired::AskShared { pool, wait }, _) => {
+                Box::pin(self.hurried().acquire_shared(step, pool, wait)).await
+            }
+            answered => Ok(answered),
+        }
+    }
+
+    async fn acquire_shared(
+        &self,
+        step: Acquire,
+        pool: Domain,
+        wait: Duration,
+    ) -> Result<(Acquired, Instant), Fault> {
         let Acquire { permit, reach, timeout, .. } = step.clone();
         let domain = step.charge.domain.clone();
         let shared =

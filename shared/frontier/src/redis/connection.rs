@@ -4,6 +4,7 @@
 //! cluster client needs the other nodes too, and hides why a connection failed.
 
 use std::collections::HashMap;
+use std::net::IpAddr;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
@@ -155,8 +156,15 @@ impl Node {
 }
 
 /// Another server, with the same login and TLS. An empty host means the same host.
-fn relocated(info: &ConnectionInfo, new_host: &str, new_port: u16) -> ConnectionInfo {
+async fn relocated(info: &ConnectionInfo, mut new_host: &str, new_port: u16) -> ConnectionInfo {
     let mut address = info.addr().clone();
+    // Servers name each other by address, while a certificate has the name that leads there.
+    if let (ConnectionAddr::TcpTls { host, .. }, Ok(named)) = (&address, new_host.parse::<IpAddr>())
+        && let Ok(mut found) = tokio::net::lookup_host((host.as_str(), new_port)).await
+        && found.all(|socket| socket.ip() == named || socket.is_ipv4() != named.is_ipv4())
+    {
+        new_host = "";
+    }
     if let ConnectionAddr::Tcp(host, port) | ConnectionAddr::TcpTls { host, port, .. } = &mut address {
         *port = new_port;
         if !new_host.is_empty() {
@@ -214,7 +222,7 @@ impl Sentinel {
         let state: HashMap<String, String> = redis::from_redis_value(state?)?;
         let epoch = state.get("config-epoch").and_then(|epoch| epoch.parse().ok()).unwrap_or(0);
         self.node = Some(node);
-        Ok(Master { info: relocated(&self.info, &host, port), epoch })
+        Ok(Master { info: relocated(&self.info, &host, port).await, epoch })
     }
 
     async fn until_newer_than(mut self, epoch: u64) {
@@ -271,7 +279,7 @@ impl ConnectionLike for RedisConnection {
                 return Ok(reply);
             };
             let mut node = self.node.lock().await;
-            let owner = relocated(&node.info, host, port);
+            let owner = relocated(&node.info, host, port).await;
             if owner.addr() != node.info.addr() {
                 *node = Node::dial(owner).await?;
             }

@@ -15,7 +15,7 @@ use super::sql::Sql;
 use super::state::{Cell, GateState, Site, SiteHealth, Tx};
 use crate::limits::{IDLE, LEASE_GRACE, MEMORY, PENDING, RESERVE, ROBOTS_LIFE, STRIKES};
 use crate::steps::{
-    Acquire, Acquired, Charge, ReadRobots, Release, Released, RobotsProgress, RobotsState, SaveRobots,
+    Acquire, Acquired, Charge, Hold, ReadRobots, Release, Released, RobotsProgress, RobotsState, SaveRobots,
 };
 
 /// A domain's gate, or an origin.
@@ -150,6 +150,11 @@ impl Acquire {
         )?;
         let domain_trouble = start_probe(tx.gates.cell(domain.as_str())?, permit, lease_ends);
         let origin_trouble = start_probe(tx.sites.cell(origin.as_str())?, permit, lease_ends);
+        for (subject, trouble) in [(domain.as_str(), &domain_trouble), (origin.as_str(), &origin_trouble)] {
+            if trouble.is_some() {
+                tx.note_hold(domain, subject, Hold::BY_PROBE, lease_ends)?;
+            }
+        }
         Ok(Acquired::Granted(Box::new(Grant { at, wait, domain_trouble, origin_trouble })))
     }
 }
@@ -211,6 +216,14 @@ impl Apply for Release {
                     tx.sites.cell(origin.as_str())?.keep(tx.now).is_quick = answer.took < QUICK;
                 }
                 strain = tx.add_sample(domain, origin, sample)?;
+            }
+            let probes = [
+                (domain.as_str(), tx.gates.get(domain.as_str())?.health.probe.clone()),
+                (origin.as_str(), tx.sites.get(origin.as_str())?.health.probe.clone()),
+            ];
+            for (subject, _) in probes.iter().filter(|(_, probe)| probe.as_ref() == Some(permit)) {
+                let sql = "DELETE FROM holds WHERE domain = ? AND subject = ? AND cause = ?";
+                tx.db.run(sql, params![domain, subject, Hold::BY_PROBE])?;
             }
             for (subject, pause) in [
                 (domain.as_str(), judge(tx.gates.cell(domain.as_str())?, permit, &report.domain, tx.now)),

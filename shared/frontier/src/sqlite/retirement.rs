@@ -84,7 +84,8 @@ impl Apply for Retire {
         ] {
             tx.db.run(sql, [&self.job])?;
         }
-        tx.needs_scrubbing |= job.rules.has_credentials;
+        let had_cookies = tx.db.run("DELETE FROM cookies WHERE job = ?", [&self.job])? > 0;
+        tx.needs_scrubbing |= job.rules.has_credentials || had_cookies;
         cell.expires = Some(tx.now + if job.abandoned { Duration::ZERO } else { MEMORY });
         cell.edit();
         // The end of a job is the one moment at which a scan delays nothing.

@@ -63,3 +63,4 @@ CREATE INDEX awaiting_place_by_time ON awaiting_place (kind, job, since, domain)
 CREATE TABLE last_turns (kind TEXT, job TEXT, turn INTEGER, PRIMARY KEY (kind, job)) WITHOUT ROWID;
 -- A sleeper is a job or an origin.
 CREATE TABLE naps (domain TEXT, sleeper TEXT, ends INTEGER, PRIMARY KEY (domain, sleeper)) WITHOUT ROWID;
+CREATE TABLE cookies (job TEXT, domain TEXT, name TEXT, cookie TEXT, UNIQUE (job, domain, name));

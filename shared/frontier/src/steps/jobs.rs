@@ -265,6 +265,8 @@ pub struct Hold {
 
 impl Hold {
     pub const BY_OPERATOR: &str = "operator";
+    /// It lasts until the probe has its answer.
+    pub const BY_PROBE: &str = "probe";
     pub const BY_STRAIN: &str = "strain";
     pub const BY_CRAWL_DELAY: &str = "crawl_delay";
 }

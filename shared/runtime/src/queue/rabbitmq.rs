@@ -84,14 +84,27 @@ impl RabbitMq {
         uri.query.connection_timeout.get_or_insert(TIMEOUT.as_secs() * 1000);
         let properties = ConnectionProperties::default().with_connection_name("mosey".into());
         let connection = Connection::connect_uri(uri, properties).await?;
+        self.declare_dead_letters(&connection).await?;
         let channel = connection.create_channel().await?;
         self.declare(&channel, layout).await?;
         Ok(AmqpSession { broker: self.clone(), connection, channel })
     }
 
+    /// A classic queue cannot be declared while its node is down, and a refusal closes the channel. No URL needs it.
+    async fn declare_dead_letters(&self, connection: &Connection) -> lapin::Result<()> {
+        let channel = connection.create_channel().await?;
+        let mut arguments = FieldTable::default();
+        arguments.insert("x-max-length".into(), AMQPValue::LongLongInt(DEAD_LETTERS_KEPT));
+        let is_down = |error: &lapin::Error| matches!(error.kind(), ErrorKind::ProtocolError(refusal) if *refusal.kind() == AMQPErrorKind::Soft(AMQPSoftError::NOTFOUND));
+        match channel.queue_declare(self.name("dead"), QueueDeclareOptions::durable(), arguments).await {
+            Ok(_) => channel.close(200, "declared".into()).await,
+            Err(error) if is_down(&error) => Ok(()),
+            Err(error) => Err(error),
+        }
+    }
+
     async fn declare(&self, channel: &Channel, layout: Layout) -> lapin::Result<()> {
         let text = |text: &str| AMQPValue::LongString(text.into());
-        let dead = [("x-max-length", AMQPValue::LongLongInt(DEAD_LETTERS_KEPT))];
         let quorum = [
             ("x-queue-type", text("quorum")),
             ("x-dead-letter-exchange", text("")),
@@ -104,7 +117,6 @@ impl RabbitMq {
             arguments.iter().for_each(|(name, value)| _ = table.insert((*name).into(), value.clone()));
             table
         };
-        channel.queue_declare(self.name("dead"), QueueDeclareOptions::durable(), table(&dead)).await?;
         let durable = ExchangeDeclareOptions { durable: true, ..Default::default() };
         for (lane, number) in
             Lane::ALL.into_iter().flat_map(|lane| queues_of(lane, layout).map(move |n| (lane, n)))
@@ -129,6 +141,10 @@ impl RabbitMq {
         let ErrorKind::ProtocolError(refusal) = error.kind() else { return self.unavailable(error) };
         let advice = match refusal.kind() {
             AMQPErrorKind::Soft(AMQPSoftError::ACCESSREFUSED) => "check the user name and password in `amqp`",
+            // It passes when another connection closes.
+            _ if refusal.get_message().as_str().contains("connection limit") => {
+                return self.unavailable(error);
+            }
             AMQPErrorKind::Hard(AMQPHardError::NOTALLOWED) => "check the vhost in `amqp`",
             AMQPErrorKind::Soft(AMQPSoftError::PRECONDITIONFAILED) => {
                 "delete that queue, or choose another `namespace`"
@@ -149,8 +165,11 @@ impl RabbitMq {
 #[async_trait]
 impl WorkQueue for RabbitMq {
     fn describe(&self, operation: &'static str, message: &Message) -> (String, Vec<KeyValue>) {
-        let (name, mut attributes) =
-            super::transport::describe("rabbitmq", self.exchange_for(message).as_str(), operation, message);
+        let exchange = self.exchange_for(message);
+        let destination = format!("{exchange}:{}", routing_key(message));
+        let (_, mut attributes) = super::transport::describe("rabbitmq", &destination, operation, message);
+        // The routing key has the domain in it, and a span's name must be one of few.
+        let name = format!("{operation} {exchange}");
         attributes.extend([
             KeyValue::new("messaging.rabbitmq.destination.routing_key", routing_key(message).to_string()),
             KeyValue::new("server.address", self.address.uri.authority.host.clone()),

@@ -15,6 +15,7 @@ use tokio::net::TcpStream;
 use tokio_rustls::server::TlsStream;
 
 use super::log::Site;
+use super::reply::Reply;
 
 pub(super) async fn serve(stream: TlsStream<TcpStream>, site: Arc<Site>) -> io::Result<()> {
     let service = service_fn(move |request| answer(request, site.clone()));
@@ -24,7 +25,7 @@ pub(super) async fn serve(stream: TlsStream<TcpStream>, site: Arc<Site>) -> io::
         .map_err(io::Error::other)
 }
 
-async fn answer(request: Request<Incoming>, site: Arc<Site>) -> hyper::http::Result<Response<Full<Bytes>>> {
+async fn answer(request: Request<Incoming>, site: Arc<Site>) -> Result<Response<Full<Bytes>>, h2::Error> {
     let fields =
         request.headers().iter().map(|(name, value)| (name.to_string(), value.to_str().unwrap().into()));
     let mut headers: HashMap<_, _> = fields.collect();
@@ -34,9 +35,12 @@ async fn answer(request: Request<Incoming>, site: Arc<Site>) -> hyper::http::Res
         site.receive(request.uri().path_and_query().unwrap().as_str(), headers, String::new(), true);
     tokio::time::sleep(reply.delay).await;
     open.answer(reply.status);
+    if reply.status == Reply::HTTP_1_1_REQUIRED {
+        return Err(h2::Reason::HTTP_1_1_REQUIRED.into());
+    }
     let mut response = Response::builder().status(reply.status);
     for (name, value) in reply.headers {
         response = response.header(name, value);
     }
-    response.body(reply.body.into())
+    Ok(response.body(reply.body.into()).unwrap())
 }

@@ -35,6 +35,8 @@ impl Reply {
     /// The body of [`Self::page`].
     pub(crate) const PAGE: &str = "<!doctype html><title>A page</title>";
 
+    pub(super) const HTTP_1_1_REQUIRED: u16 = 13;
+
     pub(crate) fn status(status: u16) -> Self {
         Self { status, ..Self::default() }
     }
@@ -83,6 +85,11 @@ impl Reply {
     /// These bytes in place of a reply, and then silence. HTTP/1.1 only.
     pub(crate) fn stalled(bytes: &str) -> Self {
         Self { framing: Framing::Raw { close: false }, ..Self::raw(bytes) }
+    }
+
+    /// The stream is reset with this error code. HTTP/2 only.
+    pub(crate) fn http1_required() -> Self {
+        Self::status(Self::HTTP_1_1_REQUIRED)
     }
 
     pub(crate) fn header(mut self, name: &'static str, value: &str) -> Self {

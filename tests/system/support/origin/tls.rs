@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use rcgen::{BasicConstraints, CertificateParams, DnType, IsCa, Issuer, KeyPair};
+use rcgen::{BasicConstraints, CertificateParams, CustomExtension, DnType, IsCa, Issuer, KeyPair};
 use tokio_rustls::TlsAcceptor;
 use tokio_rustls::rustls::ServerConfig;
 use tokio_rustls::rustls::crypto::aws_lc_rs;
@@ -21,9 +21,30 @@ impl Authority {
         Self { pem: params.self_signed(&key).unwrap().pem(), issuer: Issuer::new(params, key) }
     }
 
-    /// A server for `name` that offers one protocol: `h2` or `http/1.1`.
+    /// A server for `name` that offers these protocols: `h2`, `http/1.1`, or both with a comma.
     pub(crate) fn server(&self, name: &str, protocol: &str) -> TlsAcceptor {
         self.sign(CertificateParams::new([name.to_owned()]).unwrap(), protocol)
+    }
+
+    /// An authority under this one, and its certificate in DER.
+    pub(crate) fn intermediate(&self) -> (Self, Vec<u8>) {
+        let (mut params, key) = (CertificateParams::default(), KeyPair::generate().unwrap());
+        params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+        params.distinguished_name.push(DnType::CommonName, format!("Intermediate {}", fastrand::u32(..)));
+        let certificate = params.signed_by(&key, &self.issuer).unwrap();
+        (Self { pem: certificate.pem(), issuer: Issuer::new(params, key) }, certificate.der().to_vec())
+    }
+
+    /// Its certificate says that this authority's is at `url`.
+    pub(crate) fn server_naming_issuer(&self, name: &str, url: &str) -> TlsAcceptor {
+        let tagged = |tag: u8, content: &[u8]| [&[tag, content.len() as u8], content].concat();
+        let ca_issuers = tagged(6, &[0x2b, 6, 1, 5, 5, 7, 48, 2]);
+        let access = tagged(0x30, &tagged(0x30, &[ca_issuers, tagged(0x86, url.as_bytes())].concat()));
+        let mut params = CertificateParams::new([name.to_owned()]).unwrap();
+        params
+            .custom_extensions
+            .push(CustomExtension::from_oid_content(&[1, 3, 6, 1, 5, 5, 7, 1, 1], access));
+        self.sign(params, "h2")
     }
 
     pub(crate) fn expired_server(&self, name: &str) -> TlsAcceptor {
@@ -49,7 +70,7 @@ impl Authority {
             .with_no_client_auth()
             .with_single_cert(chain, PrivatePkcs8KeyDer::from(key.serialize_der()).into())
             .unwrap();
-        config.alpn_protocols = vec![protocol.into()];
+        config.alpn_protocols = protocol.split(',').map(Vec::from).collect();
         Arc::new(config).into()
     }
 }

@@ -13,6 +13,8 @@ use tokio::process::{Child, Command};
 
 use super::protocol::DevTools;
 
+/// How the name of its profile starts.
+pub(super) const PROFILE: &str = "mosey-browser-";
 const NAMES: [&str; 4] = ["chromium", "chromium-browser", "google-chrome", "chrome"];
 
 /// Chromium reads commands from descriptor 3, answers on 4, and ends when they close, as they do however
@@ -72,7 +74,7 @@ pub(super) struct Chromium {
 impl Chromium {
     pub(super) async fn start(program: &Path) -> Result<Self, String> {
         let failed = |why: &dyn std::fmt::Display| format!("cannot start {}: {why}", program.display());
-        let profile = TempDir::with_prefix("mosey-browser-").map_err(|error| failed(&error))?;
+        let profile = TempDir::with_prefix(PROFILE).map_err(|error| failed(&error))?;
         let mut command = Command::new("/bin/sh");
         command.args(["-c", PLUMBING]).arg(profile.path()).arg(program).args(NO_NETWORK).args(FLAGS);
         command

@@ -15,6 +15,7 @@ const HEIGHT: u32 = 800;
 /// Chromium cannot draw a larger picture at once.
 const LONGEST_SIDE: f64 = 16_384.0;
 const CLEAR_TIMEOUT: Duration = Duration::from_secs(2);
+const FLATTEN: &str = include_str!("flatten.js");
 /// Caches, buckets and files exist only in a secure context.
 const HAS_STORED: &str = "(async () => {
     const files = await navigator.storage?.getDirectory();
@@ -169,6 +170,13 @@ impl Tab {
     }
 
     pub(crate) async fn document(&self) -> Result<String, Lost> {
+        // In a world of its own, where the page's scripts have changed nothing.
+        let world = self.call("Page.createIsolatedWorld", json!({ "frameId": self.id })).await?;
+        let flatten =
+            json!({ "expression": FLATTEN, "contextId": world["executionContextId"], "returnByValue": true });
+        if let Value::String(flat) = self.call("Runtime.evaluate", flatten).await?["result"]["value"].take() {
+            return Ok(flat);
+        }
         let root = self.call("DOM.getDocument", json!({ "depth": 0 })).await?["root"]["backendNodeId"].take();
         Ok(text(&self.call("DOM.getOuterHTML", json!({ "backendNodeId": root })).await?["outerHTML"]))
     }

@@ -29,7 +29,7 @@ function answers.add_sample(domain, origin, site, sample, took)
   count, errors, all_took = count + 1, errors + (sample.error and 1 or 0), all_took + took
   recovered = recovered + (sample.recovered and 1 or 0)
   span = span + (now < sampled and 0 or math.min(now - sampled, SECOND + took))
-  cells.keep(name, site.robots or now)
+  cells.keep(name, math.max(now, site.robots or 0))
   if errors < LIMIT.WINDOW_ERRORS and (count < LIMIT.WINDOW or span < SECOND) then
     cell.window = { count, errors, recovered, all_took, span, now }
     return nil

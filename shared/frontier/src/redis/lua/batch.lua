@@ -9,6 +9,9 @@ local function frees_memory(module, name)
   return module == 'chores' or name == 'Enrol' or name == 'Align' or name == 'NoteAligned' or name == 'Finish'
 end
 
+if not redis.REDIS_VERSION_NUM then
+  return redis.error_reply('MOSEYVERSION before 7.0')
+end
 local format = meta.number('format') or FORMAT
 if format > FORMAT then
   return redis.error_reply('MOSEYFORMAT ' .. meta.get('format'))

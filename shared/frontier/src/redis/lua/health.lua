@@ -18,12 +18,13 @@ function health.paused_until(state, permit)
 end
 
 -- Returns the trouble, if the permit is its probe.
-function health.start_probe(name, permit, lease_ends)
+function health.start_probe(name, permit, lease_ends, domain, subject)
   local state = cells.get(name)
   if state.trouble then
     -- The pause goes on for everyone else until the probe has its answer.
     state.probe, state.paused_until = permit, lease_ends
     cells.keep(name, lease_ends + LIMIT.MEMORY)
+    holds.note(domain, subject, 'probe', lease_ends)
   end
   return state.trouble
 end
@@ -41,6 +42,9 @@ function health.judge(name, permit, verdict, domain, subject)
     return false
   elseif not was_probe and not failed and (verdict == 'Neutral' or not state.strikes) then
     return false
+  end
+  if was_probe then
+    holds.remove(domain, subject, 'probe')
   end
   state.probe, state.paused_until = nil, nil
   if verdict == 'Healthy' then

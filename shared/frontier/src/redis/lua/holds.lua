@@ -8,6 +8,10 @@ function holds.note(domain, subject, cause, ends)
   redis.call('ZADD', context.key('holds'), ends, domain .. ' ' .. subject .. ' ' .. cause)
 end
 
+function holds.remove(domain, subject, cause)
+  redis.call('ZREM', context.key('holds'), domain .. ' ' .. subject .. ' ' .. cause)
+end
+
 -- `health` is a domain's gate or an origin's site.
 function holds.of_trouble(health, subject)
   local ends = not health.probe and health.paused_until or context.now

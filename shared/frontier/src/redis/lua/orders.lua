@@ -17,7 +17,7 @@ local function apply_to_domain(domain, new)
   if paused_until ~= budgets.orders(domain).paused_until then
     journal.add(domain, { Paused = { subject = domain, cause = 'operator', ends = paused_until or now } })
   end
-  call('ZREM', key('holds'), domain .. ' ' .. domain .. ' operator')
+  holds.remove(domain, domain, 'operator')
   if paused_until then
     holds.note(domain, domain, 'operator', paused_until)
   end

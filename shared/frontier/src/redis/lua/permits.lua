@@ -77,8 +77,8 @@ local function grant(permit, job, ticket, domain, origin, timeout, reach, shared
   pass(passed, permit, ticket, at, lease_ends)
   journal.add_grant(domain, permit, job, at, budgets.of(domain))
   return GRANTED .. pack(at, wait,
-    own.state.trouble and health.start_probe(own.cell, permit, lease_ends),
-    site.trouble and health.start_probe('site:' .. origin, permit, lease_ends)), true
+    own.state.trouble and health.start_probe(own.cell, permit, lease_ends, domain, domain),
+    site.trouble and health.start_probe('site:' .. origin, permit, lease_ends, domain, origin)), true
 end
 
 -- `loans:<tenant> <domain>` has the leases of another crawler's permits. While jobs wait for the domain, it has

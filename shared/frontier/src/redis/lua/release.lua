@@ -69,7 +69,7 @@ end
 function release.JudgeOrigin(step)
   local name = 'site:' .. step.origin
   if step.verdict then
-    health.start_probe(name, step.permit, context.now)
+    health.start_probe(name, step.permit, context.now, step.domain, step.origin)
     health.judge(name, step.permit, step.verdict, step.domain, step.origin)
     wake.domain(step.domain, nil, step.origin)
   end

@@ -14,6 +14,7 @@ local server = require('server')
 local call, now, key, job_key = redis.call, context.now, context.key, context.job_key
 local KEYS_OF_A_JOB = {
   'known', 'taken', 'redirects', 'anchors', 'answered', 'spec', 'overflow', 'segments', 'refills', 'held', 'held_marks',
+  'cookies',
 }
 local retirement = {}
 

@@ -70,7 +70,9 @@ end
 -- The share of `maxmemory` that is in use, and that limit. Both are 0 if there is none.
 function server.memory_share()
   local memory = info('memory')
-  local used, limit = memory:match('used_memory:(%d+)'), tonumber(memory:match('\nmaxmemory:(%d+)'))
+  -- Redis holds its buffers for replicas and the append-only file against no limit.
+  local used = (memory:match('used_memory:(%d+)') or 0) - (memory:match('mem_not_counted_for_evict:(%d+)') or 0)
+  local limit = tonumber(memory:match('\nmaxmemory:(%d+)'))
   return limit and limit > 0 and used / limit or 0, limit or 0
 end
 
