@@ -1,4 +1,4 @@
-# A whole fleet on one machine: docker compose up --scale worker=8
+# A whole fleet on one machine: WORKERS=8 docker compose up
 # docs/deployment.md is the manual.
 name: mosey
 
@@ -61,6 +61,7 @@ services:
   worker: &worker
     <<: *member
     command: [worker]
+    deploy: { replicas: "${WORKERS:-1}" }
     environment:
       <<: *environment
       MOSEY_WORKER__LISTEN: 0.0.0.0:7475
@@ -68,9 +69,10 @@ services:
       <<: *health
       test: [CMD, wget, -q, --no-proxy, -O, /dev/null, "http://127.0.0.1:7475/readyz"]
 
-  # Also renders pages: docker compose --profile browser up
+  # Also renders pages. Name its profile in .env, or `down` passes over it: COMPOSE_PROFILES=browser
   browser:
     <<: *worker
+    deploy: { replicas: 1 }
     profiles: [browser]
     networks: { default: { aliases: [worker] }, servers: {} } # the name that Prometheus looks up
     build: { context: ., dockerfile: deploy/Dockerfile, target: browser }
@@ -90,7 +92,7 @@ services:
 
   redis:
     <<: *service
-    image: redis:8.2.7-alpine
+    image: redis:8.2.9-alpine
     command: [redis-server, /etc/redis/redis.conf]
     volumes:
       - ./deploy/settings/redis.conf:/etc/redis/redis.conf:ro

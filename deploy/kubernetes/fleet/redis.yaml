@@ -17,7 +17,7 @@ spec:
         seccompProfile: { type: RuntimeDefault }
       containers:
         - name: redis
-          image: redis:8.2.7-alpine
+          image: redis:8.2.9-alpine
           args: [redis-server, /etc/redis/redis.conf, --requirepass, $(REDISCLI_AUTH)]
           env:
             - name: REDISCLI_AUTH # the probe's redis-cli reads it too
