@@ -120,7 +120,7 @@ fn the_backlog_waits_in_redis_and_never_in_rabbitmq() {
     let mut fleet = Fleet::idle(json!({ "budget": { "rate": 10 } })).with(1, 0);
     fleet.enqueue(&origin.urls(A, 5000), &[]);
     hold(1.0);
-    assert_eq!(fleet.queues().depth("http"), 0, "a lane with no worker got work");
+    assert_eq!(fleet.queues().await_declared().depth("http"), 0, "a lane with no worker got work");
 
     fleet.add(0, 1);
     origin.await_hits(10);

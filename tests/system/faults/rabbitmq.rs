@@ -63,7 +63,7 @@ fn purged_messages_are_published_again() {
 fn a_message_delivered_many_times_is_fetched_and_recorded_once() {
     let origin = Origin::plain(&[A]);
     let mut fleet = fleet(json!({})).with(1, 1);
-    let (urls, queues) = (origin.urls(A, 3), fleet.queues());
+    let (urls, queues) = (origin.urls(A, 3), fleet.queues().await_declared());
     // A worker is listed a moment before it offers room.
     fleet.crawl(&Origin::plain(&[B]).urls(B, 1), &[]);
     // It still counts as live for a moment, so the scheduler publishes, and nobody consumes.

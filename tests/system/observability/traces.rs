@@ -96,7 +96,8 @@ fn a_url_whose_message_was_lost_stays_in_its_trace() {
     let mut fleet = traced_fleet(&collector, json!({})).with(1, 1);
     fleet.workers.clear();
     let job = fleet.enqueue(&origin.urls(A, 1), &[]);
-    wait_until("the message", PATIENCE, || fleet.queues().take().is_some());
+    let queues = fleet.queues().await_declared();
+    wait_until("the message", PATIENCE, || queues.take().is_some());
     fleet.add(0, 1);
 
     let spans = collector.trace(fleet.finish(&job)[0].trace_id.as_ref().unwrap());

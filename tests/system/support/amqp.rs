@@ -15,6 +15,16 @@ impl Queues {
         self.with(async |channel| channel.queue_purge(self.name("http"), Default::default()).await).unwrap()
     }
 
+    /// A process counts in `status` a moment before it has declared them.
+    pub(crate) fn await_declared(self) -> Self {
+        let options = lapin::options::QueueDeclareOptions { passive: true, ..Default::default() };
+        let declare = async |channel: &Channel| {
+            channel.queue_declare(self.name("http"), options, Default::default()).await
+        };
+        super::clock::wait_until("the work queue", super::clock::PATIENCE, || self.with(declare).is_ok());
+        self
+    }
+
     /// Messages that no consumer holds.
     pub(crate) fn depth(&self, queue: &str) -> u32 {
         let options = lapin::options::QueueDeclareOptions { passive: true, ..Default::default() };
