@@ -127,12 +127,16 @@ pub(crate) enum Command {
         #[arg(long)]
         json: bool,
     },
+    /// Run the API, the dashboard and the crawl in one process, with no servers
+    Serve,
     /// Run a fleet's scheduler, which hands out the URLs that are due
     Scheduler,
     /// Run one of a fleet's workers, which fetch them
     Worker,
     /// Print a shell's completions for mosey
     Completions { shell: clap_complete::Shell },
+    #[command(name = mosey_scheduler::rows::pdf::COMMAND, hide = true)]
+    ReadPdf,
 }
 
 #[derive(Args)]

@@ -1,16 +1,19 @@
 //! `export`: its arguments, and its end on a signal.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use anyhow::{Result, bail};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, ValueEnum};
 use mosey_content::document::BodyForm;
 use mosey_content::fields::Field;
+use mosey_content::selection::{Main, Selection, Selector};
 use mosey_model::record::Outcome;
 use mosey_model::{Domain, JobId};
 use mosey_runtime::Services;
-use mosey_scheduler::export::{self, ExportOptions, Filter, Format};
+use mosey_scheduler::export::{self, ExportOptions, Format};
+use mosey_scheduler::rows::{Filter, RowOptions, parse_outcome, parse_status};
 use regex::Regex;
 use tokio::signal::unix::{SignalKind, signal};
 
@@ -32,7 +35,8 @@ pub(crate) struct ExportArgs {
     /// Include the content; text and markdown are of a page's main content
     #[arg(long, value_enum)]
     body: Option<BodyArg>,
-    /// Extract a value: NAME=css:SELECTOR, NAME=css:SELECTOR@ATTRIBUTE or NAME=jsonld:Type.path; may be repeated
+    /// Extract a value: NAME=css:SELECTOR, NAME=css:SELECTOR@ATTRIBUTE, NAME=jsonld:Type.path or NAME=page:title
+    /// (author, published, language, description, canonical); may be repeated
     #[arg(long = "field", value_name = "NAME=HOW")]
     fields: Vec<Field>,
     /// Give only what is new, changed or removed since that job, in what this export shows of a page
@@ -41,6 +45,11 @@ pub(crate) struct ExportArgs {
     /// Go on with records as they settle, until the job ends
     #[arg(long)]
     follow: bool,
+    /// Remove from the Markdown folder the files that mosey wrote for pages that are gone
+    #[arg(long)]
+    sync: bool,
+    #[command(flatten)]
+    selection: SelectionArgs,
     #[command(flatten)]
     filter: FilterArgs,
 }
@@ -65,36 +74,60 @@ enum BodyArg {
 }
 
 #[derive(Args)]
+#[command(next_help_heading = "Text and Markdown")]
+struct SelectionArgs {
+    /// Take all that this CSS selector matches as the main content; may be repeated
+    #[arg(long, value_name = "SELECTOR")]
+    main: Vec<Selector>,
+    /// Leave out all that this CSS selector matches; may be repeated
+    #[arg(long, value_name = "SELECTOR")]
+    remove: Vec<Selector>,
+    /// Keep menus, footers and all else that a reader sees
+    #[arg(long, conflicts_with = "main")]
+    whole_page: bool,
+    /// Give Markdown without the targets of links and images
+    #[arg(long)]
+    no_links: bool,
+}
+
+#[derive(Args)]
 #[command(next_help_heading = "Filters (each may be repeated)")]
 struct FilterArgs {
     #[arg(long, value_delimiter = ',', value_parser = outcome())]
     outcome: Vec<Outcome>,
     /// Such as 200 or 4xx
-    #[arg(long, value_delimiter = ',', value_parser = status)]
+    #[arg(long, value_delimiter = ',', value_parser = parse_status)]
     status: Vec<(u16, u16)>,
     #[arg(long, value_delimiter = ',')]
     domain: Vec<Domain>,
     /// Matched anywhere in the URL
     #[arg(long, value_name = "REGEX")]
     url: Vec<Regex>,
+    /// Leave out pages that say noindex, or whose canonical URL is another page of the job
+    #[arg(long)]
+    indexable: bool,
 }
 
 fn outcome() -> impl TypedValueParser<Value = Outcome> {
-    let named = |name: String| {
-        Outcome::ALL.into_iter().find(|outcome| outcome.name() == name).ok_or("no such outcome")
-    };
-    PossibleValuesParser::new(Outcome::ALL.map(Outcome::name)).try_map(named)
-}
-
-fn status(text: &str) -> Result<(u16, u16), &'static str> {
-    let bound =
-        |digit| text.replace(['x', 'X'], digit).parse().ok().filter(|status| (100..1000).contains(status));
-    bound("0").zip(bound("9")).ok_or("expected a status such as 200, or a class such as 4xx")
+    PossibleValuesParser::new(Outcome::ALL.map(Outcome::name)).try_map(|name| parse_outcome(&name))
 }
 
 impl From<ExportArgs> for ExportOptions {
     fn from(args: ExportArgs) -> Self {
-        let FilterArgs { outcome, status, domain, url } = args.filter;
+        let FilterArgs { outcome, status, domain, url, indexable } = args.filter;
+        let SelectionArgs { main, remove, whole_page, no_links } = args.selection;
+        let rows = RowOptions {
+            body: args.body.map(|body| match body {
+                BodyArg::Raw => BodyForm::Raw,
+                BodyArg::Text => BodyForm::Text,
+                BodyArg::Markdown => BodyForm::Markdown,
+            }),
+            selection: Selection { main: Main::new(main, whole_page), remove, no_links },
+            fields: args.fields,
+            filter: Filter { outcome, status, domain, url },
+            indexable,
+            ..RowOptions::default()
+        };
         Self {
             format: args.format.map(|format| match format {
                 FormatArg::Jsonl => Format::Jsonl,
@@ -103,15 +136,10 @@ impl From<ExportArgs> for ExportOptions {
                 FormatArg::Warc => Format::Warc,
             }),
             output: args.output,
-            body: args.body.map(|body| match body {
-                BodyArg::Raw => BodyForm::Raw,
-                BodyArg::Text => BodyForm::Text,
-                BodyArg::Markdown => BodyForm::Markdown,
-            }),
-            fields: args.fields,
+            rows: Arc::new(rows),
             changed_since: args.changed_since,
             follow: args.follow,
-            filter: Filter { outcome, status, domain, url },
+            sync: args.sync,
         }
     }
 }

@@ -75,7 +75,7 @@ async fn first_url(services: &Services, job: &JobId) -> Result<Option<String>, F
 
 pub(crate) async fn retry(services: &Services, job: JobId, given: &[String]) -> Result<Exit> {
     let headers = headers(given)?;
-    let lock = if services.settings.is_fleet() { None } else { Some(CrawlLock::take(services).await?) };
+    let lock = CrawlLock::take_unless_served(services).await?;
     let failed = mosey_scheduler::jobs::retry::retry(services, &job, headers).await?;
     print(&job)?;
     say(format!("Job {job} has {} to fetch again.", words::count(failed, "failed URL")));

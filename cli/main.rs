@@ -13,6 +13,7 @@ mod housekeeping;
 mod key;
 mod list;
 mod lock;
+mod serve;
 mod signals;
 mod start;
 mod status;
@@ -27,6 +28,7 @@ use clap::{CommandFactory, Parser};
 use mosey_frontier::steps::JobOrder;
 use mosey_runtime::settings::{self, Loaded, Settings};
 use mosey_runtime::{Services, telemetry};
+use mosey_scheduler::rows::pdf;
 use mosey_store::{Store, StoreAddress};
 
 use crate::args::{Cli, Command};
@@ -37,7 +39,11 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
     let cli = Cli::parse();
-    let is_service = matches!(cli.command, Command::Scheduler | Command::Worker);
+    // Before any thread is started, since each would count against its limit on memory.
+    if matches!(cli.command, Command::ReadPdf) {
+        return exit::conclude(pdf::serve_parent().map(|()| Exit::Done).map_err(Into::into), false);
+    }
+    let is_service = matches!(cli.command, Command::Scheduler | Command::Worker | Command::Serve);
     terminal::start_logging(is_service);
     let ran = tokio::runtime::Runtime::new().map_err(Into::into).and_then(|runtime| {
         let ran = runtime.block_on(run(cli));
@@ -79,6 +85,7 @@ async fn run(cli: Cli) -> Result<Exit> {
         Command::Crawl(job) => start::crawl(settings, job).await,
         Command::Enqueue(job) => start::enqueue(settings, job).await,
         Command::Scheduler => fleet::scheduler(settings).await,
+        Command::Serve => serve::serve(settings).await,
         Command::Worker => fleet::worker(settings).await,
         Command::Wait { job } => control::wait(&existing(settings).await?, job).await,
         Command::Pause { job } => control::order(&existing(settings).await?, job, JobOrder::Pause).await,
@@ -98,7 +105,7 @@ async fn run(cli: Cli) -> Result<Exit> {
             with_reserve(settings, async |services| housekeeping::gc(services, older_than, dry_run).await)
                 .await
         }
-        Command::Completions { .. } => unreachable!("they need no settings"),
+        Command::Completions { .. } | Command::ReadPdf => unreachable!("they need no settings"),
         Command::Cat { job, url } => cat::cat(&existing(settings).await?, job, &url).await,
         Command::Why { url, job, json } => why::run(&existing(settings).await?, &url, job, json).await,
         Command::Audit { domain, since, json } => {

@@ -33,7 +33,7 @@ const BAD_LINES_SHOWN: u64 = 20;
 pub(crate) async fn crawl(settings: Settings, args: JobArgs) -> Result<Exit> {
     let (spec, seeds) = prepare(&settings, args, DepthArg(None))?;
     let services = Services::open(settings).await?;
-    let lock = if services.settings.is_fleet() { None } else { Some(CrawlLock::take(&services).await?) };
+    let lock = CrawlLock::take_unless_served(&services).await?;
     let job = take_in(&services, &spec, seeds).await?;
     match lock {
         Some(lock) => embedded::run(&services, lock, &job).await,
@@ -88,8 +88,7 @@ fn prepare(
         max_time: args.max_time,
         mode: args.mode.into(),
         wait_for: args.wait_for,
-        tenant: None,
-        round: 0,
+        ..JobSpec::default()
     });
     spec.check_rendering().map_err(|why| usage(format!("--wait-for {why}")))?;
     if !settings.is_fleet() {

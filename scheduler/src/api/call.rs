@@ -37,6 +37,8 @@ pub(super) struct ApiCall {
     pub api: Arc<ApiState>,
     caller: Option<Caller>,
     has_key: bool,
+    /// That of the settings, which opens the API only in `serve`.
+    has_operator_key: bool,
     guard: Guard,
     call: Token,
     /// That of this request's span, if its caller sent one.
@@ -68,8 +70,11 @@ pub(super) async fn pass(
     next: Next,
 ) -> Response {
     let key = listener::presented_key(request.headers());
-    let caller =
-        key.as_deref().and_then(|key| keys::caller(key).or_else(|| api.issuer.as_ref()?.caller(key)));
+    let of_tenant = key.as_deref().filter(|_| api.sole_user.is_none());
+    let caller = of_tenant.and_then(|key| keys::caller(key).or_else(|| api.issuer.as_ref()?.caller(key)));
+    let operator_key = api.services.settings.api.operator_key.as_ref();
+    let has_operator_key =
+        operator_key.zip(key.as_ref()).is_some_and(|(own, key)| keys::are_equal(own.reveal(), key));
     let parent = request.headers().get("traceparent").and_then(|value| value.to_str().ok());
     let span = Span::of_request(parent, || {
         let method = request.method().to_string();
@@ -91,6 +96,7 @@ pub(super) async fn pass(
         api,
         caller,
         has_key: key.is_some(),
+        has_operator_key,
         guard,
         call: Token::generate(),
         traceparent,
@@ -185,6 +191,14 @@ impl ApiCall {
     }
 
     async fn decide(&self, demand: Demand, call: Option<Token>) -> Result<Pass, Refusal> {
+        if let Some(user) = &self.api.sole_user {
+            self.state().was_decided = true;
+            if !self.has_operator_key {
+                return Err(Refusal::unknown_key(self.has_key));
+            }
+            let replay = user.admit(self.services(), demand).await?;
+            return Ok(Pass { tenant: String::new(), operator: true, replay, wait: Duration::ZERO });
+        }
         let cost = demand.cost;
         let was_leased = self.state().is_leased;
         // Set first, since the connection may drop while Redis decides.
@@ -244,16 +258,7 @@ impl ApiCall {
                 }
                 return Ok(Pass { tenant: self.claimed_tenant().into(), operator, replay, wait });
             }
-            Ruling::Unknown if self.has_key => Refusal::new(
-                StatusCode::UNAUTHORIZED,
-                "invalid_api_key",
-                "the key or token is wrong, revoked or expired",
-            ),
-            Ruling::Unknown => Refusal::new(
-                StatusCode::UNAUTHORIZED,
-                "missing_api_key",
-                "send a key as X-API-Key or a Bearer token",
-            ),
+            Ruling::Unknown => Refusal::unknown_key(self.has_key),
             Ruling::Limited { by, wait } => self.limited(name, by, wait),
             Ruling::TooCostly { most } => {
                 let detail = format!(
@@ -270,11 +275,7 @@ impl ApiCall {
                 };
                 Refusal::new(StatusCode::FORBIDDEN, "not_in_tier", detail)
             }
-            Ruling::OtherRequest => Refusal::new(
-                StatusCode::UNPROCESSABLE_ENTITY,
-                "idempotency_key_reused",
-                "this Idempotency-Key came with another body before",
-            ),
+            Ruling::OtherRequest => Refusal::key_reused(),
             Ruling::Full => Refusal::full(),
             Ruling::NotReady => {
                 Refusal::unavailable("the scheduler is starting, or Redis has just restarted")

@@ -36,46 +36,63 @@ pub(super) struct JobOptions {
     #[schema(min_items = 1, max_items = 10_000, example = json!(["http://127.0.0.1:8000/"]))]
     pub urls: Vec<String>,
     /// 0 by default.
-    depth: Option<Depth>,
-    scope: Option<Scope>,
-    include: Option<Vec<String>>,
-    exclude: Option<Vec<String>>,
+    pub depth: Option<Depth>,
+    pub scope: Option<Scope>,
+    pub include: Option<Vec<String>>,
+    pub exclude: Option<Vec<String>>,
     /// By default the most that the tier allows.
     #[schema(minimum = 1)]
     pub max_pages: Option<u64>,
     #[schema(minimum = 1)]
-    max_pages_per_domain: Option<u64>,
+    pub max_pages_per_domain: Option<u64>,
     /// Such as `30m`.
-    max_time: Option<String>,
+    pub max_time: Option<String>,
     #[schema(minimum = -1000, maximum = 1000)]
-    priority: Option<i32>,
+    pub priority: Option<i32>,
     pub mode: Option<Mode>,
     pub wait_for: Option<String>,
-    incremental: Option<String>,
-    next: Option<Vec<String>>,
+    pub incremental: Option<String>,
+    pub next: Option<Vec<String>>,
     /// Such as `0s` or `1h`.
     pub max_age: Option<String>,
-    no_bodies: Option<bool>,
-    sitemaps: Option<bool>,
-    assets: Option<bool>,
-    drop_params: Option<Vec<String>>,
-    headers: Option<BTreeMap<String, String>>,
-    rate: Option<f64>,
+    pub no_bodies: Option<bool>,
+    pub sitemaps: Option<bool>,
+    pub assets: Option<bool>,
+    pub drop_params: Option<Vec<String>>,
+    pub headers: Option<BTreeMap<String, String>>,
+    pub rate: Option<f64>,
     #[schema(minimum = 1)]
-    concurrency: Option<u32>,
+    pub concurrency: Option<u32>,
+    #[serde(skip)]
+    pub patterns_are_of_paths: bool,
+    #[serde(skip)]
+    pub uncounted_sitemaps: usize,
+    #[serde(skip)]
+    pub presentation: Option<String>,
 }
 
 #[derive(Deserialize, ToSchema)]
 #[serde(untagged, expecting = "`depth` must be a whole number or \"all\"")]
-enum Depth {
+pub(super) enum Depth {
     Links(u32),
     All(AnyDepth),
 }
 
 #[derive(Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
-enum AnyDepth {
+pub(super) enum AnyDepth {
     All,
+}
+
+impl Depth {
+    pub(super) const ALL: Self = Self::All(AnyDepth::All);
+}
+
+pub(super) fn bounded<'a>(name: &str, items: &'a [String]) -> Result<&'a [String], Refusal> {
+    let fits = items.len() <= MOST_ITEMS && items.iter().all(|item| item.len() <= LONGEST_PATTERN);
+    fits.then_some(items).ok_or_else(|| {
+        Refusal::invalid(format!("`{name}` may have {MOST_ITEMS} items of {LONGEST_PATTERN} bytes"))
+    })
 }
 
 pub(super) async fn receive(call: &ApiCall, body: Body) -> Result<Bytes, Refusal> {
@@ -115,10 +132,6 @@ pub(super) fn headers(given: &BTreeMap<String, String>) -> Result<Vec<Header>, R
 }
 
 impl JobOptions {
-    pub(super) fn for_one(url: String) -> Self {
-        Self { urls: vec![url], max_pages: Some(1), ..Self::default() }
-    }
-
     /// Whether making a job of it is more work than a caller with no key may cause.
     pub(super) fn is_heavy(&self) -> bool {
         self.urls.len() > MOST_ITEMS
@@ -136,13 +149,10 @@ impl JobOptions {
         urls.filter(|url| url.iter().all(|url| seen.insert(url.clone()))).collect()
     }
 
-    pub(super) fn spec(&self, tenant: &str, settings: &Settings) -> Result<JobSpec, Refusal> {
+    pub(super) fn spec(&self, tenant: Option<&str>, settings: &Settings) -> Result<JobSpec, Refusal> {
         let invalid = |name: &str, why: &str| Refusal::invalid(format!("`{name}` {why}"));
-        let list = |name, list: &Option<Vec<String>>| match list.clone().unwrap_or_default() {
-            items if items.len() <= MOST_ITEMS && items.iter().all(|item| item.len() <= LONGEST_PATTERN) => {
-                Ok(items)
-            }
-            _ => Err(invalid(name, "may have 20 items of 500 bytes")),
+        let list = |name, list: &Option<Vec<String>>| {
+            bounded(name, list.as_deref().unwrap_or_default()).map(Vec::from)
         };
         let count = |name, count: Option<u64>| match count {
             Some(count) if !(1..1 << 53).contains(&count) => Err(invalid(name, "must be from 1 to 2^53")),
@@ -187,7 +197,7 @@ impl JobOptions {
             sitemaps: self.sitemaps == Some(true),
             // No name that a user can give has an `@`.
             incremental: series.map(|name| Incremental {
-                name: format!("{name}@{}", keys::folder_of(tenant)),
+                name: tenant.map_or(name.clone(), |tenant| format!("{name}@{}", keys::folder_of(tenant))),
                 next,
                 thorough: false,
             }),
@@ -199,7 +209,10 @@ impl JobOptions {
             max_time: span("max_time", &self.max_time)?,
             mode: self.mode.unwrap_or_default(),
             wait_for: self.wait_for.clone(),
-            tenant: Some(tenant.into()),
+            tenant: tenant.map(String::from),
+            uncounted_sitemaps: self.uncounted_sitemaps,
+            patterns_are_of_paths: self.patterns_are_of_paths,
+            presentation: self.presentation.clone(),
             round: 0,
         };
         spec.check_rendering().map(|()| spec).map_err(|why| invalid("wait_for", why))

@@ -5,7 +5,7 @@ use std::time::Duration;
 use axum::extract::rejection::{PathRejection, QueryRejection};
 use axum::http::{HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
-use mosey_model::Fault;
+use mosey_model::{Fault, redact};
 use mosey_runtime::listener;
 
 use crate::jobs::intake::IntakeError;
@@ -44,6 +44,24 @@ impl Refusal {
             retry_after: Some(Duration::from_secs(5)),
             ..Self::new(StatusCode::SERVICE_UNAVAILABLE, "unavailable", detail)
         }
+    }
+
+    pub(super) fn unknown_key(was_sent: bool) -> Self {
+        let (code, detail) = match was_sent {
+            true => ("invalid_api_key", "the key or token is wrong, revoked or expired"),
+            false => ("missing_api_key", "send a key as X-API-Key or a Bearer token"),
+        };
+        Self::new(StatusCode::UNAUTHORIZED, code, detail)
+    }
+
+    pub(super) fn key_reused() -> Self {
+        let detail = "this Idempotency-Key came with another body before";
+        Self::new(StatusCode::UNPROCESSABLE_ENTITY, "idempotency_key_reused", detail)
+    }
+
+    /// Its code, and its detail.
+    pub(super) fn into_words(self) -> (&'static str, String) {
+        (self.code, redact::urls(&self.detail))
     }
 
     pub(super) fn is_outage(&self) -> bool {
@@ -100,6 +118,8 @@ impl IntoResponse for Refusal {
         } else if self.status == StatusCode::UNAUTHORIZED {
             response.headers_mut().insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
         }
+        // For routes whose errors have another form.
+        response.extensions_mut().insert(self);
         response
     }
 }

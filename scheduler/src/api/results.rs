@@ -1,22 +1,31 @@
 //! A job's records and bodies.
 
-use axum::extract::Query;
+use std::pin::pin;
+use std::sync::Arc;
+
+use axum::Extension;
 use axum::extract::rejection::QueryRejection;
+use axum::extract::{Query, RawQuery};
 use axum::http::header;
 use axum::response::{IntoResponse, Response};
-use axum::{Extension, Json};
-use mosey_model::job::Job;
+use futures_util::TryStreamExt;
 use mosey_model::record::Record;
+use mosey_model::{Fault, JobId};
 use serde::{Deserialize, Serialize};
-use tokio::sync::SemaphorePermit;
 use utoipa::{IntoParams, ToSchema};
 
 use super::call::{ApiCall, WithCall};
 use super::jobs::{JobPath, Named, own_job};
 use super::options;
 use super::refusal::Refusal;
-use super::spooled::spooled;
+use super::row_query::{self, RowQuery};
+use super::spooled::{SpooledList, spooled};
 use crate::jobs::records::RecordReader;
+use crate::jobs::results::find_spec;
+use crate::rows::{InHand, Row, RowMaker, Verdict, Wanted};
+
+/// A reply ends with the record that brings the bodies that it reads to this size.
+const BYTES_FOR_A_REPLY: u64 = 10 << 20;
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
@@ -26,37 +35,92 @@ pub(super) struct ResultsWanted {
     cursor: Option<String>,
     #[param(minimum = 1, maximum = 1000, default = 100, nullable = false)]
     limit: Option<usize>,
+    /// A filter: a regular expression, matched anywhere in the URL.
+    #[serde(default)]
+    url: Vec<String>,
+}
+
+#[derive(ToSchema)]
+#[expect(dead_code, reason = "it describes a reply that is written a row at a time")]
+struct Results {
+    /// Each domain's are in the order in which they settled. There may be none, though more follow.
+    results: Vec<Row>,
+    #[serde(flatten)]
+    end: EndOfResults,
 }
 
 #[derive(Serialize, ToSchema)]
-pub(super) struct Results {
-    /// Each domain's are in the order in which they settled. There may be none yet.
-    results: Vec<Record>,
+struct EndOfResults {
     /// Null once the job has ended and these are its last.
     next_cursor: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schema(required = false)]
+    warnings: Vec<String>,
 }
 
 /// A job's records, also while it runs.
 #[utoipa::path(
     get,
     path = "/api/jobs/{id}/results",
-    params(JobPath, ResultsWanted),
+    params(JobPath, ResultsWanted, RowQuery),
     responses((status = 200, description = "A page of records", body = Results))
 )]
 pub(super) async fn list_results(
     Extension(call): WithCall,
     path: Named,
-    wanted: Result<Query<ResultsWanted>, QueryRejection>,
-) -> Result<Json<Results>, Refusal> {
+    RawQuery(query): RawQuery,
+) -> Result<Response, Refusal> {
     let job = own_job(&call, path).await?.job;
-    let Query(ResultsWanted { cursor, limit }) = wanted?;
+    let services = call.services();
+    let (ResultsWanted { cursor, limit, url }, wanted, mut warnings) = row_query::read(query)?;
+    let options = Arc::new(wanted.options(None, &url)?);
     let limit = Some(limit.unwrap_or(100))
         .filter(|limit| (1..=1000).contains(limit))
         .ok_or_else(|| Refusal::invalid("`limit` must be from 1 to 1000"))?;
-    let mut reader = reader_at(&call, job, cursor).await?;
-    let results =
-        reader.next_up_to(limit).await?.iter().map(|line| reader.parse(line)).collect::<Result<_, _>>()?;
-    Ok(Json(Results { results, next_cursor: reader.cursor() }))
+    if options.reads_pages() && find_spec(services, &job.id).await?.is_some_and(|spec| spec.no_bodies) {
+        return Err(Refusal::invalid("the job was started with `no_bodies`, so it has only its records"));
+    } else if options.indexable && !job.state.has_ended() {
+        warnings.push(
+            "the job has not ended, so `indexable` keeps a page whose canonical URL is still to come".into(),
+        );
+    }
+
+    let mut reader = reader_at(&call, job.id, cursor).await?;
+    let records = next_page(&mut reader, limit, options.reads_pages()).await?;
+    let wanted =
+        records.into_iter().filter(|record| options.filter.passes(record)).map(Wanted::from).collect();
+    let maker = RowMaker { services, options, records: reader };
+    let mut rows = pin!(maker.all(wanted));
+    let mut list = SpooledList::named("results")?;
+    while let Some(made) = rows.try_next().await? {
+        if made.verdict == Verdict::Shown {
+            warnings.extend(made.row.warning());
+            list.push(&made.row)?;
+        }
+    }
+    list.finish(&EndOfResults { next_cursor: maker.records.cursor(), warnings })
+}
+
+/// Up to `most` records, and fewer if their bodies are to be read and are large.
+pub(super) async fn next_page(
+    reader: &mut RecordReader<'_>,
+    most: usize,
+    reads_bodies: bool,
+) -> Result<Vec<Record>, Fault> {
+    let start = reader.clone();
+    let lines = reader.next_up_to(most).await?;
+    let mut records = Vec::new();
+    let mut bytes = 0;
+    for line in &lines {
+        if reads_bodies && bytes >= BYTES_FOR_A_REPLY {
+            *reader = start;
+            return reader.next_up_to(records.len()).await?.iter().map(|line| reader.parse(line)).collect();
+        }
+        let record = reader.parse(line)?;
+        bytes += record.size.filter(|_| record.warc.is_some()).unwrap_or_default();
+        records.push(record);
+    }
+    Ok(records)
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -66,16 +130,6 @@ pub(super) struct BodyWanted {
     /// The `cursor` of the page of results that has it, which makes sure that the job has not been retried since.
     #[param(nullable = false)]
     cursor: Option<String>,
-}
-
-/// The permit is to be held for as long as the body is in memory.
-pub(super) async fn stored_body<'a>(
-    call: &'a ApiCall,
-    record: &Record,
-) -> Result<(Option<Vec<u8>>, Option<SemaphorePermit<'a>>), Refusal> {
-    let Some(place) = &record.warc else { return Ok((None, None)) };
-    let in_hand = call.api.bodies.acquire().await.ok();
-    Ok((Some(call.services().store.body(place).await?), in_hand))
 }
 
 /// A URL's body, with its Content-Encoding removed. Its own type is in its record.
@@ -93,10 +147,11 @@ pub(super) async fn read_body(
     let job = own_job(&call, path).await?.job;
     let Query(BodyWanted { url, cursor }) = wanted?;
     let url = options::url("url", &url)?;
-    let record = reader_at(&call, job, cursor).await?.find(&url).await?;
+    let record = reader_at(&call, job.id, cursor).await?.find(&url).await?;
     let record = record.ok_or_else(|| Refusal::not_found("the job has no record of this URL"))?;
-    let (body, _in_hand) = stored_body(&call, &record).await?;
-    let body = body.ok_or_else(|| Refusal::not_found("no body was stored for this URL"))?;
+    let place = record.warc.as_ref().ok_or_else(|| Refusal::not_found("no body was stored for this URL"))?;
+    let _in_hand = InHand::take(vec![&record]).await;
+    let body = call.services().store.body(place).await?;
     // As a page of this origin, crawled HTML could use the dashboard.
     let download = [
         (header::CONTENT_TYPE, "application/octet-stream"),
@@ -106,8 +161,12 @@ pub(super) async fn read_body(
     Ok((download, spooled(move |file| file.write_all(&body)).await?).into_response())
 }
 
-async fn reader_at(call: &ApiCall, job: Job, cursor: Option<String>) -> Result<RecordReader<'_>, Refusal> {
-    let reader = RecordReader::open(call.services(), job.id).await?;
+pub(super) async fn reader_at(
+    call: &ApiCall,
+    job: JobId,
+    cursor: Option<String>,
+) -> Result<RecordReader<'_>, Refusal> {
+    let reader = RecordReader::open(call.services(), job).await?;
     let Some(cursor) = cursor else { return Ok(reader) };
     reader.starting_at(&cursor).ok_or_else(|| {
         Refusal::invalid(

@@ -1,14 +1,12 @@
 //! One page, waited for. It is a job like any other.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Extension;
-use axum::extract::Query;
-use axum::extract::rejection::QueryRejection;
-use axum::http::header;
+use axum::extract::RawQuery;
 use axum::response::{IntoResponse, Response};
-use mosey_content::encoding;
-use mosey_content::media::Label;
+use mosey_content::document::BodyForm;
 use mosey_frontier::steps::{Hold, JobReport, ReadFleet};
 use mosey_model::job::Mode;
 use mosey_model::record::Record;
@@ -22,10 +20,11 @@ use utoipa::{IntoParams, ToSchema};
 use super::call::{ApiCall, WithCall, briefly};
 use super::options::{self, JobOptions};
 use super::refusal::Refusal;
-use super::results::stored_body;
-use super::spooled::spooled;
+use super::row_query::{self, RowQuery};
+use super::spooled::spooled_json;
 use super::submit::{Accepted, submit};
 use crate::jobs::records::RecordReader;
+use crate::rows::{Made, Row, RowMaker, Verdict};
 
 const PATIENCE: Duration = Duration::from_secs(30);
 
@@ -47,44 +46,63 @@ pub(super) struct ScrapeQuery {
 #[derive(Serialize, ToSchema)]
 struct Page {
     #[serde(flatten)]
-    record: Record,
+    row: Row,
     #[schema(value_type = String, format = "uuid")]
     job: JobId,
-    /// If it is text.
-    body: Option<String>,
-    /// If it is not.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    body_base64: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schema(required = false)]
+    warnings: Vec<String>,
 }
 
 /// Fetches one page, following its redirects.
-#[utoipa::path(get, path = "/api/scrape", params(ScrapeQuery), responses(
+#[utoipa::path(get, path = "/api/scrape", params(ScrapeQuery, RowQuery), responses(
     (status = 200, description = "The last URL's record, whatever its outcome, and its body", body = Page),
     (status = 202, description = "It cannot be served in 30 s, and goes on as this job", body = Accepted),
 ))]
 pub(super) async fn scrape(
     Extension(call): WithCall,
-    wanted: Result<Query<ScrapeQuery>, QueryRejection>,
+    RawQuery(query): RawQuery,
 ) -> Result<Response, Refusal> {
-    let Query(ScrapeQuery { url, mode, wait_for, max_age }) = wanted?;
-    let began = Instant::now();
+    let (ScrapeQuery { url, mode, wait_for, max_age }, wanted, mut warnings) = row_query::read(query)?;
+    let wanted = Arc::new(wanted.options(Some(BodyForm::Raw), &[])?);
     let url = options::url("url", &url)?;
-    let mut options = JobOptions::for_one(url.to_string());
-    (options.mode, options.wait_for, options.max_age) = (mode, wait_for, max_age);
-    let job = submit(&call, options, None, PATIENCE).await?;
-    if !ends_in_time(&call, &job, &url, began).await {
-        return Ok(Accepted { id: job }.into_response());
-    }
-    let Some(record) = last_hop(RecordReader::open(call.services(), job.clone()).await?).await? else {
-        return Ok(Accepted { id: job }.into_response());
+    let options = JobOptions {
+        urls: vec![url.to_string()],
+        max_pages: Some(1),
+        mode,
+        wait_for,
+        max_age,
+        ..JobOptions::default()
     };
-    let (bytes, _in_hand) = stored_body(&call, &record).await?;
-    let label = Label::parse(record.content_type.as_deref());
-    let body = bytes.as_ref().and_then(|bytes| encoding::text(bytes, &label));
-    let body_base64 = bytes.filter(|_| body.is_none()).map(|bytes| data_encoding::BASE64.encode(&bytes));
-    let page = Page { record, job, body, body_base64 };
-    let reply = spooled(move |file| Ok(serde_json::to_writer(file, &page)?)).await?;
-    Ok(([(header::CONTENT_TYPE, "application/json")], reply).into_response())
+    let (job, record) = fetch_one(&call, options, &url, Instant::now() + PATIENCE).await?;
+    let Some(record) = record else { return Ok(Accepted { id: job }.into_response()) };
+
+    let passes = wanted.filter.passes(&record);
+    let services = call.services();
+    let rows =
+        RowMaker { services, options: wanted, records: RecordReader::open(services, job.clone()).await? };
+    let Made { mut row, verdict, in_hand: _in_hand } = rows.one(record.into()).await?;
+    warnings.extend(row.warning());
+    if !passes || verdict != Verdict::Shown {
+        row.withhold_content();
+        warnings.push("the page does not pass the filters, so only its record is given".into());
+    }
+    spooled_json(Page { row, job, warnings }).await
+}
+
+/// The job, and its last URL's record if that is there by the deadline.
+pub(super) async fn fetch_one(
+    call: &Arc<ApiCall>,
+    options: JobOptions,
+    url: &Url,
+    deadline: Instant,
+) -> Result<(JobId, Option<Record>), Refusal> {
+    let job = submit(call, options, None, deadline - Instant::now()).await?;
+    if !ends_in_time(call, &job, url, deadline).await {
+        return Ok((job, None));
+    }
+    let record = last_hop(RecordReader::open(call.services(), job.clone()).await?).await?;
+    Ok((job, record))
 }
 
 /// Redirects may cross shards, whose records are in no common order.
@@ -98,8 +116,11 @@ async fn last_hop(reader: RecordReader<'_>) -> Result<Option<Record>, Fault> {
 }
 
 /// It says no as soon as that is certain. Without Redis the caller is better off with the job's id.
-async fn ends_in_time(call: &ApiCall, job: &JobId, url: &Url, began: Instant) -> bool {
-    if !call.ask(ReadFleet {}).await.is_ok_and(|fleet| fleet.workers > 0) {
+async fn ends_in_time(call: &ApiCall, job: &JobId, url: &Url, deadline: Instant) -> bool {
+    let began = Instant::now();
+    if call.services().settings.is_fleet()
+        && !call.ask(ReadFleet {}).await.is_ok_and(|fleet| fleet.workers > 0)
+    {
         return false;
     }
     let subjects = [Domain::of(url).to_string(), Origin::of(url).to_string()];
@@ -125,7 +146,7 @@ async fn ends_in_time(call: &ApiCall, job: &JobId, url: &Url, began: Instant) ->
         if lacks_browser && began.elapsed() > Duration::from_secs(2) {
             return false;
         }
-        if job.state.has_ended() || waits.any(|ends| ends - now >= PATIENCE.saturating_sub(began.elapsed())) {
+        if job.state.has_ended() || waits.any(|ends| ends - now >= deadline - Instant::now()) {
             return job.state.has_ended();
         }
     }

@@ -9,6 +9,7 @@ use tokio::sync::{Semaphore, watch};
 
 use super::jwt::Issuer;
 use super::notices::Notices;
+use super::sole_user::SoleUser;
 
 const DURABILITY_EVERY: Duration = Duration::from_secs(2);
 
@@ -16,7 +17,8 @@ pub(super) struct ApiState {
     pub services: Services,
     pub issuer: Option<Arc<Issuer>>,
     pub notices: Notices,
-    pub bodies: Semaphore,
+    /// Set in `serve`.
+    pub sole_user: Option<SoleUser>,
     /// Jobs whose patterns and URLs are being compiled, which a dropped connection does not stop.
     pub compiling: Arc<Semaphore>,
     /// Set while Redis is set up so that it may lose a new job.

@@ -52,10 +52,12 @@ pub(super) async fn create_job(
     body: Body,
 ) -> Result<Accepted, Refusal> {
     let body = options::receive(&call, body).await?;
-    let once = headers
-        .get("idempotency-key")
-        .map(|key| Once { key: keys::digest(key), request: keys::digest(&body) });
+    let once = once(&headers, "idempotency-key", &body);
     Ok(Accepted { id: submit(&call, options::parse(&body)?, once, Duration::ZERO).await? })
+}
+
+pub(super) fn once(headers: &HeaderMap, name: &str, body: &[u8]) -> Option<Once> {
+    headers.get(name).map(|key| Once { key: keys::digest(key), request: keys::digest(body) })
 }
 
 pub(super) async fn submit(
@@ -69,7 +71,8 @@ pub(super) async fn submit(
     }
     let services = call.services();
     let is_heavy = options.is_heavy();
-    let mut spec = options.spec(call.claimed_tenant(), &services.settings)?;
+    let mut spec =
+        options.spec(services.settings.is_fleet().then(|| call.claimed_tenant()), &services.settings)?;
     let traceparent = call.traceparent.clone();
     let own_spec = spec.clone();
     let settings = services.settings.clone();

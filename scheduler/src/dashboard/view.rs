@@ -179,7 +179,11 @@ async fn read(dashboard: &Dashboard, selection: &Selection, domain: Option<Domai
         domains,
         domain,
         failures,
-        keys: read_keys(frontier).await?,
+        keys: if settings.is_fleet() {
+            read_keys(frontier).await?
+        } else {
+            Paged { number: 0, items: Vec::new(), more: false }
+        },
     })
 }
 

@@ -1,20 +1,22 @@
 //! A folder with a Markdown file for each page.
 
 use std::fs::{self, File};
-use std::io::{self, BufRead, BufReader, Write};
+use std::io::{self, BufRead, BufReader, Read, Write};
 use std::path::{Path, PathBuf};
 
-use mosey_content::media::{Content, Label};
 use mosey_model::task::{Role, mark_of};
 use percent_encoding::percent_decode_str;
 use serde_json::{Value, json};
 use url::Url;
+use walkdir::WalkDir;
 
 use super::files::{Replacement, regular_file};
-use super::row::Row;
+use super::sync::Presence;
+use crate::rows::Row;
 use crate::words;
 
 const LONGEST_NAME: usize = 120;
+const LONGEST_URL_LINE: u64 = 1 << 20;
 const MOST_FOLDERS: usize = 7;
 const PAGE_ENDINGS: [&str; 7] = ["html", "htm", "xhtml", "php", "aspx", "jsp", "md"];
 
@@ -28,33 +30,33 @@ impl MarkdownFolder {
         fs::create_dir_all(root).map(|()| Self { root: root.into(), written: 0 })
     }
 
-    pub(super) fn write(&mut self, Row { record, change, fields, body, .. }: &Row) -> io::Result<()> {
-        let is_html = Label::parse(record.content_type.as_deref()).expected() == Content::Html;
-        let (Some(Some(markdown)), true) = (body, record.is_page() && is_html && record.role != Role::Asset)
+    pub(super) fn write(
+        &mut self,
+        Row { record, change, fields, body, metadata, .. }: &Row,
+    ) -> io::Result<()> {
+        let (Some(Some(markdown)), Some(metadata), false) = (body, metadata, record.role == Role::Asset)
         else {
             return Ok(());
         };
-        let (url, url_line) =
-            (record.url.parse().map_err(io::Error::other)?, format!("url: {}", yaml(&json!(record.url))));
+        let url = record.url.parse().map_err(io::Error::other)?;
         let [plain, unique] = paths(&url).map(|path| self.root.join(path));
         // The files themselves say which names are taken, on a file system that ignores case too.
-        let is_taken = File::open(&plain).is_ok_and(|file| {
-            BufReader::new(file).lines().nth(1).and_then(Result::ok).as_ref() != Some(&url_line)
-        });
+        let is_ours = |path: &Path| url_in(path).as_ref() == Some(&url);
+        let is_taken = is_ours(&unique) || (plain.exists() && !is_ours(&plain));
         let path = if is_taken { unique } else { plain };
         fs::create_dir_all(path.parent().unwrap_or(&self.root))?;
         let fields = Some(fields).filter(|fields| !fields.is_empty());
-        let front = [
-            ("title", json!(record.title)),
+        let facts = metadata.facts().map(|(name, value)| (name, json!(value)));
+        let rest = [
             ("partial", json!(record.partial)),
             ("change", json!(change)),
             ("fields", json!(fields)),
             ("meta", json!(record.meta)),
         ];
         let mut text = Vec::new();
-        writeln!(text, "---\n{url_line}")?;
-        for (name, value) in front.iter().filter(|(_, value)| !value.is_null()) {
-            writeln!(text, "{name}: {}", yaml(value))?;
+        writeln!(text, "---\nurl: {}", yaml(&json!(record.url)))?;
+        for (name, value) in facts.chain(rest).filter(|(_, value)| !value.is_null()) {
+            writeln!(text, "{name}: {}", yaml(&value))?;
         }
         writeln!(text, "---\n\n{markdown}")?;
         self.written += 1;
@@ -64,9 +66,51 @@ impl MarkdownFolder {
         replacement.commit()
     }
 
+    /// Only files that name a URL as mosey's do, and lie where mosey puts that URL. Returns notes for people.
+    pub(super) fn remove_gone(
+        &self,
+        judge: impl Fn(&Url) -> anyhow::Result<Presence>,
+    ) -> anyhow::Result<Vec<String>> {
+        let (mut removed, mut in_doubt) = (0, 0);
+        for entry in WalkDir::new(&self.root).min_depth(2).max_depth(MOST_FOLDERS + 2) {
+            let entry = entry?;
+            let path = entry.path();
+            let is_page =
+                entry.file_type().is_file() && path.extension().is_some_and(|ending| ending == "md");
+            let is_in_place = |url: &Url| paths(url).iter().any(|place| self.root.join(place) == path);
+            let Some(url) = is_page.then(|| url_in(path)).flatten().filter(is_in_place) else { continue };
+            match judge(&url)? {
+                Presence::Gone => {
+                    fs::remove_file(path)?;
+                    removed += 1;
+                    // This fails at the first that still has something in it.
+                    let _ = path.ancestors().take(entry.depth()).skip(1).try_for_each(fs::remove_dir);
+                }
+                Presence::InDoubt => in_doubt += 1,
+                Presence::Kept => {}
+            }
+        }
+        let mut notes = vec![format!("Removed {} of pages that are gone.", words::count(removed, "file"))];
+        if in_doubt > 0 {
+            notes.push(format!(
+                "Kept {} of pages that the job lacks: it has a --depth, met a limit or missed a page with links, so they may still exist.",
+                words::count(in_doubt, "file")
+            ));
+        }
+        Ok(notes)
+    }
+
     pub(super) fn note(&self) -> String {
         format!("Wrote {} to {}.", words::count(self.written, "page"), self.root.display())
     }
+}
+
+/// The URL that a file's front matter starts with.
+fn url_in(path: &Path) -> Option<Url> {
+    // A pipe would wait for a writer.
+    let file = path.is_file().then(|| File::open(path).ok()).flatten()?;
+    let line = BufReader::new(file.take(LONGEST_URL_LINE)).lines().nth(1)?.ok()?;
+    serde_json::from_str(line.strip_prefix("url: ")?).ok()
 }
 
 /// JSON is YAML, apart from a few characters that YAML wants escaped.

@@ -1,24 +1,23 @@
 //! What an export is asked for.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
-use mosey_content::document::BodyForm;
-use mosey_content::fields::Field;
-use mosey_model::record::{Outcome, Record};
-use mosey_model::{Domain, JobId};
-use regex::Regex;
+use mosey_model::JobId;
+
+use crate::rows::RowOptions;
 
 pub struct ExportOptions {
     /// By default as the output's name ends.
     pub format: Option<Format>,
     /// By default, or with `-`, stdout.
     pub output: Option<PathBuf>,
-    pub body: Option<BodyForm>,
-    pub fields: Vec<Field>,
+    pub rows: Arc<RowOptions>,
     pub changed_since: Option<JobId>,
     /// Go on with records as they settle, until the job ends.
     pub follow: bool,
-    pub filter: Filter,
+    /// Remove from the folder the files of pages that are gone.
+    pub sync: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -27,15 +26,6 @@ pub enum Format {
     Csv,
     Markdown,
     Warc,
-}
-
-/// A record must match one item of each list that has any.
-pub struct Filter {
-    pub outcome: Vec<Outcome>,
-    /// Each from its lowest to its highest.
-    pub status: Vec<(u16, u16)>,
-    pub domain: Vec<Domain>,
-    pub url: Vec<Regex>,
 }
 
 /// The options do not fit each other, or the job.
@@ -56,19 +46,5 @@ impl ExportOptions {
         let endings = [(".csv", Format::Csv), (".warc", Format::Warc), (".warc.gz", Format::Warc)];
         let by_name = endings.into_iter().find(|(ending, _)| self.file_ends_in(ending));
         self.format.or(by_name.map(|(_, format)| format)).unwrap_or(Format::Jsonl)
-    }
-}
-
-impl Filter {
-    pub(super) fn passes(&self, record: &Record) -> bool {
-        fn allows<T>(wanted: &[T], fits: impl Fn(&T) -> bool) -> bool {
-            wanted.is_empty() || wanted.iter().any(fits)
-        }
-        allows(&self.outcome, |outcome| *outcome == record.outcome)
-            && allows(&self.status, |(from, to)| {
-                record.status.is_some_and(|status| (*from..=*to).contains(&status))
-            })
-            && allows(&self.domain, |domain| *domain == record.domain)
-            && allows(&self.url, |pattern| pattern.is_match(&record.url))
     }
 }

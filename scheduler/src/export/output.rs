@@ -9,12 +9,14 @@ use flate2::read::MultiGzDecoder;
 use mosey_model::JobId;
 use mosey_runtime::Services;
 use mosey_store::warc;
+use url::Url;
 
 use super::files::{Replacement, Stream, regular_file};
 use super::folder::MarkdownFolder;
 use super::options::{BadOptions, ExportOptions, Format};
-use super::row::{Change, Row};
 use super::sheet::Sheet;
+use super::sync::Presence;
+use crate::rows::{Change, Row};
 
 pub(crate) struct Output {
     name: String,
@@ -91,20 +93,26 @@ impl Output {
         written.with_context(|| format!("cannot write to {}", self.name))
     }
 
-    pub(super) async fn write(&mut self, services: &Services, row: Row) -> Result<()> {
+    pub(super) async fn write(&mut self, services: &Services, row: &Row) -> Result<()> {
         let written = match (&mut self.sink, &row.record.warc) {
-            (Sink::Lines(stream), _) => serde_json::to_writer(&mut *stream, &row)
+            (Sink::Lines(stream), _) => serde_json::to_writer(&mut *stream, row)
                 .map_err(io::Error::from)
                 .and_then(|()| writeln!(stream)),
-            (Sink::Sheet(sheet), _) => sheet.write(&row),
+            (Sink::Sheet(sheet), _) => sheet.write(row),
             _ if row.change == Some(Change::Removed) => Ok(()),
-            (Sink::Folder(folder), _) => folder.write(&row),
+            (Sink::Folder(folder), _) => folder.write(row),
             (Sink::Warc { stream, unpacked }, Some(place)) => {
                 copy_member(services.store.warc_member(place).await?, stream, *unpacked)
             }
             (Sink::Warc { .. }, None) => Ok(()),
         };
         self.checked(written)
+    }
+
+    /// From a folder. Returns notes for people.
+    pub(super) fn remove_gone(&self, judge: impl Fn(&Url) -> Result<Presence>) -> Result<Vec<String>> {
+        let Sink::Folder(folder) = &self.sink else { return Ok(Vec::new()) };
+        folder.remove_gone(judge).with_context(|| format!("cannot sync {}", self.name))
     }
 
     pub(super) fn flush(&mut self) -> Result<()> {

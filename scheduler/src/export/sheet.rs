@@ -11,8 +11,8 @@ use serde_json::Value;
 
 use super::files::Stream;
 use super::options::ExportOptions;
-use super::row::Row;
 use crate::jobs::records::RecordReader;
+use crate::rows::Row;
 use crate::words;
 
 const OF_RECORDS: &str = "title outcome status reason detail location content_type size digest fetched_at duration_ms \
@@ -40,7 +40,7 @@ impl Sheet {
         let plain = |name: &str| Column(name.into(), name.into(), None);
         let mut columns = vec![plain("url")];
         columns.extend(args.changed_since.as_ref().map(|_| plain("change")));
-        for name in args.fields.iter().map(|field| &field.name) {
+        for name in args.rows.fields.iter().map(|field| &field.name) {
             let is_taken =
                 OF_RECORDS.split_whitespace().chain(["url", "change", "body", "meta"]).any(|own| own == name);
             columns.push(Column(
@@ -61,8 +61,8 @@ impl Sheet {
             None => columns.push(plain("meta")),
         }
         columns.extend(OF_RECORDS.split_whitespace().map(plain));
-        columns.extend(args.body.map(|_| plain("body")));
-        columns.extend(args.body.filter(|form| *form == BodyForm::Raw).map(|_| plain("body_base64")));
+        columns.extend(args.rows.body.map(|_| plain("body")));
+        columns.extend(args.rows.body.filter(|form| *form == BodyForm::Raw).map(|_| plain("body_base64")));
         Ok(columns)
     }
 

@@ -296,7 +296,7 @@ struct Sent {
     failure: Option<IntakeError>,
 }
 
-fn accepted(intake: Intake) -> Result<(), IntakeError> {
+pub(crate) fn accepted(intake: Intake) -> Result<(), IntakeError> {
     match intake {
         Intake::Open => Ok(()),
         Intake::Closed => Err(IntakeError::Closed),

@@ -98,8 +98,12 @@ impl<'a> RecordReader<'a> {
         let others = self.logs.iter().filter(|(log, read)| !is_own(log) && *read > 0);
         let others: String =
             others.map(|(log, read)| format!(".{}_{}_{read}", log.round, log.shard)).collect();
-        let has_more = self.is_growing || self.logs.iter().any(|(log, read)| *read < log.count);
-        has_more.then(|| format!("{}-{own}{others}", self.round))
+        (self.is_growing || self.has_unread()).then(|| format!("{}-{own}{others}", self.round))
+    }
+
+    /// Of the records that have settled so far.
+    pub(crate) fn has_unread(&self) -> bool {
+        self.logs.iter().any(|(log, read)| *read < log.count)
     }
 
     /// `None` if the cursor is not of this round of this job.

@@ -44,9 +44,7 @@ impl Changed {
 
     /// `None` if the text is blank.
     pub(crate) fn parse(text: &str) -> Option<Self> {
-        let words: Vec<_> =
-            text.split([',', ' ', '\t', '\r', '\n']).filter(|word| !word.is_empty()).collect();
-        let text = words.join(" ");
+        let text = plain(text);
         if text.is_empty() {
             return None;
         }
@@ -64,6 +62,29 @@ impl Changed {
             Time(0)
         }
     }
+}
+
+/// In ISO 8601, with its time and its zone if it has them.
+pub(crate) fn as_iso(text: &str) -> Option<String> {
+    let text = plain(text);
+    let parts = PARTS.captures(&text)?;
+    let (day, next_day) = days(&parts["day"])?;
+    if day.tomorrow().ok()? != next_day {
+        return Some(parts["day"].into());
+    } else if parts.name("hour").is_none() {
+        return Some(day.to_string());
+    }
+    let time = day.to_datetime(time_of_day(&parts)?);
+    Some(match parts.name("zone").and_then(|zone| offset(zone.as_str())) {
+        Some(zone) => zone.to_timestamp(time).ok()?.display_with_offset(zone).to_string(),
+        None => time.to_string(),
+    })
+}
+
+/// With one space between its words, and no commas.
+fn plain(text: &str) -> String {
+    let words: Vec<_> = text.split([',', ' ', '\t', '\r', '\n']).filter(|word| !word.is_empty()).collect();
+    words.join(" ")
 }
 
 /// For the rarer forms of ISO 8601, such as `20270102T030405Z`.

@@ -16,6 +16,7 @@ const LONGEST_OFFER: usize = 500;
 pub struct Directives<'a> {
     agent: &'a str,
     pub nofollow: bool,
+    pub noindex: bool,
     pub noarchive: bool,
     pub paywall: bool,
     /// The first of each kind.
@@ -28,20 +29,12 @@ impl<'a> Directives<'a> {
     }
 
     pub(crate) fn read_headers(&mut self, headers: &HeaderMap, url: &Url) {
-        let values = |name| {
-            headers.get_all::<&str>(name).iter().map(|value| String::from_utf8_lossy(value.as_bytes()))
-        };
-        values("x-robots-tag").for_each(|value| self.read_directives(&value));
-        for value in values(header::LINK.as_str()) {
-            for (target, parameters) in value.split('<').filter_map(|link| link.split_once('>')) {
-                let parameter = |wanted: &str| {
-                    let mut named = parameters.split(';').filter_map(|parameter| parameter.split_once('='));
-                    let found = named.find(|(name, _)| name.trim().eq_ignore_ascii_case(wanted));
-                    found.map_or("", |(_, value)| value.trim_matches([' ', '"', ',']))
-                };
-                if let Some(kind) = offer(parameter("rel"), parameter("type")) {
-                    self.note_offer(kind, || crawlable(url.join(target).ok()?).ok());
-                }
+        for value in headers.get_all("x-robots-tag") {
+            self.read_directives(&String::from_utf8_lossy(value.as_bytes()));
+        }
+        for Link { target, rel, media_type } in links(headers) {
+            if let Some(kind) = offer(&rel, &media_type) {
+                self.note_offer(kind, || crawlable(url.join(&target).ok()?).ok());
             }
         }
     }
@@ -69,6 +62,7 @@ impl<'a> Directives<'a> {
             let words = addressed.map_or(part, |(_, rest)| rest);
             for word in words.split([' ', ';']).filter(|_| is_ours && !words.contains(':')) {
                 self.nofollow |= matches!(word, "nofollow" | "none");
+                self.noindex |= matches!(word, "noindex" | "none");
                 self.noarchive |= word == "noarchive";
             }
         }
@@ -92,6 +86,33 @@ impl<'a> Directives<'a> {
                 .extend(url().filter(|url| url.as_str().len() <= LONGEST_OFFER).map(|url| (kind, url)));
         }
     }
+}
+
+/// One of those in a `Link` header.
+struct Link {
+    target: String,
+    rel: String,
+    media_type: String,
+}
+
+fn links(headers: &HeaderMap) -> Vec<Link> {
+    let link = |(target, parameters): (&str, &str)| {
+        let parameter = |wanted: &str| {
+            let mut named = parameters.split(';').filter_map(|parameter| parameter.split_once('='));
+            let found = named.find(|(name, _)| name.trim().eq_ignore_ascii_case(wanted));
+            found.map_or("", |(_, value)| value.trim_matches([' ', '"', ','])).to_owned()
+        };
+        Link { target: target.into(), rel: parameter("rel"), media_type: parameter("type") }
+    };
+    let values = headers.get_all(header::LINK).iter().map(|value| String::from_utf8_lossy(value.as_bytes()));
+    values
+        .flat_map(|value| Vec::from_iter(value.split('<').filter_map(|text| text.split_once('>')).map(link)))
+        .collect()
+}
+
+pub(crate) fn canonical(headers: &HeaderMap, url: &Url) -> Option<String> {
+    let link = links(headers).into_iter().find(|link| link.rel.eq_ignore_ascii_case("canonical"))?;
+    crawlable(url.join(&link.target).ok()?).ok().map(String::from)
 }
 
 fn says_false(text: &str) -> bool {

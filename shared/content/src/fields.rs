@@ -4,11 +4,15 @@ use std::str::FromStr;
 
 use mosey_model::task::Meta;
 use mosey_model::text::is_word;
-use scraper::{ElementRef, Html, Selector};
+use scraper::ElementRef;
 use serde_json::Value;
 
 use crate::document::Document;
-use crate::main_content::words_in;
+use crate::json_ld::JsonLd;
+use crate::metadata::Metadata;
+use crate::selection::Selector;
+use crate::text;
+use crate::view::Node;
 
 #[derive(Clone)]
 pub struct Field {
@@ -20,19 +24,19 @@ pub struct Field {
 enum Extractor {
     Css { selector: Selector, attribute: Option<String> },
     JsonLd { kind: String, path: Vec<String> },
+    Page(&'static str),
 }
 
 impl FromStr for Field {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let expected = "expected NAME=css:SELECTOR or NAME=jsonld:Type.path";
+        let expected = "expected NAME=css:SELECTOR, NAME=jsonld:Type.path or NAME=page:title";
         let (name, how) = text.split_once('=').filter(|(name, _)| !name.trim().is_empty()).ok_or(expected)?;
         let source = match how.trim().split_once(':') {
             Some(("css", rest)) => {
                 let with_attribute = rest.rsplit_once('@').filter(|(_, attribute)| is_word(attribute, "-_:"));
-                let selector = Selector::parse(with_attribute.map_or(rest, |(selector, _)| selector))
-                    .or(Err("that is not a CSS selector"))?;
+                let selector = with_attribute.map_or(rest, |(selector, _)| selector).parse()?;
                 Extractor::Css {
                     selector,
                     attribute: with_attribute.map(|(_, name)| name.to_ascii_lowercase()),
@@ -43,33 +47,45 @@ impl FromStr for Field {
                     rest.split_once('.').ok_or("expected a type and a path, such as Product.offers.price")?;
                 Extractor::JsonLd { kind: kind.into(), path: path.split('.').map(String::from).collect() }
             }
+            Some(("page", rest)) => Extractor::Page(
+                Metadata::NAMES
+                    .into_iter()
+                    .find(|name| *name == rest)
+                    .ok_or("a page has title, author, published, language, description and canonical")?,
+            ),
             _ => return Err(expected),
         };
         Ok(Self { name: name.trim().into(), source })
     }
 }
 
+impl Field {
+    /// Whether a PDF has it too.
+    pub fn is_of_page(&self) -> bool {
+        matches!(self.source, Extractor::Page(_))
+    }
+}
+
 /// The first match of each, or null.
 pub fn extract(fields: &[Field], document: Option<&Document>) -> Meta {
-    let value = |field: &Field| field.source.find(document?.html()?);
+    let value = |field: &Field| field.source.find(document?);
     fields.iter().map(|field| (field.name.clone(), value(field).unwrap_or_default())).collect()
 }
 
 impl Extractor {
-    fn find(&self, html: &Html) -> Option<Value> {
+    fn find(&self, document: &Document) -> Option<Value> {
         match self {
             Self::Css { selector, attribute: Some(name) } => {
-                html.select(selector).find_map(|found| found.attr(name)).map(Value::from)
+                document.html()?.select(&selector.0).find_map(|found| found.attr(name)).map(Value::from)
             }
-            Self::Css { selector, .. } => html.select(selector).next().map(|found| shown_by(found).into()),
+            Self::Css { selector, .. } => {
+                document.html()?.select(&selector.0).next().map(|found| shown_by(found).into())
+            }
             Self::JsonLd { kind, path } => {
-                let blocks = json_ld(html);
-                let nodes = nodes(&blocks);
-                let is_kind = |name: &Value| {
-                    name.as_str().is_some_and(|name| name.rsplit(['/', ':']).next() == Some(kind))
-                };
-                let mut of_kind = nodes.iter().filter(|node| items(&node["@type"]).iter().any(is_kind));
-                of_kind.find_map(|node| follow(node, path, &nodes)).cloned()
+                JsonLd::of(document.html()?).find(|other| other == kind, path).cloned()
+            }
+            Self::Page(name) => {
+                document.metadata().facts().find(|(other, _)| other == name)?.1.map(Value::from)
             }
         }
     }
@@ -79,56 +95,8 @@ fn shown_by(element: ElementRef<'_>) -> String {
     match element.value().name() {
         "meta" => element.attr("content").unwrap_or_default().trim().into(),
         "input" => element.attr("value").unwrap_or_default().trim().into(),
-        _ => words_in(element),
+        _ => text::words(&Node::of_element(element)),
     }
-}
-
-fn json_ld(html: &Html) -> Vec<Value> {
-    let is_json_ld = |element: &ElementRef<'_>| {
-        element.attr("type").is_some_and(|kind| kind.trim().eq_ignore_ascii_case("application/ld+json"))
-    };
-    // Sites leave line breaks inside strings.
-    let parse = |script: ElementRef<'_>| {
-        serde_json::from_str(&script.text().collect::<String>().replace(['\n', '\r', '\t'], " ")).ok()
-    };
-    html.root_element().descendent_elements().filter(is_json_ld).filter_map(parse).collect()
-}
-
-fn items(value: &Value) -> &[Value] {
-    value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice)
-}
-
-/// The outermost first, so that a page's own product comes before those that it recommends.
-fn nodes(blocks: &[Value]) -> Vec<&Value> {
-    let (mut nodes, mut next): (Vec<_>, _) = (blocks.iter().flat_map(items).collect(), 0);
-    while let Some(node) = nodes.get(next).copied() {
-        nodes.extend(
-            node.as_object()
-                .into_iter()
-                .flat_map(|node| node.values())
-                .flat_map(items)
-                .filter(|inner| inner.is_object()),
-        );
-        next += 1;
-    }
-    nodes
-}
-
-/// Through the first item of an array that has the rest, and through references by `@id`.
-fn follow<'a>(value: &'a Value, path: &[String], nodes: &[&'a Value]) -> Option<&'a Value> {
-    let Some((step, rest)) = path.split_first() else { return Some(value).filter(|value| !value.is_null()) };
-    if let Ok(position) = step.parse::<usize>() {
-        return follow(items(value).get(position)?, rest, nodes);
-    }
-    items(value).iter().find_map(|item| {
-        let referred = || {
-            nodes
-                .iter()
-                .filter(|node| item["@id"].is_string() && node["@id"] == item["@id"])
-                .find_map(|node| node.get(step))
-        };
-        follow(item.get(step).or_else(referred)?, rest, nodes)
-    })
 }
 
 #[cfg(test)]

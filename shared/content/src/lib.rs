@@ -2,11 +2,13 @@
 //!
 //! - What a body is: its [`coding`], [`extent`], [`media`] type and [`encoding`].
 //! - For a crawl: a [`page`]'s title, [`directives`] and [`found`] URLs, and a [`listing`] with its [`dates`].
-//! - For an export: a [`document`]'s main content as text or Markdown, and its [`fields`].
+//! - For an export: a [`document`]'s [`metadata`] and [`fields`], and the [`selection`] of it as text or Markdown.
+//!   That is its `view`, which by default is cut to its `main_content`. A [`pdf`] is read apart.
 //! - [`personal`] data, and how it is taken out.
 #![doc(hidden)]
 #![forbid(clippy::disallowed_methods, clippy::disallowed_types, clippy::disallowed_macros)]
 
+mod code;
 pub mod coding;
 pub mod dates;
 pub mod directives;
@@ -16,13 +18,19 @@ pub mod extent;
 pub mod fields;
 pub mod found;
 mod html;
+mod json_ld;
 pub mod listing;
 mod main_content;
 mod markdown;
 pub mod media;
+pub mod metadata;
 pub mod page;
 mod parse;
+pub mod pdf;
 pub mod personal;
 mod refresh;
+pub mod selection;
 mod tags;
+mod text;
+mod view;
 mod xml;

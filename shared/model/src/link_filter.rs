@@ -13,6 +13,7 @@ pub struct LinkFilter {
     exclude: Option<Regex>,
     next: Option<Regex>,
     dropped: Option<Regex>,
+    is_of_paths: bool,
 }
 
 /// `None` if there are no patterns: even an empty set takes longer to build than an API request to answer.
@@ -35,6 +36,7 @@ impl LinkFilter {
             exclude: compile(&spec.exclude)?,
             next: compile(spec.incremental.as_ref().map_or(&[], |incremental| &incremental.next))?,
             dropped: compile(&Vec::from_iter(spec.drop_params.iter().map(whole_name)))?,
+            is_of_paths: spec.patterns_are_of_paths,
         })
     }
 
@@ -47,8 +49,12 @@ impl LinkFilter {
             .sum()
     }
 
+    fn matched<'a>(&self, url: &'a Url) -> &'a str {
+        if self.is_of_paths { url.path() } else { url.as_str() }
+    }
+
     pub fn passes(&self, url: &Url) -> bool {
-        self.include.as_ref().is_none_or(|include| include.is_match(url.as_str())) && !self.excludes(url)
+        self.include.as_ref().is_none_or(|include| include.is_match(self.matched(url))) && !self.excludes(url)
     }
 
     /// From its query, and from after a `;` in its path. The parameters that stay are not rewritten.
@@ -69,7 +75,7 @@ impl LinkFilter {
     }
 
     pub fn excludes(&self, url: &Url) -> bool {
-        self.exclude.as_ref().is_some_and(|exclude| exclude.is_match(url.as_str()))
+        self.exclude.as_ref().is_some_and(|exclude| exclude.is_match(self.matched(url)))
     }
 
     pub fn is_next(&self, url: &Url) -> bool {

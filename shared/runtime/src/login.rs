@@ -26,9 +26,14 @@ impl Login {
         self.address.get_or_init(|| address);
     }
 
+    /// At which this machine reaches the process, once it listens.
+    pub fn address(&self) -> Option<SocketAddr> {
+        self.address.get().copied().map(reachable)
+    }
+
     /// Makes the keys, if the process listens. With no `life`, the link lasts as long as the process.
     pub fn make_link(&self, life: Option<Duration>) -> Option<String> {
-        let address = reachable(*self.address.get()?);
+        let address = self.address()?;
         let keys = self.keys.get_or_init(|| MadeKeys {
             in_link: keys::generate_login(),
             link_expires: life.map(|life| Instant::now() + life),

@@ -21,6 +21,10 @@ const SET_GROUP: u32 = 0o2000;
 const FOLDERS: [&str; 7] = ["warc", "jobs", "journal", "incremental", "tenants", "fleets", "open"];
 pub const DATABASE: &str = "frontier.sqlite";
 pub const CRAWL_LOCK: &str = "crawl.lock";
+pub const SERVE_LOCK: &str = "serve.lock";
+/// Those of `serve`: the key that it made, and the jobs that each `Idempotency-Key` has made.
+pub const API_KEY: &str = "api-key";
+pub const REPLAYS: &str = "replays.sqlite";
 /// SQLite makes them with the database's mode and owner.
 const DATABASE_COMPANIONS: [&str; 2] = ["frontier.sqlite-wal", "frontier.sqlite-shm"];
 

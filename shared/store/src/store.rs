@@ -124,10 +124,17 @@ impl Store {
 
     /// With its Content-Encoding removed.
     pub async fn body(&self, at: &WarcLocation) -> Result<Vec<u8>, Fault> {
+        Ok(self.reply(at).await?.1)
+    }
+
+    /// Its head, and its `body`.
+    pub async fn reply(&self, at: &WarcLocation) -> Result<(crate::warc::Head, Vec<u8>), Fault> {
         let member = self.warc_member(at).await?;
-        let mut body = Vec::new();
-        let read =
-            folder::blocking(move || crate::warc::decoded_body(member)?.read_to_end(&mut body).map(|_| body));
+        let read = folder::blocking(move || {
+            let (head, mut decoded) = crate::warc::decoded_page(member)?;
+            let mut body = Vec::new();
+            decoded.read_to_end(&mut body).map(|_| (head, body))
+        });
         read.await.map_err(|error| Fault::Fatal(format!("{} in the store is damaged: {error}", at.file)))
     }
 

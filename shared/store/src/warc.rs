@@ -190,8 +190,13 @@ pub fn page(members: impl Read) -> io::Result<(Head, io::Take<impl BufRead>)> {
 
 /// A stored page's body, with its Content-Encoding removed.
 pub fn decoded_body<'a>(members: impl Read + 'a) -> io::Result<impl Read + 'a> {
+    decoded_page(members).map(|(_, body)| body)
+}
+
+pub(crate) fn decoded_page<'a>(members: impl Read + 'a) -> io::Result<(Head, impl Read + 'a)> {
     let (head, body) = page(members)?;
-    mosey_content::coding::decode(&head.field("Content-Encoding"), body, u64::MAX)
+    let body = mosey_content::coding::decode(&head.field("Content-Encoding"), body, u64::MAX)?;
+    Ok((head, body))
 }
 
 impl Head {

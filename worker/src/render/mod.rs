@@ -44,7 +44,8 @@ pub(crate) async fn can_start(
 ) -> Result<bool, Fault> {
     let Some(pool) = pool else { return Ok(false) };
     let Err(why) = pool.start().await else { return Ok(true) };
-    if !context.services.settings.is_fleet() {
+    let settings = &context.services.settings;
+    if !settings.is_fleet() && !settings.is_served {
         return Err(Fault::Fatal(why));
     } else if fitness.set(Need::Browser, false) {
         tracing::error!("this worker renders nothing for now: {why}");

@@ -14,18 +14,30 @@ use url::{Position, Url};
 /// A longer Crawl-delay counts as this, or the daily robots.txt would be the only request.
 const LONGEST_DELAY: Duration = Duration::from_hours(1);
 
-pub(crate) struct RobotsRules(Robots);
+pub(crate) struct RobotsRules {
+    robots: Robots,
+    /// Each is a URL, or a path on the same site.
+    sitemaps: Vec<String>,
+}
 
 impl RobotsRules {
     pub(super) fn parse(text: &[u8], agent: &str) -> Self {
-        Self(Robots::parse(&in_one_spelling(text), agent))
+        // The protocol asks for a whole URL, and the parser drops any other.
+        static RELATIVE: LazyLock<Regex> = LazyLock::new(|| {
+            Regex::new(r"(?imR-u)^[ \t]*sitemap[ \t]*:[ \t]*(/[^\s#]*)").expect("the pattern is a constant")
+        });
+        let text = in_one_spelling(text);
+        let robots = Robots::parse(&text, agent);
+        let relative = RELATIVE.captures_iter(&text).map(|line| String::from_utf8_lossy(&line[1]).into());
+        Self { sitemaps: robots.sitemaps().iter().map(Url::to_string).chain(relative).collect(), robots }
     }
 
     /// The rule that forbids the URL, in words.
     pub(crate) fn objection_to(&self, url: &Url) -> Option<String> {
         let written = url[Position::BeforePath..Position::AfterQuery].replace('*', "%2A").replace('$', "%24");
         let forbidding = |path: &str| {
-            (!self.0.is_allowed(path)).then(|| self.0.matching_rule(path).map_or("/", |rule| rule.pattern()))
+            (!self.robots.is_allowed(path))
+                .then(|| self.robots.matching_rule(path).map_or("/", |rule| rule.pattern()))
         };
         // A rule such as `/*to=%2F` does not show that it means the query.
         let with_slashes_kept =
@@ -35,18 +47,18 @@ impl RobotsRules {
         Some(format!("robots.txt says Disallow: {:.200}", rule.escape_debug().to_string()))
     }
 
-    pub(crate) fn sitemaps(&self) -> &[Url] {
-        self.0.sitemaps()
+    pub(crate) fn sitemaps(&self) -> &[String] {
+        &self.sitemaps
     }
 
     /// About how much memory it takes.
     pub(super) fn bytes(&self) -> usize {
-        let patterns = self.0.rules().iter().map(|rule| rule.pattern().len() + 48);
-        400 + patterns.chain(self.sitemaps().iter().map(|url| url.as_str().len() + 96)).sum::<usize>()
+        let patterns = self.robots.rules().iter().map(|rule| rule.pattern().len() + 48);
+        400 + patterns.chain(self.sitemaps.iter().map(|url| 2 * url.len() + 120)).sum::<usize>()
     }
 
     pub(super) fn pace(&self, url: &Url) -> Option<Pace> {
-        let delay = self.0.crawl_delay().filter(|delay| *delay >= Duration::from_micros(1))?;
+        let delay = self.robots.crawl_delay().filter(|delay| *delay >= Duration::from_micros(1))?;
         Some(Pace { host: url.host_str()?.into(), rate: delay.min(LONGEST_DELAY).as_secs_f64().recip() })
     }
 }
@@ -100,6 +112,15 @@ mod tests {
         assert_eq!(objection(text, "/a/x").unwrap(), "robots.txt says Disallow: /a");
         let forbidden = ["/b", "/a/open/x", "/b.pdf", "/b.pdf?x"].map(|path| objection(text, path).is_some());
         assert_eq!(forbidden, [false, false, true, false]);
+    }
+
+    #[test]
+    fn a_sitemap_may_be_named_by_its_path() {
+        let rules = RobotsRules::parse(
+            b"Sitemap: http://a.test/a.xml\r\nsitemap:/b.xml # new\r\nSitemap: soon",
+            "mosey",
+        );
+        assert_eq!(rules.sitemaps(), ["http://a.test/a.xml", "/b.xml"]);
     }
 
     #[test]

@@ -127,14 +127,15 @@ impl LinkSource {
     }
 
     /// For `--sitemaps`: those that a seed's robots.txt names.
-    pub(crate) fn sitemaps(&self, named: &[Url]) -> Vec<Link> {
+    pub(crate) fn sitemaps(&self, named: &[String]) -> Vec<Link> {
         let wanted = named.iter().filter(|_| self.job.spec.sitemaps && self.page.role() == Role::Seed);
-        let candidate = |url: &Url| {
-            let url = mosey_model::crawlable(url.clone()).ok()?;
+        let candidate = |(number, url): (usize, &String)| {
+            let url = mosey_model::crawlable(self.page.url.join(url).ok()?).ok()?;
             let key = self.admitted.key_if_new(&self.job, self.epoch, &url, Role::Sitemap)?;
-            Some((Some(key), self.candidate(&self.sitemap(url))?))
+            let is_uncounted = number < self.job.spec.uncounted_sitemaps;
+            Some((Some(key), Candidate { is_uncounted, ..self.candidate(&self.sitemap(url))? }))
         };
-        wanted.filter_map(candidate).collect()
+        wanted.enumerate().filter_map(candidate).collect()
     }
 
     /// An incremental job asks for every sitemap: an index's dates are too often stale.

@@ -51,7 +51,7 @@ impl Uncompared {
 
 impl Observation {
     /// `line` is the record as it is stored.
-    pub(super) fn new(record: Record, line: &str, spec: Option<&JobSpec>) -> Self {
+    pub(crate) fn new(record: Record, line: &str, spec: Option<&JobSpec>) -> Self {
         // A record from before the field `partial` tells of a missing part only in its `detail`.
         let lacks_field =
             || serde_json::from_str::<Value>(line).is_ok_and(|json| json.get("partial").is_none());
@@ -61,7 +61,7 @@ impl Observation {
         Self { partial: record.partial.or(is_suspect.then_some(at_worst)), record }
     }
 
-    pub(super) fn is_gone(&self) -> bool {
+    pub(crate) fn is_gone(&self) -> bool {
         self.record.outcome.has_reply() && matches!(self.record.status, Some(301 | 308 | 404 | 410))
     }
 
@@ -96,7 +96,7 @@ impl Observation {
     }
 
     /// Whether the job has all that this URL leads to. `previous` is its record in the job before.
-    pub(super) fn shows_all_links(&self, previous: Option<&Self>) -> bool {
+    pub(crate) fn shows_all_links(&self, previous: Option<&Self>) -> bool {
         let record = &self.record;
         if previous.is_some_and(|previous| self.is_no_newer_than(previous)) {
             return false;
@@ -120,7 +120,7 @@ impl Observation {
         }
     }
 
-    pub(super) fn may_be_listing(&self) -> bool {
+    pub(crate) fn may_be_listing(&self) -> bool {
         matches!(self.record.role, Role::Seed | Role::Sitemap)
     }
 }
@@ -165,6 +165,7 @@ pub(crate) fn ground(spec: &JobSpec) -> JobSpec {
         limits: Default::default(),
         contact: None,
         no_bodies: false,
+        presentation: None,
         round: 0,
         ..spec.clone()
     };

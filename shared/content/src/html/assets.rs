@@ -61,7 +61,7 @@ pub(crate) fn of_html(text: &str, syntax: Syntax) -> Vec<String> {
 }
 
 /// A URL may have commas in it. One ends at white space, and its descriptors at a comma.
-fn of_srcset(mut rest: &str) -> impl Iterator<Item = &str> {
+pub(crate) fn of_srcset(mut rest: &str) -> impl Iterator<Item = &str> {
     std::iter::from_fn(move || {
         rest = rest.trim_start_matches(|c: char| c == ',' || c.is_ascii_whitespace());
         let (url, after) = rest.split_once(|c: char| c.is_ascii_whitespace()).unwrap_or((rest, ""));

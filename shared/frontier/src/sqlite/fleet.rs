@@ -110,6 +110,7 @@ impl Apply for ReadFleet {
             workers: live(true)?,
             schedulers: live(false)?,
             capacity: tx.capacity()?,
+            has_browser: tx.db.count("SELECT sum(renders) FROM members", [])? > 0,
             tickets: tx.db.count("SELECT count(*) FROM tickets", [])?,
             store: tx.meta.get("")?.store.clone(),
             full: false,

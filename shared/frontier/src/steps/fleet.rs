@@ -49,6 +49,7 @@ pub struct Fleet {
     pub workers: u32,
     pub schedulers: u32,
     pub capacity: u64,
+    pub has_browser: bool,
     pub tickets: u64,
     pub store: Option<String>,
     /// Redis is near its memory limit.

@@ -18,6 +18,9 @@ pub struct JobSpec {
     pub scope: Scope,
     pub include: Vec<String>,
     pub exclude: Vec<String>,
+    /// `include` and `exclude` are matched in a URL's path, and not in all of it.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub patterns_are_of_paths: bool,
     pub max_pages: Option<u64>,
     pub priority: i32,
     pub no_bodies: bool,
@@ -30,6 +33,9 @@ pub struct JobSpec {
     pub max_age: Option<Duration>,
     /// Also read the sitemaps that the seeds' robots.txt names.
     pub sitemaps: bool,
+    /// So many of those do not count against `max_pages`.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub uncounted_sitemaps: usize,
     pub incremental: Option<Incremental>,
     /// A worker's own setting holds if it is stricter.
     pub personal_data: Policy,
@@ -45,8 +51,15 @@ pub struct JobSpec {
     pub wait_for: Option<String>,
     /// Whose it is, if it came through the API.
     pub tenant: Option<String>,
+    /// How a route that asks only once is to give its pages, in that route's own JSON.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub presentation: Option<String>,
     /// As the `Job`'s.
     pub round: u32,
+}
+
+fn is_zero(count: &usize) -> bool {
+    *count == 0
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]

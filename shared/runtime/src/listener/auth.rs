@@ -88,25 +88,31 @@ pub(super) async fn admit_operators(State(auth): State<Auth>, request: Request, 
         response.headers_mut().insert(KEY_TO_KEEP, HeaderValue::from_str(key).expect("a key is hex"));
         return response;
     }
+    if !auth.services.settings.is_fleet() {
+        return refusal(route, given.is_some());
+    }
     let caller = given.as_deref().and_then(keys::caller);
     let is_key = caller.is_some();
     let decide = Decide { caller, guard: guard_for(&request, api), call: None, demand: Demand::default() };
-    let code = match tokio::time::timeout(REDIS_TIMEOUT, auth.services.frontier.run(decide)).await {
-        Ok(Ok(Decision { operator: true, .. })) => return next.run(request).await,
+    match tokio::time::timeout(REDIS_TIMEOUT, auth.services.frontier.run(decide)).await {
+        Ok(Ok(Decision { operator: true, .. })) => next.run(request).await,
         Ok(Ok(Decision { ruling: Ruling::Limited { wait, .. }, .. })) => {
             let refusal = problem(
                 StatusCode::TOO_MANY_REQUESTS,
                 "rate_limit_exceeded",
                 "too many requests without a valid key",
             );
-            return ([(header::RETRY_AFTER, wait.as_secs() + 1)], refusal).into_response();
+            ([(header::RETRY_AFTER, wait.as_secs() + 1)], refusal).into_response()
         }
         Ok(Ok(Decision { ruling: Ruling::NotReady, .. }) | Err(_)) | Err(_) if is_key => {
-            return problem(StatusCode::SERVICE_UNAVAILABLE, "unavailable", "keys cannot be checked for now");
+            problem(StatusCode::SERVICE_UNAVAILABLE, "unavailable", "keys cannot be checked for now")
         }
-        _ if given.is_some() => "invalid_api_key",
-        _ => "missing_api_key",
-    };
+        _ => refusal(route, given.is_some()),
+    }
+}
+
+fn refusal(route: Route, has_key: bool) -> Response {
+    let code = if has_key { "invalid_api_key" } else { "missing_api_key" };
     let challenge = [(header::WWW_AUTHENTICATE, route.challenge())];
     let advice =
         "send an operator key, or `api.operator_key`, as X-API-Key, a Bearer token or the Basic password";

@@ -89,6 +89,7 @@ function fleet.ReadFleet()
   return {
     now = now, workers = leases.count('workers'), schedulers = leases.count('schedulers'),
     capacity = meta.number('capacity') or 0, tickets = call('HLEN', issued.URLS),
+    has_browser = (meta.number('renders') or 0) > 0,
     store = meta.get('store'), full = meta.get('full') ~= nil,
     awaits_orders = meta.get('restarted') ~= nil and not meta.get('restored'),
     held_until = held_until > now and held_until or nil, data_lost_at = meta.number('data_lost'),

@@ -1,0 +1,89 @@
+//! `--sync`: which of the pages that a folder has are gone.
+
+use std::collections::HashSet;
+
+use anyhow::Result;
+use mosey_model::job::JobSpec;
+use mosey_model::link_filter::LinkFilter;
+use mosey_model::record::{Reason, Record};
+use mosey_model::task::Role;
+use rusqlite::{Connection, OptionalExtension};
+use url::Url;
+
+use super::changes::Observation;
+use super::completeness::Completeness;
+
+/// What a job has found of each URL. It lies in a temporary database, and not in memory.
+pub(super) struct Findings {
+    database: Connection,
+    spec: Option<JobSpec>,
+    /// What its seeds cover.
+    anchors: HashSet<String>,
+    /// It missed a page that may have links.
+    has_gaps: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Presence {
+    Gone,
+    /// The job lacks it, and may just have missed it.
+    InDoubt,
+    /// It is there, or is none of this job's business.
+    Kept,
+}
+
+impl Findings {
+    pub(super) fn new(spec: Option<JobSpec>) -> Result<Self> {
+        let database = Connection::open("")?;
+        database.execute_batch(
+            "CREATE TABLE urls (url TEXT PRIMARY KEY, is_gone INTEGER) WITHOUT ROWID; BEGIN",
+        )?;
+        Ok(Self { database, spec, anchors: HashSet::new(), has_gaps: false })
+    }
+
+    pub(super) fn meet(&mut self, record: &Record, line: &str) -> Result<()> {
+        let seen = Observation::new(record.clone(), line, self.spec.as_ref());
+        if let (Some(spec), Ok(url)) = (&self.spec, record.url.parse()) {
+            if record.role == Role::Seed {
+                self.anchors.extend(spec.scope.anchor(&url));
+            }
+            let has_links =
+                seen.may_be_listing() || (record.role != Role::Asset && spec.follows_links_at(record.depth));
+            // These lead where they did before, as far as anyone can tell.
+            let is_settled =
+                matches!(record.reason, Some(Reason::Robots | Reason::Trap)) && record.role != Role::Seed;
+            self.has_gaps |= has_links && !is_settled && !seen.shows_all_links(None);
+        }
+        self.note(&record.url, seen.is_gone())
+    }
+
+    pub(super) fn note(&mut self, url: &str, is_gone: bool) -> Result<()> {
+        self.database.prepare_cached("INSERT OR REPLACE INTO urls VALUES (?, ?)")?.execute((url, is_gone))?;
+        Ok(())
+    }
+
+    /// Call it after the job's last record.
+    pub(super) fn judge(&self, extent: Completeness) -> Result<impl Fn(&Url) -> Result<Presence>> {
+        let filter = self.spec.as_ref().map(LinkFilter::new).transpose().map_err(anyhow::Error::msg)?;
+        Ok(move |url: &Url| {
+            let mut find = self.database.prepare_cached("SELECT is_gone FROM urls WHERE url = ?")?;
+            if let Some(is_gone) = find.query_row([url.as_str()], |row| row.get(0)).optional()? {
+                return Ok(if is_gone { Presence::Gone } else { Presence::Kept });
+            }
+            let Some((spec, filter)) = self.spec.as_ref().zip(filter.as_ref()) else {
+                return Ok(Presence::InDoubt);
+            };
+            let is_covered =
+                spec.scope.anchors_covering(url).iter().any(|anchor| self.anchors.contains(anchor));
+            let has_seen_all = extent == Completeness::Whole
+                && spec.incremental.is_none()
+                && spec.depth.is_none()
+                && !self.has_gaps;
+            Ok(match (is_covered && filter.passes(url), has_seen_all) {
+                (true, true) => Presence::Gone,
+                (true, false) => Presence::InDoubt,
+                (false, _) => Presence::Kept,
+            })
+        })
+    }
+}

@@ -1,0 +1,90 @@
+//! What a reader asks of a job's records.
+
+use std::collections::BTreeSet;
+
+use mosey_content::document::BodyForm;
+use mosey_content::fields::Field;
+use mosey_content::selection::{Main, Selection};
+use mosey_model::Domain;
+use mosey_model::record::{Outcome, Record};
+use regex::Regex;
+
+#[derive(Clone, Default)]
+pub struct RowOptions {
+    pub body: Option<BodyForm>,
+    pub selection: Selection,
+    pub fields: Vec<Field>,
+    pub filter: Filter,
+    /// Leaves out the pages that a search engine would.
+    pub indexable: bool,
+    /// For the front matter of a Markdown file.
+    pub with_metadata: bool,
+    /// The output has the replies as they were sent.
+    pub with_replies: bool,
+}
+
+/// A record must match one item of each list that has any.
+#[derive(Clone, Default)]
+pub struct Filter {
+    pub outcome: Vec<Outcome>,
+    /// Each from its lowest to its highest.
+    pub status: Vec<(u16, u16)>,
+    pub domain: Vec<Domain>,
+    pub url: Vec<Regex>,
+}
+
+impl RowOptions {
+    pub(crate) fn reads_pages(&self) -> bool {
+        self.body.is_some() || !self.fields.is_empty() || self.indexable
+    }
+
+    fn shows_text(&self) -> bool {
+        matches!(self.body, Some(BodyForm::Text | BodyForm::Markdown))
+    }
+
+    pub(super) fn reads_pdfs(&self) -> bool {
+        self.shows_text() || self.fields.iter().any(Field::is_of_page)
+    }
+
+    /// `is_comparison` is for an export of changes, which compares the main content even if it shows none.
+    pub(crate) fn check(&self, is_comparison: bool) -> Result<(), &'static str> {
+        let Selection { main, remove, no_links } = &self.selection;
+        let has_selection = !matches!(main, Main::Found) || !remove.is_empty() || *no_links;
+        let compares_text = is_comparison && self.body.is_none() && self.fields.is_empty();
+        if self.fields.iter().map(|field| &field.name).collect::<BTreeSet<_>>().len() < self.fields.len() {
+            Err("two of the fields have the same name")
+        } else if has_selection && !self.shows_text() && !compares_text {
+            Err(
+                "`main`, `remove`, `whole-page` and `no-links` shape a body of `text` or `markdown`: ask for one",
+            )
+        } else {
+            Ok(())
+        }
+    }
+}
+
+impl Filter {
+    pub(crate) fn passes(&self, record: &Record) -> bool {
+        fn allows<T>(wanted: &[T], fits: impl Fn(&T) -> bool) -> bool {
+            wanted.is_empty() || wanted.iter().any(fits)
+        }
+        allows(&self.outcome, |outcome| *outcome == record.outcome)
+            && allows(&self.status, |(from, to)| {
+                record.status.is_some_and(|status| (*from..=*to).contains(&status))
+            })
+            && allows(&self.domain, |domain| *domain == record.domain)
+            && allows(&self.url, |pattern| pattern.is_match(&record.url))
+    }
+}
+
+pub fn parse_outcome(text: &str) -> Result<Outcome, &'static str> {
+    let named = Outcome::ALL.into_iter().find(|outcome| outcome.name() == text);
+    named.ok_or("expected fetched, unchanged, cached, skipped or failed")
+}
+
+/// The lowest and the highest that it means.
+pub fn parse_status(text: &str) -> Result<(u16, u16), &'static str> {
+    let bound =
+        |digit| text.replace(['x', 'X'], digit).parse().ok().filter(|status| (100..1000).contains(status));
+    bound("0").zip(bound("9")).ok_or("expected a status such as 200, or a class such as 4xx")
+}

@@ -1,0 +1,139 @@
+//! A record, as a reader gets it.
+
+use std::fmt;
+
+use mosey_content::document::{BodyForm, Document};
+use mosey_content::fields;
+use mosey_content::metadata::Metadata;
+use mosey_content::selection::{Main, Selection};
+use mosey_model::record::Record;
+use mosey_model::redact;
+use mosey_model::task::Meta;
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use super::options::RowOptions;
+
+#[derive(Clone, Copy, PartialEq, Serialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Change {
+    New,
+    Changed,
+    Removed,
+}
+
+/// A record, and what the options add to it.
+#[derive(Serialize, ToSchema)]
+pub(crate) struct Row {
+    #[serde(flatten)]
+    pub record: Record,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(ignore)]
+    pub change: Option<Change>,
+    #[serde(skip_serializing_if = "Meta::is_empty")]
+    #[schema(value_type = Object, required = false)]
+    pub fields: Meta,
+    #[serde(skip_serializing_if = "Meta::is_empty")]
+    #[schema(ignore, value_type = Object)]
+    pub previous: Meta,
+    /// `Some(None)` is a body that was asked for, and that this record lacks.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<String>)]
+    pub body: Option<Option<String>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub body_base64: Option<String>,
+    #[serde(skip)]
+    pub metadata: Option<Metadata>,
+    /// It is a page, and its body was looked into.
+    #[serde(skip)]
+    pub was_read: bool,
+    #[serde(skip)]
+    pub lack: Option<Lack>,
+}
+
+/// Why a row does not have all that was asked of its page. As text, it follows the page's URL.
+pub(crate) enum Lack {
+    TooDeep,
+    Match,
+    Text,
+    UnreadablePdf(String),
+    /// So many of so many.
+    PdfPages(usize, usize),
+    PdfText,
+}
+
+impl Lack {
+    /// Call it after the page has been read. `lacks_text` if that was asked for, and there was none.
+    pub(crate) fn of(page: &Document, selection: &Selection, lacks_text: bool) -> Option<Self> {
+        match &page.pdf {
+            _ if page.was_too_deep() => Some(Self::TooDeep),
+            Some(Err(why)) => Some(Self::UnreadablePdf(why.clone())),
+            Some(Ok(pdf)) if pdf.unreadable_pages > 0 => {
+                Some(Self::PdfPages(pdf.unreadable_pages, pdf.pages))
+            }
+            Some(Ok(pdf)) => pdf.text.is_empty().then_some(Self::PdfText),
+            None if lacks_text && page.is_html() && matches!(selection.main, Main::Matching(_)) => {
+                Some(Self::Match)
+            }
+            None => lacks_text.then_some(Self::Text),
+        }
+    }
+}
+
+impl fmt::Display for Lack {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::TooDeep => write!(f, "is nested too deeply to be read"),
+            Self::Match => write!(f, "has nothing that the selector for its main content matches"),
+            Self::Text => write!(f, "is not text, HTML or a PDF"),
+            Self::UnreadablePdf(why) => write!(f, "is a PDF that cannot be read: {why}"),
+            Self::PdfPages(unread, all) => {
+                write!(f, "is a PDF of which {unread} of {all} pages cannot be read whole")
+            }
+            Self::PdfText => write!(f, "is a PDF with no text, as a scan is"),
+        }
+    }
+}
+
+impl Row {
+    /// What it lacks, as a sentence.
+    pub(crate) fn warning(&self) -> Option<String> {
+        self.lack.as_ref().map(|lack| format!("{} {lack}.", redact::urls(&self.record.url)))
+    }
+
+    pub(crate) fn withhold_content(&mut self) {
+        self.body = self.body.take().map(|_| None);
+        self.body_base64 = None;
+        self.fields.values_mut().for_each(|value| *value = Default::default());
+    }
+
+    pub(super) fn of(
+        mut record: Record,
+        change: Option<Change>,
+        options: &RowOptions,
+        document: Option<&Document>,
+    ) -> Self {
+        let page = document.filter(|_| record.is_page());
+        let fields = fields::extract(&options.fields, page);
+        let body = options.body.map(|form| document?.as_form(form, &options.selection));
+        let is_binary = options.body == Some(BodyForm::Raw) && body == Some(None);
+        let body_base64 =
+            document.filter(|_| is_binary).map(|document| data_encoding::BASE64.encode(&document.bytes));
+        let lack = page.and_then(|page| Lack::of(page, &options.selection, body == Some(None) && !is_binary));
+        if let Some(pdf) = page.filter(|page| page.pdf.is_some()) {
+            record.title = record.title.or_else(|| pdf.metadata().title.clone());
+        }
+        let metadata = page.filter(|page| options.with_metadata && (page.is_html() || page.is_pdf()));
+        Self {
+            metadata: metadata.map(|page| page.metadata().clone()),
+            was_read: page.is_some(),
+            record,
+            change,
+            fields,
+            previous: Default::default(),
+            body,
+            body_base64,
+            lack,
+        }
+    }
+}
