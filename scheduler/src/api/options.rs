@@ -1,14 +1,16 @@
 //! A job as a request gives it.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 
 use axum::body::{Body, HttpBody};
 use axum::http::StatusCode;
 use bytes::Bytes;
+use indexmap::IndexMap;
 use mosey_model::budget::Limits;
 use mosey_model::headers::Header;
 use mosey_model::job::{Incremental, JobSpec, Mode};
 use mosey_model::scope::Scope;
+use mosey_model::task::Meta;
 use mosey_model::text::parse_duration;
 use mosey_model::{keys, spelling};
 use mosey_runtime::settings::Settings;
@@ -34,7 +36,7 @@ const LONGEST_PATTERN: usize = 500;
 #[serde(deny_unknown_fields)]
 pub(super) struct JobOptions {
     #[schema(min_items = 1, max_items = 10_000, example = json!(["http://127.0.0.1:8000/"]))]
-    pub urls: Vec<String>,
+    pub urls: Vec<GivenUrl>,
     /// 0 by default.
     pub depth: Option<Depth>,
     pub scope: Option<Scope>,
@@ -69,6 +71,22 @@ pub(super) struct JobOptions {
     pub uncounted_sitemaps: usize,
     #[serde(skip)]
     pub presentation: Option<String>,
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(untagged, expecting = "each of `urls` must be a URL, or an object with `url` and `meta`")]
+pub(super) enum GivenUrl {
+    Plain(String),
+    WithMeta(UrlWithMeta),
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct UrlWithMeta {
+    pub url: String,
+    /// It comes back in the URL's record.
+    #[schema(value_type = Option<Object>)]
+    pub meta: Option<Meta>,
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -140,13 +158,24 @@ impl JobOptions {
     }
 
     /// Each once.
-    pub(super) fn seeds(&self) -> Result<Vec<Url>, Refusal> {
+    pub(super) fn seeds(&self) -> Result<Vec<(Url, Option<Meta>)>, Refusal> {
         if !(1..=MOST_URLS).contains(&self.urls.len()) {
             return Err(Refusal::invalid(format!("`urls` must have from 1 to {MOST_URLS} URLs")));
         }
-        let urls = self.urls.iter().enumerate().map(|(at, text)| url(format_args!("urls[{at}]"), text));
-        let mut seen = HashSet::new();
-        urls.filter(|url| url.iter().all(|url| seen.insert(url.clone()))).collect()
+        let mut seeds = IndexMap::new();
+        for (at, given) in self.urls.iter().enumerate() {
+            let (text, meta) = match given {
+                GivenUrl::Plain(url) => (url, None),
+                GivenUrl::WithMeta(UrlWithMeta { url, meta }) => (url, meta.as_ref()),
+            };
+            let first = *seeds.entry(url(format_args!("urls[{at}]"), text)?).or_insert(meta);
+            if first != meta {
+                return Err(Refusal::invalid(format!(
+                    "`urls[{at}]` repeats a URL with other `meta`, and a URL has one record"
+                )));
+            }
+        }
+        Ok(seeds.into_iter().map(|(url, meta)| (url, meta.cloned())).collect())
     }
 
     pub(super) fn spec(&self, tenant: Option<&str>, settings: &Settings) -> Result<JobSpec, Refusal> {

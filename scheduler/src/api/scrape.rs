@@ -18,7 +18,7 @@ use url::Url;
 use utoipa::{IntoParams, ToSchema};
 
 use super::call::{ApiCall, WithCall, briefly};
-use super::options::{self, JobOptions};
+use super::options::{self, GivenUrl, JobOptions};
 use super::refusal::Refusal;
 use super::row_query::{self, RowQuery};
 use super::spooled::spooled_json;
@@ -67,7 +67,7 @@ pub(super) async fn scrape(
     let wanted = Arc::new(wanted.options(Some(BodyForm::Raw), &[])?);
     let url = options::url("url", &url)?;
     let options = JobOptions {
-        urls: vec![url.to_string()],
+        urls: vec![GivenUrl::Plain(url.to_string())],
         max_pages: Some(1),
         mode,
         wait_for,

@@ -83,7 +83,7 @@ pub(super) async fn submit(
         options
             .seeds()?
             .into_iter()
-            .map(|url| rules.seed(url, None).map_err(|why| Refusal::invalid(why.to_string())))
+            .map(|(url, meta)| rules.seed(url, meta).map_err(|why| Refusal::invalid(why.to_string())))
             .map(|task| Ok(Seed::new(task?, &own_spec)))
             .collect()
     };

@@ -66,12 +66,14 @@ impl MarkdownFolder {
         replacement.commit()
     }
 
-    /// Only files that name a URL as mosey's do, and lie where mosey puts that URL. Returns notes for people.
+    /// Only files that name a URL as mosey's do, and lie where mosey puts that URL. `pages` is how many the job
+    /// got. Returns notes for people.
     pub(super) fn remove_gone(
         &self,
         judge: impl Fn(&Url) -> anyhow::Result<Presence>,
+        pages: u64,
     ) -> anyhow::Result<Vec<String>> {
-        let (mut removed, mut in_doubt) = (0, 0);
+        let (mut gone, mut absent, mut in_doubt) = (Vec::new(), Vec::new(), 0);
         for entry in WalkDir::new(&self.root).min_depth(2).max_depth(MOST_FOLDERS + 2) {
             let entry = entry?;
             let path = entry.path();
@@ -80,20 +82,28 @@ impl MarkdownFolder {
             let is_in_place = |url: &Url| paths(url).iter().any(|place| self.root.join(place) == path);
             let Some(url) = is_page.then(|| url_in(path)).flatten().filter(is_in_place) else { continue };
             match judge(&url)? {
-                Presence::Gone => {
-                    fs::remove_file(path)?;
-                    removed += 1;
-                    // This fails at the first that still has something in it.
-                    let _ = path.ancestors().take(entry.depth()).skip(1).try_for_each(fs::remove_dir);
-                }
+                Presence::Gone => gone.push(entry),
+                Presence::Absent => absent.push(entry),
                 Presence::InDoubt => in_doubt += 1,
                 Presence::Kept => {}
             }
         }
-        let mut notes = vec![format!("Removed {} of pages that are gone.", words::count(removed, "file"))];
+        // A notice of maintenance in the place of the home page leads nowhere either.
+        if absent.len() as u64 > pages {
+            in_doubt += absent.len() as u64;
+        } else {
+            gone.extend(absent);
+        }
+        for entry in &gone {
+            fs::remove_file(entry.path())?;
+            // This fails at the first that still has something in it.
+            let _ = entry.path().ancestors().take(entry.depth()).skip(1).try_for_each(fs::remove_dir);
+        }
+        let mut notes =
+            vec![format!("Removed {} of pages that are gone.", words::count(gone.len() as u64, "file"))];
         if in_doubt > 0 {
             notes.push(format!(
-                "Kept {} of pages that the job lacks: it has a --depth, met a limit or missed a page with links, so they may still exist.",
+                "Kept {} of pages that the job lacks: it has a --depth, met a limit, missed a page with links or lacks most of them, so they may still exist.",
                 words::count(in_doubt, "file")
             ));
         }

@@ -110,9 +110,13 @@ impl Output {
     }
 
     /// From a folder. Returns notes for people.
-    pub(super) fn remove_gone(&self, judge: impl Fn(&Url) -> Result<Presence>) -> Result<Vec<String>> {
+    pub(super) fn remove_gone(
+        &self,
+        judge: impl Fn(&Url) -> Result<Presence>,
+        pages: u64,
+    ) -> Result<Vec<String>> {
         let Sink::Folder(folder) = &self.sink else { return Ok(Vec::new()) };
-        folder.remove_gone(judge).with_context(|| format!("cannot sync {}", self.name))
+        folder.remove_gone(judge, pages).with_context(|| format!("cannot sync {}", self.name))
     }
 
     pub(super) fn flush(&mut self) -> Result<()> {

@@ -20,12 +20,15 @@ pub(super) struct Findings {
     /// What its seeds cover.
     anchors: HashSet<String>,
     /// It missed a page that may have links.
-    has_gaps: bool,
+    pub has_gaps: bool,
+    pub pages: u64,
 }
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Presence {
     Gone,
+    /// The job lacks it, and seems to have seen all.
+    Absent,
     /// The job lacks it, and may just have missed it.
     InDoubt,
     /// It is there, or is none of this job's business.
@@ -38,7 +41,7 @@ impl Findings {
         database.execute_batch(
             "CREATE TABLE urls (url TEXT PRIMARY KEY, is_gone INTEGER) WITHOUT ROWID; BEGIN",
         )?;
-        Ok(Self { database, spec, anchors: HashSet::new(), has_gaps: false })
+        Ok(Self { database, spec, anchors: HashSet::new(), has_gaps: false, pages: 0 })
     }
 
     pub(super) fn meet(&mut self, record: &Record, line: &str) -> Result<()> {
@@ -54,6 +57,7 @@ impl Findings {
                 matches!(record.reason, Some(Reason::Robots | Reason::Trap)) && record.role != Role::Seed;
             self.has_gaps |= has_links && !is_settled && !seen.shows_all_links(None);
         }
+        self.pages += u64::from(record.is_page());
         self.note(&record.url, seen.is_gone())
     }
 
@@ -80,7 +84,7 @@ impl Findings {
                 && spec.depth.is_none()
                 && !self.has_gaps;
             Ok(match (is_covered && filter.passes(url), has_seen_all) {
-                (true, true) => Presence::Gone,
+                (true, true) => Presence::Absent,
                 (true, false) => Presence::InDoubt,
                 (false, _) => Presence::Kept,
             })

@@ -38,7 +38,7 @@ impl RowOptions {
         self.body.is_some() || !self.fields.is_empty() || self.indexable
     }
 
-    fn shows_text(&self) -> bool {
+    pub(super) fn shows_text(&self) -> bool {
         matches!(self.body, Some(BodyForm::Text | BodyForm::Markdown))
     }
 

@@ -51,9 +51,13 @@ pub(crate) struct Row {
     pub lack: Option<Lack>,
 }
 
+/// Only a text that is shorter is worth a second look.
+const SHORT: usize = 1000;
+
 /// Why a row does not have all that was asked of its page. As text, it follows the page's URL.
 pub(crate) enum Lack {
     TooDeep,
+    Scripts,
     Match,
     Text,
     UnreadablePdf(String),
@@ -63,8 +67,10 @@ pub(crate) enum Lack {
 }
 
 impl Lack {
-    /// Call it after the page has been read. `lacks_text` if that was asked for, and there was none.
-    pub(crate) fn of(page: &Document, selection: &Selection, lacks_text: bool) -> Option<Self> {
+    /// Call it after the page has been read. `text` is its text or Markdown, if one was asked for.
+    pub(crate) fn of(page: &Document, selection: &Selection, text: Option<&Option<String>>) -> Option<Self> {
+        let lacks_text = text == Some(&None);
+        let is_short = text.is_some_and(|text| text.as_ref().is_some_and(|text| text.len() < SHORT));
         match &page.pdf {
             _ if page.was_too_deep() => Some(Self::TooDeep),
             Some(Err(why)) => Some(Self::UnreadablePdf(why.clone())),
@@ -75,6 +81,7 @@ impl Lack {
             None if lacks_text && page.is_html() && matches!(selection.main, Main::Matching(_)) => {
                 Some(Self::Match)
             }
+            None if is_short && page.is_empty_shell() => Some(Self::Scripts),
             None => lacks_text.then_some(Self::Text),
         }
     }
@@ -84,6 +91,9 @@ impl fmt::Display for Lack {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::TooDeep => write!(f, "is nested too deeply to be read"),
+            Self::Scripts => {
+                write!(f, "has next to no text until its scripts have run, which takes the mode `javascript`")
+            }
             Self::Match => write!(f, "has nothing that the selector for its main content matches"),
             Self::Text => write!(f, "is not text, HTML or a PDF"),
             Self::UnreadablePdf(why) => write!(f, "is a PDF that cannot be read: {why}"),
@@ -119,7 +129,9 @@ impl Row {
         let is_binary = options.body == Some(BodyForm::Raw) && body == Some(None);
         let body_base64 =
             document.filter(|_| is_binary).map(|document| data_encoding::BASE64.encode(&document.bytes));
-        let lack = page.and_then(|page| Lack::of(page, &options.selection, body == Some(None) && !is_binary));
+        let lack = page.and_then(|page| {
+            Lack::of(page, &options.selection, body.as_ref().filter(|_| options.shows_text()))
+        });
         if let Some(pdf) = page.filter(|page| page.pdf.is_some()) {
             record.title = record.title.or_else(|| pdf.metadata().title.clone());
         }

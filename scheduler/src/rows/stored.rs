@@ -32,12 +32,12 @@ pub(crate) struct InHand {
 }
 
 impl InHand {
-    /// Waits its turn. Bodies that are larger than all the room are read one at a time.
+    /// Waits its turn. A large body takes no more than half of the room, so that it cannot stop all others.
     pub(crate) async fn take(records: Vec<&Record>) -> Self {
         let least = u64::from(BYTES_FOR_A_CORE / PAGES_FOR_A_CORE);
         let stored = records.into_iter().filter(|record| record.warc.is_some());
         let bytes = stored.map(|record| record.size.unwrap_or_default()).reduce(u64::saturating_add);
-        let room = bytes.map_or(0, |bytes| bytes.clamp(least, u64::from(*CORES * BYTES_FOR_A_CORE)));
+        let room = bytes.map_or(0, |bytes| bytes.clamp(least, u64::from(*CORES * BYTES_FOR_A_CORE / 2)));
         Self { _permit: ROOM.acquire_many(room as u32).await.ok() }
     }
 }

@@ -22,6 +22,7 @@ mod json_ld;
 pub mod listing;
 mod main_content;
 mod markdown;
+mod markup;
 pub mod media;
 pub mod metadata;
 pub mod page;

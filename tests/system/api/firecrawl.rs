@@ -18,7 +18,7 @@ pub(super) fn site() -> Origin {
         let page = |title: &str, links: &[&str]| {
             let links: String = links.iter().map(|link| format!("<a href={link}>link</a> ")).collect();
             Reply::html(format!(
-                "<html lang=en><title>{title}</title><nav>{links}</nav><main><h1>{title}</h1><p class=tip>Warm the pot.</main>"
+                "<html lang=en><meta property=og:image content=a.png><title>{title}</title><nav>{links}</nav><main><h1>{title}</h1><p class=tip>Warm the pot.</main>"
             ))
         };
         Some(match hit.path.as_str() {
@@ -79,7 +79,7 @@ fn a_scrape_gives_the_formats_that_it_asks_for(_: &Lab, client: &Client) {
     let page = scrape("/", all).expect(200).json()["data"].take();
     assert_eq!(page["markdown"], "# Home\n\nWarm the pot.");
     assert!(
-        page["html"].as_str().unwrap().contains("<h1>Home</h1><p>Warm")
+        page["html"].as_str().unwrap().contains("<h1>Home</h1><p class=\"tip\">Warm")
             && page["rawHtml"].as_str().unwrap().contains("<nav>")
     );
     assert_eq!(paths(page["links"].as_array().unwrap()), "/docs/ /shop");
@@ -88,7 +88,7 @@ fn a_scrape_gives_the_formats_that_it_asks_for(_: &Lab, client: &Client) {
     assert_eq!(moved["markdown"], "Warm the pot.");
     let metadata = json!({
         "title": "/docs/white", "language": "en", "sourceURL": origin.url(A, "/docs/old"), "url": origin.url(A, "/docs/white"),
-        "statusCode": 200, "contentType": moved["metadata"]["contentType"],
+        "og:image": "a.png", "ogImage": "a.png", "statusCode": 200, "contentType": moved["metadata"]["contentType"],
     });
     assert_eq!(moved["metadata"], metadata);
     assert!(
@@ -158,7 +158,9 @@ fn a_crawl_keeps_to_its_folder_and_its_patterns(_: &Lab, client: &Client) {
 
 fn a_batch_reports_its_errors_and_is_made_once(lab: &Lab, client: &Client) {
     let origin = site();
-    let mut urls = ["/shop", "/docs/old", "/closed", "/down"].map(|path| origin.url(A, path)).to_vec();
+    let mut urls = ["/shop#top", "/docs/old", "/docs/older", "/closed", "/down"]
+        .map(|path| origin.url(A, path))
+        .to_vec();
     urls.push("not a URL".into());
     let body = merged(always_sent(), json!({ "urls": urls, "ignoreInvalidURLs": true }));
     let start =
@@ -171,7 +173,7 @@ fn a_batch_reports_its_errors_and_is_made_once(lab: &Lab, client: &Client) {
 
     assert_eq!(
         paths(pages(client, start()).iter().map(|page| &page["metadata"]["sourceURL"])),
-        "/docs/old /shop"
+        "/docs/old /docs/older /shop#top"
     );
     let errors = client.get(&format!("{}/errors", first["url"].as_str().unwrap())).expect(200).json();
     assert_eq!(paths(errors["errors"].as_array().unwrap().iter().map(|error| &error["url"])), "/down");

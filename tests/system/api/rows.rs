@@ -18,8 +18,10 @@ fn shop() -> Origin {
 
 fn results_are_the_rows_of_export(lab: &Lab, client: &Client) {
     let origin = shop();
-    let job = client.start(json!({ "urls": origin.urls(A, 12) }));
+    let with_meta = |url: &String| json!({ "url": url, "meta": { "own": url } });
+    let job = client.start(json!({ "urls": Vec::from_iter(origin.urls(A, 12).iter().map(with_meta)) }));
     lab.finish(&job);
+    assert!(lab.rows(&[&job]).iter().all(|row| row["meta"]["own"] == row["url"]));
 
     for (query, options) in [
         ("", ""),

@@ -10,6 +10,7 @@ use axum::http::{HeaderMap, Uri};
 use axum::response::Response;
 use axum::{Extension, Json};
 use futures_util::{StreamExt, TryStreamExt, stream};
+use indexmap::IndexMap;
 use mosey_frontier::steps::JobOrder;
 use mosey_model::job::{Job, JobState, StoppedBy};
 use mosey_model::record::{Reason, Record};
@@ -21,7 +22,7 @@ use serde_json::{Value, json};
 use super::crawling::{most_pages, take_crawl};
 use super::document::Presenter;
 use super::request::{self, Options};
-use super::scraping::{Presentation, Scraping};
+use super::scraping::{Presentation, SOURCE_URL, Scraping};
 use crate::api::call::{WithCall, briefly};
 use crate::api::jobs::{Named, own_job};
 use crate::api::options;
@@ -60,11 +61,11 @@ pub(super) async fn crawl(
 ) -> Result<Json<Value>, Refusal> {
     let body = options::receive(&call, body).await?;
     let mut options = Options::parse(&body)?;
-    let seed = options.take_url()?;
+    let (seed, written) = options.take_url()?;
     let mut of_pages = options.take_nested("scrapeOptions")?;
     let scraping = Scraping::take(&mut of_pages)?;
     of_pages.finish()?;
-    let mut job = scraping.job(vec![seed.to_string()], scraping.mode()?);
+    let mut job = scraping.job([(seed.clone(), written)], scraping.mode()?);
     take_crawl(&mut options, &seed, &mut job)?;
     job.max_pages = Some(match options.take("limit")? {
         Some(limit) => limit,
@@ -84,10 +85,10 @@ pub(super) async fn batch(
     let body = options::receive(&call, body).await?;
     let mut options = Options::parse(&body)?;
     let skips_invalid = options.take("ignoreInvalidURLs")?.unwrap_or(true);
-    let (mut urls, mut invalid) = (Vec::new(), Vec::new());
+    let (mut urls, mut invalid) = (IndexMap::new(), Vec::new());
     for (at, text) in options.take_or_default::<Vec<String>>("urls")?.into_iter().enumerate() {
         match request::url(&format!("urls[{at}]"), &text) {
-            Ok(url) => urls.push(url.into()),
+            Ok(url) => drop(urls.entry(url).or_insert(text)),
             Err(_) if skips_invalid => invalid.push(text),
             Err(refusal) => return Err(refusal),
         }
@@ -134,18 +135,20 @@ pub(super) async fn show(
     // Read before its records, so that a job that is called completed has all of them.
     let job = own_job(&call, path).await?.job;
     let services = call.services();
-    let kept = find_spec(services, &job.id).await?.and_then(|spec| spec.presentation);
+    let spec = find_spec(services, &job.id).await?.unwrap_or_default();
+    let is_batch = !spec.has_scope();
+    let kept = spec.presentation;
     let presentation: Presentation =
         kept.and_then(|json| serde_json::from_str(&json).ok()).unwrap_or_default();
     let presenter = &Presenter::new(&presentation)?;
     let mut reader = reader_at(&call, job.id.clone(), place?.0.cursor).await?;
-    let mut records = next_page(&mut reader, RECORDS_IN_A_REPLY, true).await?;
-    records.retain(|record| record.outcome.has_reply() && is_document(record));
-
     let mut pages = Vec::new();
-    for record in records {
-        let source = source_of(&reader, &record).await?;
-        pages.push(presenter.page(services, record, source));
+    for record in next_page(&mut reader, RECORDS_IN_A_REPLY, true).await? {
+        let source = source_of(&record).to_owned();
+        let is_redirected = is_batch && record.referrer.is_none() && record.location.is_some();
+        let page = if is_redirected { shared_target(&reader, record).await? } else { Some(record) };
+        let page = page.filter(|page| page.outcome.has_reply() && is_document(page));
+        pages.extend(page.map(|page| presenter.page(services, page, source)));
     }
     let mut pages = pin!(stream::iter(pages).buffered(rows::at_once()));
     let mut list = SpooledList::named("data")?;
@@ -162,16 +165,28 @@ pub(super) async fn show(
     }))
 }
 
-/// The seed that a redirect led from.
-async fn source_of(reader: &RecordReader<'_>, record: &Record) -> Result<String, Fault> {
-    let mut source = record.url.clone();
-    let mut referrer = record.referrer.clone().filter(|_| record.role == Role::Seed);
+/// The URL that was asked for, as it was written.
+fn source_of(record: &Record) -> &str {
+    let written = record
+        .meta
+        .as_ref()
+        .filter(|_| record.role == Role::Seed)
+        .and_then(|meta| meta.get(SOURCE_URL)?.as_str());
+    written.unwrap_or(&record.url)
+}
+
+/// Where a seed redirects to, if that has its one record for another seed.
+async fn shared_target(reader: &RecordReader<'_>, seed: Record) -> Result<Option<Record>, Fault> {
+    let mut location = seed.location.clone();
     for _ in 0..MOST_REDIRECTS {
-        let Some(url) = referrer.and_then(|url| url.parse::<url::Url>().ok()) else { break };
-        referrer = reader.find(&url).await?.and_then(|hop| hop.referrer);
-        source = url.into();
+        let Some(url) = location.and_then(|url| url.parse::<url::Url>().ok()) else { break };
+        let Some(hop) = reader.find(&url).await? else { break };
+        if hop.location.is_none() {
+            return Ok(Some(hop).filter(|hop| source_of(hop) != source_of(&seed)));
+        }
+        location = hop.location;
     }
-    Ok(source)
+    Ok(None)
 }
 
 pub(super) async fn cancel(Extension(call): WithCall, path: Named) -> Result<Json<Value>, Refusal> {

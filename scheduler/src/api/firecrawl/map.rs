@@ -16,7 +16,7 @@ use super::crawling::{most_pages, take_reach};
 use super::jobs::is_document;
 use super::request::Options;
 use crate::api::call::{WithCall, briefly};
-use crate::api::options::{self, JobOptions};
+use crate::api::options::{self, GivenUrl, JobOptions};
 use crate::api::refusal::Refusal;
 use crate::api::submit::submit;
 use crate::jobs::records::RecordReader;
@@ -32,7 +32,7 @@ const LOOK_EVERY: Duration = Duration::from_millis(100);
 
 pub(super) async fn map(Extension(call): WithCall, body: Body) -> Result<Json<Value>, Refusal> {
     let mut options = Options::parse(&options::receive(&call, body).await?)?;
-    let seed = options.take_url()?;
+    let (seed, _) = options.take_url()?;
     let search = options.take_or_default::<String>("search")?.to_lowercase();
     let limit = options.take("limit")?.unwrap_or(LINKS).clamp(1, MOST_LINKS);
     let crawl_time = options
@@ -41,7 +41,7 @@ pub(super) async fn map(Extension(call): WithCall, body: Body) -> Result<Json<Va
         .min(MOST_CRAWL_TIME);
     let has_subdomains = options.take("includeSubdomains")?.unwrap_or(true);
     let mut job = JobOptions {
-        urls: vec![seed.to_string()],
+        urls: vec![GivenUrl::Plain(seed.to_string())],
         scope: Some(match seed.path() {
             "/" if has_subdomains => Scope::Domain,
             _ => Scope::Prefix,

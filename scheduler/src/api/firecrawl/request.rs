@@ -48,12 +48,10 @@ impl Options {
         Ok(self.take(name)?.unwrap_or_default())
     }
 
-    pub(super) fn peek(&self, name: &str) -> Option<String> {
-        self.0.get(name)?.as_str().map(String::from)
-    }
-
-    pub(super) fn take_url(&mut self) -> Result<Url, Refusal> {
-        url("url", &self.take::<String>("url")?.ok_or_else(|| Refusal::invalid("`url` is missing"))?)
+    /// With the way in which it was written.
+    pub(super) fn take_url(&mut self) -> Result<(Url, String), Refusal> {
+        let written: String = self.take("url")?.ok_or_else(|| Refusal::invalid("`url` is missing"))?;
+        Ok((url("url", &written)?, written))
     }
 
     pub(super) fn take_nested(&mut self, name: &str) -> Result<Self, Refusal> {

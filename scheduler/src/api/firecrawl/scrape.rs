@@ -30,18 +30,15 @@ struct Scraped {
 
 pub(super) async fn scrape(Extension(call): WithCall, body: Body) -> Result<Response, Refusal> {
     let mut options = Options::parse(&options::receive(&call, body).await?)?;
-    let source: Option<String> = options.peek("url");
-    let url = options.take_url()?;
+    let (url, written) = options.take_url()?;
     let scraping = Scraping::take(&mut options)?;
     options.finish()?;
     let deadline = Instant::now() + scraping.patience;
     let presenter = Presenter::new(&scraping.presentation)?;
     let page_in = async |mode| {
-        let record = fetch(&call, scraping.job(vec![url.to_string()], mode), &url, deadline).await?;
-        presenter
-            .page(call.services(), record, source.clone().unwrap_or_default())
-            .await
-            .map(|(page, _)| page)
+        let record =
+            fetch(&call, scraping.job([(url.clone(), written.clone())], mode), &url, deadline).await?;
+        presenter.page(call.services(), record, written.clone()).await.map(|(page, _)| page)
     };
 
     let mut page = match scraping.wants_more_than_a_picture() {

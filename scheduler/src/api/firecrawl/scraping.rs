@@ -5,14 +5,18 @@ use std::time::Duration;
 
 use mosey_content::selection::{Main, Selection};
 use mosey_model::job::Mode;
+use mosey_model::task::Meta;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
+use url::Url;
 
 use super::request::{Options, unsupported};
-use crate::api::options::JobOptions;
+use crate::api::options::{GivenUrl, JobOptions, UrlWithMeta};
 use crate::api::refusal::Refusal;
 use crate::api::row_query::each;
 
+/// In a seed's `meta`.
+pub(super) const SOURCE_URL: &str = "sourceURL";
 const PATIENCE: Duration = Duration::from_secs(60);
 const MOST_PATIENCE: Duration = Duration::from_mins(5);
 
@@ -109,9 +113,14 @@ impl Scraping {
         }
     }
 
-    pub(super) fn job(&self, urls: Vec<String>, mode: Mode) -> JobOptions {
+    /// Each URL comes with the way in which it was written, by which clients look its page up.
+    pub(super) fn job(&self, urls: impl IntoIterator<Item = (Url, String)>, mode: Mode) -> JobOptions {
+        let seed = |(url, written): (Url, String)| {
+            let meta = Meta::from_iter([(SOURCE_URL.into(), written.into())]);
+            GivenUrl::WithMeta(UrlWithMeta { url: url.into(), meta: Some(meta) })
+        };
         JobOptions {
-            urls,
+            urls: urls.into_iter().map(seed).collect(),
             mode: Some(mode),
             headers: self.headers.clone(),
             max_age: self.max_age_ms.map(|age| format!("{age}ms")),
