@@ -94,6 +94,20 @@ fn a_documentation_site_as_markdown() {
         "{abort}"
     );
     assert!(abort.contains("```\nABORT;\n```") && !abort.contains("Prev"), "{abort}");
+    assert!(page("sql.md").contains("[4.1. Lexical Structure]"), "a table of contents is its page's content");
+    for entry in manual.read_dir().unwrap().map(|entry| entry.unwrap().path()) {
+        let markdown = folder.join(entry.file_name().unwrap()).with_extension("md");
+        if let Ok(markdown) = fs::read_to_string(markdown) {
+            let fences = markdown.lines().filter(|line| {
+                line.trim_start_matches(|c: char| " >-.".contains(c) || c.is_ascii_digit()).starts_with("```")
+            });
+            assert_eq!(
+                fences.count(),
+                2 * fs::read_to_string(&entry).unwrap().matches("<pre").count(),
+                "{entry:?}"
+            );
+        }
+    }
     assert!(page("datatype-boolean.md").contains("\n| `boolean` | 1 byte "));
 }
 
