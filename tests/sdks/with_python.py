@@ -4,6 +4,7 @@ import sys
 
 from firecrawl import Firecrawl
 from firecrawl.v2.types import ScrapeOptions
+from firecrawl.v2.utils.error_handler import BadRequestError
 from langchain_community.document_loaders import FireCrawlLoader
 
 api, key, site = sys.argv[1:]
@@ -23,14 +24,17 @@ while (batch := client.get_batch_scrape_status(started.id)).status == "scraping"
     pass
 assert [page.metadata.title for page in batch.data] == ["/shop"], batch
 errors = client.get_batch_scrape_errors(started.id)
-assert ([error.url for error in errors.errors], errors.robots_blocked) == ([f"{site}/down"], [f"{site}/closed"])
+assert ([error.url for error in errors.errors], errors.robots_blocked) == (
+    [f"{site}/down"],
+    [f"{site}/closed"],
+)
 
 assert [link.url for link in client.map(f"{site}/", search="green").links] == [f"{site}/docs/green"]
 
 try:
     client.scrape(f"{site}/", proxy="stealth")
     sys.exit("a stealth proxy was not refused")
-except Exception as refusal:
+except BadRequestError as refusal:
     assert "`proxy`" in str(refusal), refusal
 
 for mode, count in [("scrape", 1), ("crawl", 4), ("map", 4)]:

@@ -7,7 +7,7 @@
 //! - `firecrawl`: the same, for programs that were written for Firecrawl.
 //! - `permits`: other crawlers in the budget.
 //! - `state`, `notices`: what all requests share, and the log of those that met a limit.
-//! - `refusal`, `openapi`: errors, and the document.
+//! - `refusal`, `spooled`: errors, and large replies. `openapi`, `shapes`: the document.
 
 mod call;
 mod firecrawl;
@@ -21,6 +21,7 @@ mod refusal;
 mod results;
 mod row_query;
 mod scrape;
+mod shapes;
 mod sole_user;
 mod spooled;
 mod state;

@@ -12,17 +12,18 @@ use futures_util::TryStreamExt;
 use mosey_model::record::Record;
 use mosey_model::{Fault, JobId};
 use serde::{Deserialize, Serialize};
-use utoipa::{IntoParams, ToSchema};
+use utoipa::IntoParams;
 
 use super::call::{ApiCall, WithCall};
 use super::jobs::{JobPath, Named, own_job};
 use super::options;
 use super::refusal::Refusal;
 use super::row_query::{self, RowQuery};
+use super::shapes::Results;
 use super::spooled::{SpooledList, spooled};
 use crate::jobs::records::RecordReader;
 use crate::jobs::results::find_spec;
-use crate::rows::{InHand, Row, RowMaker, Verdict, Wanted};
+use crate::rows::{InHand, RowMaker, Verdict, Wanted};
 
 /// A reply ends with the record that brings the bodies that it reads to this size.
 const BYTES_FOR_A_REPLY: u64 = 10 << 20;
@@ -40,21 +41,10 @@ pub(super) struct ResultsWanted {
     url: Vec<String>,
 }
 
-#[derive(ToSchema)]
-#[expect(dead_code, reason = "it describes a reply that is written a row at a time")]
-struct Results {
-    /// Each domain's are in the order in which they settled. There may be none, though more follow.
-    results: Vec<Row>,
-    #[serde(flatten)]
-    end: EndOfResults,
-}
-
-#[derive(Serialize, ToSchema)]
+#[derive(Serialize)]
 struct EndOfResults {
-    /// Null once the job has ended and these are its last.
     next_cursor: Option<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    #[schema(required = false)]
     warnings: Vec<String>,
 }
 

@@ -15,12 +15,13 @@ use mosey_model::{Domain, Fault, JobId, Origin};
 use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 use url::Url;
-use utoipa::{IntoParams, ToSchema};
+use utoipa::IntoParams;
 
 use super::call::{ApiCall, WithCall, briefly};
 use super::options::{self, GivenUrl, JobOptions};
 use super::refusal::Refusal;
 use super::row_query::{self, RowQuery};
+use super::shapes::Page;
 use super::spooled::spooled_json;
 use super::submit::{Accepted, submit};
 use crate::jobs::records::RecordReader;
@@ -43,14 +44,12 @@ pub(super) struct ScrapeQuery {
     max_age: Option<String>,
 }
 
-#[derive(Serialize, ToSchema)]
-struct Page {
+#[derive(Serialize)]
+struct Scraped {
     #[serde(flatten)]
     row: Row,
-    #[schema(value_type = String, format = "uuid")]
     job: JobId,
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    #[schema(required = false)]
     warnings: Vec<String>,
 }
 
@@ -87,7 +86,7 @@ pub(super) async fn scrape(
         row.withhold_content();
         warnings.push("the page does not pass the filters, so only its record is given".into());
     }
-    spooled_json(Page { row, job, warnings }).await
+    spooled_json(Scraped { row, job, warnings }).await
 }
 
 /// The job, and its last URL's record if that is there by the deadline.

@@ -10,11 +10,10 @@ use mosey_model::record::Record;
 use mosey_model::redact;
 use mosey_model::task::Meta;
 use serde::Serialize;
-use utoipa::ToSchema;
 
 use super::options::RowOptions;
 
-#[derive(Clone, Copy, PartialEq, Serialize, ToSchema)]
+#[derive(Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Change {
     New,
@@ -23,22 +22,18 @@ pub(crate) enum Change {
 }
 
 /// A record, and what the options add to it.
-#[derive(Serialize, ToSchema)]
+#[derive(Serialize)]
 pub(crate) struct Row {
     #[serde(flatten)]
     pub record: Record,
     #[serde(skip_serializing_if = "Option::is_none")]
-    #[schema(ignore)]
     pub change: Option<Change>,
     #[serde(skip_serializing_if = "Meta::is_empty")]
-    #[schema(value_type = Object, required = false)]
     pub fields: Meta,
     #[serde(skip_serializing_if = "Meta::is_empty")]
-    #[schema(ignore, value_type = Object)]
     pub previous: Meta,
     /// `Some(None)` is a body that was asked for, and that this record lacks.
     #[serde(skip_serializing_if = "Option::is_none")]
-    #[schema(value_type = Option<String>)]
     pub body: Option<Option<String>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub body_base64: Option<String>,
