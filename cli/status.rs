@@ -18,6 +18,9 @@ use crate::lock::is_crawling;
 use crate::terminal::print;
 use crate::watch;
 
+/// Each costs a read of every shard.
+const JOBS_EXPLAINED: usize = 20;
+const WAITS_OF_A_JOB: usize = 3;
 const DOMAINS_SHOWN: usize = 10;
 
 #[derive(Serialize)]
@@ -103,9 +106,14 @@ pub(crate) async fn fleet(services: &Services, json: bool) -> Result<Exit> {
     }
     if !jobs.is_empty() {
         print("")?;
-        jobs.iter().try_for_each(|report| {
-            print(format!("{}  {:7}  {}", report.job.id, report.job.state, words::progress(report)))
-        })?;
+        for (number, report) in jobs.iter().enumerate() {
+            print(format!("{}  {:7}  {}", report.job.id, report.job.state, words::progress(report)))?;
+            let is_explained = number < JOBS_EXPLAINED && report.job.state == JobState::Running;
+            let whole = if is_explained { frontier.job(&report.job.id).await? } else { None };
+            for (_, sentence) in whole.iter().flat_map(words::waits).take(WAITS_OF_A_JOB) {
+                print(format!("  {sentence}"))?;
+            }
+        }
     }
     if !domains.is_empty() {
         print(format!("\n{}", domain::heading()))?;

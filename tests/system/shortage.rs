@@ -46,3 +46,14 @@ fn a_delete_that_was_killed_leaves_the_other_commands_working_and_can_be_repeate
     lab.ok(&["delete", &halved]);
     assert!(!lab.ok(&["jobs"]).contains(&halved));
 }
+
+#[test]
+fn status_without_a_job_says_what_each_job_waits_for() {
+    let origin = Origin::start(&[A], |hit| hit.is_page().then(|| Reply::status(500)));
+    let lab = Lab::quick(json!({ "retry": { "transient": { "base": "1h" } } }));
+    let _crawl = lab.spawn(&["crawl", &origin.url(A, "/p/0")]);
+    origin.await_hits(2);
+    wait_until("the cause in `status`", PATIENCE, || {
+        lab.ok(&["status"]).lines().any(|line| line.starts_with("  ") && line.contains("500"))
+    });
+}

@@ -135,6 +135,8 @@ fn a_job_says_that_it_waits_for_a_probe_until_that_is_answered(bench: Bench) {
     bench.pass(ms(1000));
     let probe = bench.permit(&ticket);
     assert_eq!(causes(), [Hold::BY_PROBE]);
+    let of_domain = bench.run(ReadDomain { domain: ticket.domain.clone() }).refusing;
+    assert_eq!(of_domain.unwrap().cause, Hold::BY_PROBE);
     bench.release(&ticket, probe, healthy());
     assert_eq!(causes(), [""; 0]);
 }

@@ -48,8 +48,9 @@ pub(super) struct SiteHealth {
 
 impl SiteHealth {
     pub(super) fn as_hold(&self, subject: &str, now: Time) -> Option<Hold> {
-        let ends = self.paused_until.filter(|_| self.probe.is_none()).unwrap_or(now);
-        Some(Hold { subject: subject.into(), cause: self.trouble.as_ref()?.cause.clone(), ends })
+        let trouble = self.trouble.as_ref()?;
+        let cause = if self.probe.is_some() { Hold::BY_PROBE.into() } else { trouble.cause.clone() };
+        Some(Hold { subject: subject.into(), cause, ends: self.paused_until.unwrap_or(now) })
     }
 }
 

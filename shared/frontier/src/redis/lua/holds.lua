@@ -14,8 +14,8 @@ end
 
 -- `health` is a domain's gate or an origin's site.
 function holds.of_trouble(health, subject)
-  local ends = not health.probe and health.paused_until or context.now
-  return health.trouble and { subject = subject, cause = health.trouble.cause, ends = ends }
+  local cause = health.trouble and (health.probe and 'probe' or health.trouble.cause)
+  return cause and { subject = subject, cause = cause, ends = health.paused_until or context.now }
 end
 
 return holds
