@@ -4,16 +4,17 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
+use mosey_content::pagination::Paginate;
+use mosey_model::Domain;
 use mosey_model::budget::Limits;
-use mosey_model::job::Mode;
+use mosey_model::job::{JobName, JobRef, Mode};
 use mosey_model::orders::DomainOrder;
 use mosey_model::scope::Scope;
 use mosey_model::text::parse_duration;
-use mosey_model::{Domain, JobId};
 use mosey_runtime::settings::check_contact;
 use mosey_scheduler::jobs::incremental::series_name;
 
-use crate::export::ExportArgs;
+use crate::export::{ExportArgs, ExportCommand};
 use crate::key::KeyCommand;
 
 /// A web crawler that a site sees as one polite client, however many workers it has.
@@ -42,56 +43,60 @@ pub(crate) struct Cli {
 
 #[derive(Subcommand)]
 pub(crate) enum Command {
-    /// Start a job that follows links, and wait for it
-    Crawl(JobArgs),
+    /// Start a job that follows links, wait for it, and with -o export it
+    Crawl(Box<CrawlArgs>),
     /// Start a job that fetches only the given URLs, print its id and return
-    Enqueue(JobArgs),
+    Enqueue(Box<JobArgs>),
     /// Wait for a job to end
     Wait {
         /// [default: the newest]
-        job: Option<JobId>,
+        job: Option<JobRef>,
     },
     /// Describe a job, or else the fleet
     Status {
-        job: Option<JobId>,
+        job: Option<JobRef>,
         /// Print one JSON object
         #[arg(long)]
         json: bool,
     },
     /// Print one record for each URL of a job, in the order they settled
-    Export(Box<ExportArgs>),
+    Export(Box<ExportCommand>),
     /// Print the stored body of a URL, with its Content-Encoding removed
-    Cat { job: JobId, url: String },
+    #[command(allow_missing_positional = true)]
+    Cat {
+        /// [default: the newest]
+        job: Option<JobRef>,
+        url: String,
+    },
     /// Stop fetching a job's URLs until it is resumed
     Pause {
         /// [default: the newest, unless in a fleet]
-        job: Option<JobId>,
+        job: Option<JobRef>,
     },
     /// Go on with a job; without a fleet, run it to its end
     Resume {
         /// [default: the newest, unless in a fleet]
-        job: Option<JobId>,
+        job: Option<JobRef>,
     },
     /// End a job, keeping the records that it has
     Cancel {
         /// [default: the newest, unless in a fleet]
-        job: Option<JobId>,
+        job: Option<JobRef>,
     },
     /// List the jobs, newest first
-    Jobs {
-        /// Print a JSON array
-        #[arg(long)]
-        json: bool,
-    },
+    Jobs(JobsArgs),
     /// Fetch a job's failed URLs again, in the same job; without a fleet, run it to its end
     Retry {
-        job: JobId,
+        job: JobRef,
         /// A credential that the job had, since those are not kept; may be repeated
         #[arg(long = "header", short = 'H', value_name = "'NAME: VALUE'")]
         headers: Vec<String>,
+        /// The same for its cookies
+        #[arg(long, value_name = "FILE")]
+        cookies: Option<PathBuf>,
     },
     /// Remove a job that has ended, and its records
-    Delete { job: JobId },
+    Delete { job: JobRef },
     /// Remove the stored bodies that no record points to
     Gc {
         /// First delete the jobs that ended this long ago, such as 30d
@@ -112,7 +117,7 @@ pub(crate) enum Command {
         url: String,
         /// Look in this job only [default: the newest job that has the URL]
         #[arg(long)]
-        job: Option<JobId>,
+        job: Option<JobRef>,
         /// Print one JSON object
         #[arg(long)]
         json: bool,
@@ -140,6 +145,33 @@ pub(crate) enum Command {
 }
 
 #[derive(Args)]
+pub(crate) struct JobsArgs {
+    /// Only those of this name
+    #[arg(long)]
+    pub name: Option<JobName>,
+    /// Only those in this state; may be repeated
+    #[arg(long, value_delimiter = ',', value_parser = ["running", "paused", "done", "cancelled"])]
+    pub state: Vec<String>,
+    /// Only those of this API key
+    #[arg(long, value_name = "NAME")]
+    pub key: Option<String>,
+    /// At most this many
+    #[arg(long, value_name = "N")]
+    pub limit: Option<usize>,
+    /// Print a JSON array
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(Args)]
+pub(crate) struct CrawlArgs {
+    #[command(flatten)]
+    pub job: JobArgs,
+    #[command(flatten)]
+    pub export: ExportArgs,
+}
+
+#[derive(Args)]
 pub(crate) struct JobArgs {
     /// The seeds: pages, or sitemaps and feeds, whose entries are then seeds too
     #[arg(value_name = "URL", required_unless_present = "from")]
@@ -150,6 +182,15 @@ pub(crate) struct JobArgs {
     /// The column or field of that file with the URLs, by name or number [default: the one that has them]
     #[arg(long, value_name = "NAME", requires = "from")]
     pub column: Option<String>,
+    /// Call the job this; wherever a JOB is taken, a name means its newest job
+    #[arg(long)]
+    pub name: Option<JobName>,
+    /// Follow the seeds' next pages, whatever the depth: rel, css:SELECTOR or json:PATH
+    #[arg(long, value_name = "HOW", value_parser = paginate)]
+    pub paginate: Option<String>,
+    /// Also ask once for each link that is not followed, as to other sites
+    #[arg(long)]
+    pub check_links: bool,
     /// How many links away from a seed to go [default: all for crawl, 0 for enqueue]
     #[arg(long, value_name = "N|all", value_parser = depth)]
     pub depth: Option<DepthArg>,
@@ -174,7 +215,10 @@ pub(crate) struct JobArgs {
     /// Remove a query parameter from seeds and links, such as 'utm_*'; may be repeated
     #[arg(long = "drop-param", value_name = "NAME", value_delimiter = ',')]
     pub drop_params: Vec<String>,
-    /// Send a header; a credential goes only to the seeds' own hosts; may be repeated
+    /// Send the cookies in a Netscape cookie file or Playwright's storage state, and keep them up to date
+    #[arg(long, value_name = "FILE")]
+    pub cookies: Option<PathBuf>,
+    /// Send a header, or with @FILE those in a file; a credential goes only to the seeds' own hosts; may be repeated
     #[arg(long = "header", short = 'H', value_name = "'NAME: VALUE'")]
     // Text, because clap would quote a bad value.
     pub headers: Vec<String>,
@@ -201,7 +245,7 @@ pub(crate) struct JobArgs {
     #[arg(long, value_name = "NAME", value_parser = series_name)]
     pub incremental: Option<String>,
     /// A link that matches leads to a listing's next page, as rel=next does; may be repeated
-    #[arg(long, value_name = "REGEX", requires = "incremental")]
+    #[arg(long, value_name = "REGEX")]
     pub next: Vec<String>,
     /// Use stored pages up to this old; 0s asks the site about every page, which finds those that changed [default: 1h]
     #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
@@ -215,6 +259,10 @@ pub(crate) struct JobArgs {
     /// Requests open at once for each domain; in a fleet, it can only lower this job's [default: 10]
     #[arg(long, value_name = "N")]
     pub concurrency: Option<u32>,
+}
+
+fn paginate(text: &str) -> Result<String, String> {
+    text.parse::<Paginate>().map(|_| text.into())
 }
 
 /// `None` is any depth.

@@ -3,23 +3,29 @@
 use std::io::{self, Write};
 
 use anyhow::{Context, Result, bail};
-use mosey_model::JobId;
+use mosey_model::job::JobRef;
 use mosey_model::record::Partial;
+use mosey_model::task::Role;
 use mosey_runtime::Services;
 use mosey_scheduler::jobs::records::RecordReader;
 use mosey_store::warc;
 
+use crate::control::named_or_newest;
 use crate::exit::Exit;
 use crate::list;
 use crate::terminal::say;
 
-pub(crate) async fn cat(services: &Services, job: JobId, url: &str) -> Result<Exit> {
+pub(crate) async fn cat(services: &Services, job: Option<JobRef>, url: &str) -> Result<Exit> {
     let url = list::url_to_look_for(url)?;
+    let job = named_or_newest(services, job).await?;
     let Some(record) = RecordReader::open(services, job.clone()).await?.find(&url).await? else {
         bail!("job {job} has no record of {url}: `mosey export {job}` lists those that it has");
     };
     let Some(location) = &record.warc else {
-        let why = record.detail.unwrap_or_else(|| "the job was started with --no-bodies".into());
+        let why = record.detail.as_deref().unwrap_or(match record.role {
+            Role::Checked => "the link was only checked",
+            _ => "the job was started with --no-bodies",
+        });
         bail!("no body was stored for {url}: {why}");
     };
     if record.partial == Some(Partial::Body) {

@@ -3,8 +3,9 @@
 use anyhow::{Result, bail};
 use mosey_frontier::steps::{JobOrder, Seal};
 use mosey_model::JobId;
-use mosey_model::job::{JobState, StoppedBy};
+use mosey_model::job::{JobRef, JobState, StoppedBy};
 use mosey_runtime::Services;
+use mosey_scheduler::jobs::names;
 use mosey_scheduler::jobs::results::{find_job, newest_job};
 use mosey_scheduler::service::archive::archive;
 
@@ -13,18 +14,28 @@ use crate::lock::{CrawlLock, is_crawling};
 use crate::terminal::{print, say};
 use crate::{embedded, watch};
 
-pub(crate) async fn named_or_newest(services: &Services, job: Option<JobId>) -> Result<JobId> {
+pub(crate) async fn named(services: &Services, job: JobRef) -> Result<JobId> {
+    match (names::find(services, job.clone(), None).await?, job) {
+        (Some(id), _) | (None, JobRef::Id(id)) => Ok(id),
+        (None, JobRef::Name(name)) => {
+            Err(usage(format!("`{name}` is not a job id, and no job has that name: `mosey jobs` lists them")))
+        }
+    }
+}
+
+pub(crate) async fn named_or_newest(services: &Services, job: Option<JobRef>) -> Result<JobId> {
     match job {
-        Some(job) => Ok(job),
+        Some(job) => named(services, job).await,
         None => Ok(newest_job(services).await?),
     }
 }
 
-pub(crate) async fn wait(services: &Services, job: Option<JobId>) -> Result<Exit> {
-    watch::wait(services, &named_or_newest(services, job).await?).await
+pub(crate) async fn wait(services: &Services, job: Option<JobRef>) -> Result<Exit> {
+    let ended = watch::wait(services, &named_or_newest(services, job).await?).await?;
+    Ok(watch::conclude(services, &ended).await)
 }
 
-pub(crate) async fn order(services: &Services, job: Option<JobId>, order: JobOrder) -> Result<Exit> {
+pub(crate) async fn order(services: &Services, job: Option<JobRef>, order: JobOrder) -> Result<Exit> {
     if job.is_none() && services.settings.is_fleet() {
         return Err(usage(
             "in a fleet the newest job may be someone else's: give the job's id, which `mosey status` lists",
@@ -60,7 +71,7 @@ pub(crate) async fn order(services: &Services, job: Option<JobId>, order: JobOrd
                     batches: Vec::new(),
                 })
                 .await?;
-            return embedded::run(services, lock, &id).await;
+            return embedded::run_and_conclude(services, lock, &id).await;
         }
         _ => say(format!("Job {id} is {}.", job.state)),
     }

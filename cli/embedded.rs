@@ -5,7 +5,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, bail};
 use mosey_frontier::steps::{Control, JobOrder};
 use mosey_model::JobId;
-use mosey_model::job::{JobSpec, JobState, Mode};
+use mosey_model::job::{Job, JobSpec, JobState, Mode};
 use mosey_runtime::Services;
 use mosey_runtime::settings::Settings;
 use mosey_scheduler::service::archive::archive;
@@ -27,8 +27,15 @@ pub(crate) fn require_browser(settings: &Settings, spec: &JobSpec) -> Result<()>
     Ok(())
 }
 
-/// Runs one job to its end, or until a signal pauses it.
-pub(crate) async fn run(services: &Services, _lock: CrawlLock, job: &JobId) -> Result<Exit> {
+pub(crate) async fn run_and_conclude(services: &Services, lock: CrawlLock, job: &JobId) -> Result<Exit> {
+    match run(services, lock, job).await? {
+        Some(ended) => Ok(watch::conclude(services, &ended).await),
+        None => Ok(Exit::CouldNotRun),
+    }
+}
+
+/// Runs one job to its end. `None` if a signal has paused it.
+pub(crate) async fn run(services: &Services, _lock: CrawlLock, job: &JobId) -> Result<Option<Job>> {
     let frontier = &services.frontier;
     let order = |job: &JobId, order| frontier.run(Control { job: job.clone(), order });
     let mut settings = Settings::clone(&services.settings);
@@ -67,7 +74,7 @@ pub(crate) async fn run(services: &Services, _lock: CrawlLock, job: &JobId) -> R
             "Paused with {} still to fetch. To go on: {resume}",
             words::count(last.counts.waiting(), "URL")
         ));
-        return Ok(Exit::CouldNotRun);
+        return Ok(None);
     }
-    Ok(watch::conclude(services, &last).await)
+    Ok(Some(last))
 }

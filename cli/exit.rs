@@ -8,7 +8,7 @@ use mosey_scheduler::export::BadOptions;
 
 use crate::terminal::say;
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Exit {
     Done = 0,
     CouldNotRun = 1,

@@ -7,8 +7,9 @@ use anyhow::{Result, bail};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, ValueEnum};
 use mosey_content::document::BodyForm;
-use mosey_content::fields::Field;
+use mosey_content::fields::{Each, Extraction, Field};
 use mosey_content::selection::{Main, Selection, Selector};
+use mosey_model::job::{Earlier, JobRef};
 use mosey_model::record::Outcome;
 use mosey_model::{Domain, JobId};
 use mosey_runtime::Services;
@@ -23,35 +24,63 @@ use crate::lock::is_crawling;
 use crate::terminal::say;
 
 #[derive(Args)]
-pub(crate) struct ExportArgs {
-    /// [default: the newest]
-    job: Option<JobId>,
-    /// [default: as the output's name ends, or else jsonl]
-    #[arg(long, value_enum)]
-    format: Option<FormatArg>,
-    /// Write to a file instead of stdout; for Markdown, to a folder
-    #[arg(short, long, value_name = "PATH")]
-    output: Option<PathBuf>,
-    /// Include the content; text and markdown are of a page's main content
-    #[arg(long, value_enum)]
-    body: Option<BodyArg>,
-    /// Extract a value: NAME=css:SELECTOR, NAME=css:SELECTOR@ATTRIBUTE, NAME=jsonld:Type.path or NAME=page:title
-    /// (author, published, language, description, canonical); may be repeated
-    #[arg(long = "field", value_name = "NAME=HOW")]
-    fields: Vec<Field>,
-    /// Give only what is new, changed or removed since that job, in what this export shows of a page
-    #[arg(long, value_name = "JOB")]
-    changed_since: Option<JobId>,
+pub(crate) struct ExportCommand {
+    /// Its id or name [default: the newest]
+    job: Option<JobRef>,
     /// Go on with records as they settle, until the job ends
     #[arg(long)]
     follow: bool,
-    /// Remove from the Markdown folder the files that mosey wrote for pages that are gone
+    #[command(flatten)]
+    options: ExportArgs,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Output")]
+pub(crate) struct ExportArgs {
+    /// Write to this file, or for markdown and files to this folder; - is stdout
+    #[arg(short, long, value_name = "PATH")]
+    output: Option<PathBuf>,
+    /// [default: as the output's name ends, or else jsonl]
+    #[arg(long, value_enum)]
+    format: Option<FormatArg>,
+    /// Include the content; text and markdown are of a page's main content
+    #[arg(long, value_enum)]
+    body: Option<BodyArg>,
+    /// Give one row for each link, with what became of its target; filters are for the target
+    #[arg(long)]
+    links: bool,
+    /// Remove from the folder the files that mosey wrote for pages that are gone
     #[arg(long)]
     sync: bool,
+    #[command(flatten)]
+    fields: FieldArgs,
     #[command(flatten)]
     selection: SelectionArgs,
     #[command(flatten)]
     filter: FilterArgs,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Fields and changes")]
+struct FieldArgs {
+    /// Give one row for each match of css:SELECTOR, json:PATH or jsonld:Type, and read the fields inside it
+    #[arg(long, value_name = "HOW")]
+    each: Option<Each>,
+    /// Extract a value, or with NAME[] all of them; may be repeated
+    ///
+    /// HOW is css:SELECTOR, css:SELECTOR@ATTRIBUTE, json:PATH, jsonld:Type.path, header:NAME or page:title (author,
+    /// published, language, description, canonical). ' | number', ' | url' and ' | re:PATTERN' may follow it.
+    #[arg(long, value_name = "NAME=HOW")]
+    field: Vec<Field>,
+    /// Exit 3, and keep an earlier output file, if most rows lack this field; may be repeated
+    #[arg(long, value_name = "NAME")]
+    require: Vec<String>,
+    /// Give only what is new, changed or removed since that job; `previous` is the last of the same name
+    #[arg(long, value_name = "JOB")]
+    changed_since: Option<Earlier>,
+    /// Match the two jobs' rows by this field, on whatever page they stand
+    #[arg(long, value_name = "NAME")]
+    key: Option<String>,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -60,10 +89,16 @@ enum FormatArg {
     Jsonl,
     /// For a spreadsheet
     Csv,
-    /// A file for each page
+    /// Typed columns, for DuckDB or pandas
+    Parquet,
+    /// A file for each page, with its main content
     Markdown,
+    /// Each body as a file, laid out as the site is
+    Files,
     /// The replies, for a web archive
     Warc,
+    /// The same with an index, ready to replay
+    Wacz,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -100,6 +135,9 @@ struct FilterArgs {
     status: Vec<(u16, u16)>,
     #[arg(long, value_delimiter = ',')]
     domain: Vec<Domain>,
+    /// Only what failed, or has a status of 400 or more
+    #[arg(long)]
+    broken: bool,
     /// Matched anywhere in the URL
     #[arg(long, value_name = "REGEX")]
     url: Vec<Regex>,
@@ -112,9 +150,41 @@ fn outcome() -> impl TypedValueParser<Value = Outcome> {
     PossibleValuesParser::new(Outcome::ALL.map(Outcome::name)).try_map(|name| parse_outcome(&name))
 }
 
+impl ExportArgs {
+    /// Whether any of them was given.
+    pub(crate) fn are_given(&self) -> bool {
+        let Self { output, format, body, links, sync, fields, selection, filter } = self;
+        let FieldArgs { each, field, require, changed_since, key } = fields;
+        let FilterArgs { outcome, status, domain, broken, url, indexable } = filter;
+        let SelectionArgs { main, remove, whole_page, no_links } = selection;
+        let values = [
+            output.is_some(),
+            format.is_some(),
+            body.is_some(),
+            each.is_some(),
+            changed_since.is_some(),
+            key.is_some(),
+        ];
+        let lists = [
+            field.len(),
+            require.len(),
+            outcome.len(),
+            status.len(),
+            domain.len(),
+            url.len(),
+            main.len(),
+            remove.len(),
+        ];
+        values.contains(&true)
+            || lists != [0; 8]
+            || [links, sync, broken, indexable, whole_page, no_links].contains(&&true)
+    }
+}
+
 impl From<ExportArgs> for ExportOptions {
     fn from(args: ExportArgs) -> Self {
-        let FilterArgs { outcome, status, domain, url, indexable } = args.filter;
+        let FilterArgs { outcome, status, domain, broken, url, indexable } = args.filter;
+        let FieldArgs { each, field, require, changed_since, key } = args.fields;
         let SelectionArgs { main, remove, whole_page, no_links } = args.selection;
         let rows = RowOptions {
             body: args.body.map(|body| match body {
@@ -123,8 +193,9 @@ impl From<ExportArgs> for ExportOptions {
                 BodyArg::Markdown => BodyForm::Markdown,
             }),
             selection: Selection { main: Main::new(main, whole_page), remove, no_links },
-            fields: args.fields,
-            filter: Filter { outcome, status, domain, url },
+            extraction: Extraction { each, fields: field },
+            with_links: args.links,
+            filter: Filter { outcome, status, domain, url, broken },
             indexable,
             ..RowOptions::default()
         };
@@ -133,37 +204,54 @@ impl From<ExportArgs> for ExportOptions {
                 FormatArg::Jsonl => Format::Jsonl,
                 FormatArg::Csv => Format::Csv,
                 FormatArg::Markdown => Format::Markdown,
+                FormatArg::Parquet => Format::Parquet,
+                FormatArg::Files => Format::Files,
                 FormatArg::Warc => Format::Warc,
+                FormatArg::Wacz => Format::Wacz,
             }),
             output: args.output,
             rows: Arc::new(rows),
-            changed_since: args.changed_since,
-            follow: args.follow,
+            changed_since,
+            key,
+            required: require,
+            follow: false,
             sync: args.sync,
         }
     }
 }
 
-pub(crate) async fn export(services: &Services, mut args: ExportArgs) -> Result<Exit> {
-    let job = named_or_newest(services, args.job.take()).await?;
-    let options = ExportOptions::from(args);
+pub(crate) async fn command(
+    services: &Services,
+    ExportCommand { job, follow, options }: ExportCommand,
+) -> Result<Exit> {
+    let job = named_or_newest(services, job).await?;
+    export(services, &job, ExportOptions { follow, ..options.into() }, &[]).await
+}
+
+/// `said` are notes that the user has had.
+pub(crate) async fn export(
+    services: &Services,
+    job: &JobId,
+    options: ExportOptions,
+    said: &[String],
+) -> Result<Exit> {
     if !export::has_temporary_files(&options) {
-        return run(services, &job, options).await;
+        return run(services, job, options, said).await;
     }
     let mut interrupt = signal(SignalKind::interrupt())?;
     let mut terminate = signal(SignalKind::terminate())?;
     // Dropping the export removes its temporary file.
     tokio::select! {
-        exit = run(services, &job, options) => return exit,
+        exit = run(services, job, options, said) => return exit,
         _ = interrupt.recv() => {}
         _ = terminate.recv() => {}
     }
     bail!("the export was interrupted")
 }
 
-async fn run(services: &Services, job: &JobId, options: ExportOptions) -> Result<Exit> {
+async fn run(services: &Services, job: &JobId, options: ExportOptions, said: &[String]) -> Result<Exit> {
     let has_crawler = || Ok(services.settings.is_fleet() || is_crawling(services)?);
     let exported = export::export(services, job, options, has_crawler).await?;
-    exported.notes.iter().for_each(say);
+    exported.notes.iter().filter(|note| !said.contains(note)).for_each(say);
     Ok(if exported.is_as_asked { Exit::Done } else { Exit::Incomplete })
 }

@@ -1,35 +1,57 @@
 //! `jobs`, `retry`, `delete` and `gc`.
 
+use std::collections::BTreeSet;
 use std::io::Write;
+use std::path::Path;
 use std::time::Duration;
 
 use anyhow::Result;
 use indicatif::{HumanBytes, HumanCount};
 use jiff::tz::TimeZone;
+use mosey_model::job::{JobName, JobRef, Rules};
 use mosey_model::{Fault, JobId, redact};
 use mosey_runtime::Services;
 use mosey_scheduler::jobs::housekeeping;
 use mosey_scheduler::jobs::records::RecordReader;
-use mosey_scheduler::jobs::results::{all_jobs, find_job_if_any};
+use mosey_scheduler::jobs::results::find_job_if_any;
+use mosey_scheduler::jobs::retry::Credentials;
 use mosey_scheduler::jobs::status::JobStatus;
 use mosey_scheduler::words;
 
-use crate::embedded;
+use crate::args::JobsArgs;
+use crate::control::named;
 use crate::exit::Exit;
 use crate::lock::CrawlLock;
-use crate::start::headers;
 use crate::terminal::{print, say};
+use crate::{credentials, embedded};
 
-pub(crate) async fn jobs(services: &Services, json: bool) -> Result<Exit> {
+pub(crate) async fn jobs(
+    services: &Services,
+    JobsArgs { name, state, key, limit, json }: JobsArgs,
+) -> Result<Exit> {
     let mut out = std::io::stdout();
     let mut separator = "";
     let heading = format!(
-        "{:36}  {:9}  {:16}  {:>10}  {:>8}  FIRST URL\n",
-        "JOB", "STATE", "STARTED", "URLS", "FAILED"
+        "{:36}  {:9}  {:16}  {:>10}  {:>8}  {:12}  FIRST URL\n",
+        "JOB", "STATE", "STARTED", "URLS", "FAILED", "NAME"
     );
     write!(out, "{}", if json { "[" } else { &heading })?;
-    for id in all_jobs(services).await? {
+    let mut left = limit.unwrap_or(usize::MAX);
+    let is_unfinished =
+        !state.is_empty() && state.iter().all(|state| ["running", "paused"].contains(&state.as_str()));
+    for id in jobs_to_look_at(services, name.as_ref(), key.as_deref(), is_unfinished).await? {
+        if left == 0 {
+            break;
+        }
         let Some(report) = find_job_if_any(services, &id).await? else { continue };
+        let Rules { name: own_name, tenant, .. } = &report.job.rules;
+        if !(state.is_empty() || state.contains(&report.job.state.to_string()))
+            || (name.is_some() && name != *own_name)
+            || (key.is_some() && key != *tenant)
+        {
+            continue;
+        }
+        left -= 1;
         if json {
             write!(
                 out,
@@ -50,13 +72,31 @@ pub(crate) async fn jobs(services: &Services, json: bool) -> Result<Exit> {
             [job.counts.accepted, job.counts.failed].map(|count| HumanCount(count).to_string());
         writeln!(
             out,
-            "{id}  {:9}  {started}  {urls:>10}  {failed:>8}  {:.80}",
+            "{id}  {:9}  {started}  {urls:>10}  {failed:>8}  {:12}  {:.80}",
             job.state.to_string(),
+            job.rules.name.map(|name| name.to_string()).unwrap_or_default(),
             redact::urls(&first.unwrap_or_default())
         )?;
     }
     write!(out, "{}", if json { "]\n" } else { "" })?;
     Ok(Exit::Done)
+}
+
+/// Newest first. The store's lists spare a look at each job.
+async fn jobs_to_look_at(
+    services: &Services,
+    name: Option<&JobName>,
+    key: Option<&str>,
+    is_unfinished: bool,
+) -> Result<Vec<JobId>, Fault> {
+    let mut jobs: BTreeSet<_> = services.frontier.jobs().await?.into_iter().map(|job| job.id).collect();
+    jobs.extend(match (name, key) {
+        _ if is_unfinished => Vec::new(),
+        (Some(name), _) => services.store.jobs_named(name, key).await?,
+        (None, Some(key)) => services.store.jobs_of(key).await?,
+        (None, None) => services.store.jobs().await?,
+    });
+    Ok(jobs.into_iter().rev().collect())
 }
 
 /// A seed, if one starts any of the job's logs.
@@ -73,19 +113,27 @@ async fn first_url(services: &Services, job: &JobId) -> Result<Option<String>, F
     Ok(first)
 }
 
-pub(crate) async fn retry(services: &Services, job: JobId, given: &[String]) -> Result<Exit> {
-    let headers = headers(given)?;
+pub(crate) async fn retry(
+    services: &Services,
+    job: JobRef,
+    headers: &[String],
+    cookies: Option<&Path>,
+) -> Result<Exit> {
+    let given =
+        Credentials { headers: credentials::headers(headers)?, cookies: credentials::cookies(cookies)? };
+    let job = named(services, job).await?;
     let lock = CrawlLock::take_unless_served(services).await?;
-    let failed = mosey_scheduler::jobs::retry::retry(services, &job, headers).await?;
+    let failed = mosey_scheduler::jobs::retry::retry(services, &job, given).await?;
     print(&job)?;
     say(format!("Job {job} has {} to fetch again.", words::count(failed, "failed URL")));
     match lock.filter(|_| failed > 0) {
-        Some(lock) => embedded::run(services, lock, &job).await,
+        Some(lock) => embedded::run_and_conclude(services, lock, &job).await,
         None => Ok(Exit::Done),
     }
 }
 
-pub(crate) async fn delete(services: &Services, job: JobId) -> Result<Exit> {
+pub(crate) async fn delete(services: &Services, job: JobRef) -> Result<Exit> {
+    let job = named(services, job).await?;
     housekeeping::delete(services, &job).await?;
     say(format!("Job {job} is deleted. `mosey gc` frees the bodies that no other job has."));
     Ok(Exit::Done)

@@ -4,6 +4,7 @@ mod args;
 mod audit;
 mod cat;
 mod control;
+mod credentials;
 mod domain;
 mod embedded;
 mod exit;
@@ -82,8 +83,8 @@ async fn run(cli: Cli) -> Result<Exit> {
         telemetry::start("mosey").map_err(usage)?;
     }
     match cli.command {
-        Command::Crawl(job) => start::crawl(settings, job).await,
-        Command::Enqueue(job) => start::enqueue(settings, job).await,
+        Command::Crawl(job) => start::crawl(settings, *job).await,
+        Command::Enqueue(job) => start::enqueue(settings, *job).await,
         Command::Scheduler => fleet::scheduler(settings).await,
         Command::Serve => serve::serve(settings).await,
         Command::Worker => fleet::worker(settings).await,
@@ -91,12 +92,12 @@ async fn run(cli: Cli) -> Result<Exit> {
         Command::Pause { job } => control::order(&existing(settings).await?, job, JobOrder::Pause).await,
         Command::Resume { job } => control::order(&existing(settings).await?, job, JobOrder::Resume).await,
         Command::Cancel { job } => control::order(&existing(settings).await?, job, JobOrder::Cancel).await,
-        Command::Status { job: Some(job), json } => status::job(&existing(settings).await?, &job, json).await,
+        Command::Status { job: Some(job), json } => status::job(&existing(settings).await?, job, json).await,
         Command::Status { job: None, json } => status::fleet(&existing(settings).await?, json).await,
-        Command::Export(args) => export::export(&existing(settings).await?, *args).await,
-        Command::Jobs { json } => housekeeping::jobs(&existing(settings).await?, json).await,
-        Command::Retry { job, headers } => {
-            housekeeping::retry(&existing(settings).await?, job, &headers).await
+        Command::Export(args) => export::command(&existing(settings).await?, *args).await,
+        Command::Jobs(args) => housekeeping::jobs(&existing(settings).await?, args).await,
+        Command::Retry { job, headers, cookies } => {
+            housekeeping::retry(&existing(settings).await?, job, &headers, cookies.as_deref()).await
         }
         Command::Delete { job } => {
             with_reserve(settings, async |services| housekeeping::delete(services, job).await).await

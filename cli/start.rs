@@ -7,44 +7,71 @@ use std::sync::mpsc::{Receiver, sync_channel};
 
 use anyhow::{Context, Result, anyhow};
 use mosey_frontier::steps::JobOrder;
-use mosey_model::JobId;
 use mosey_model::budget::Limits;
-use mosey_model::headers::Header;
-use mosey_model::job::{Incremental, JobSpec, StoppedBy};
+use mosey_model::job::{Earlier, Incremental, JobRef, JobSpec, StoppedBy};
 use mosey_model::task::Task;
+use mosey_model::{Domain, JobId};
 use mosey_runtime::Services;
 use mosey_runtime::settings::Settings;
+use mosey_scheduler::export::{ExportOptions, earlier_job, try_output};
 use mosey_scheduler::jobs::incremental::Series;
 use mosey_scheduler::jobs::intake::{IntakeError, KEEP_ALIVE, OpenJob, Seed};
 use mosey_scheduler::jobs::seeds::{BadSeed, SeedRules};
 use mosey_scheduler::words;
 use tokio::sync::mpsc;
 
-use crate::args::{DepthArg, JobArgs, checked};
+use crate::args::{CrawlArgs, DepthArg, JobArgs, checked};
 use crate::exit::{Exit, usage};
 use crate::list::{self, Hints, ListRow, Repeats, RowLog, SeedBuffer, Unsorted};
 use crate::lock::{CrawlLock, is_crawling};
 use crate::terminal::{print, progress, say};
-use crate::{embedded, watch};
+use crate::{credentials, embedded, watch};
 
 const SEEDS_IN_HAND: usize = 4000;
 const BAD_LINES_SHOWN: u64 = 20;
 
-pub(crate) async fn crawl(settings: Settings, args: JobArgs) -> Result<Exit> {
-    let (spec, seeds) = prepare(&settings, args, DepthArg(None))?;
-    let services = Services::open(settings).await?;
-    let lock = CrawlLock::take_unless_served(&services).await?;
-    let job = take_in(&services, &spec, seeds).await?;
-    match lock {
-        Some(lock) => embedded::run(&services, lock, &job).await,
-        None => watch::wait(&services, &job).await,
+pub(crate) async fn crawl(settings: Settings, CrawlArgs { mut job, export }: CrawlArgs) -> Result<Exit> {
+    let mut export = export.are_given().then(|| ExportOptions::from(export));
+    if export.as_ref().is_some_and(|export| export.changed_since.is_some()) {
+        // A cached page cannot show a change.
+        job.max_age.get_or_insert_default();
     }
+    let (spec, seeds) = prepare(&settings, job, DepthArg(None))?;
+    if let Some(export) = &mut export {
+        if export.output.is_none() {
+            return Err(usage(
+                "these are options of an export: say where it goes with -o PATH, or -o - for stdout",
+            ));
+        }
+        export.clone().settle(&spec)?;
+        try_output(export)?;
+    }
+    let services = Services::open(settings).await?;
+    if let Some(export) =
+        export.as_mut().filter(|export| matches!(export.changed_since, Some(Earlier::Job(_))))
+    {
+        // Now, since the name may be that of the new job too.
+        let earlier = earlier_job(&services, export, &mosey_frontier::new_job_id(), &spec).await?;
+        export.changed_since = earlier.map(|id| Earlier::Job(JobRef::Id(id)));
+    }
+    let lock = CrawlLock::take_unless_served(&services).await?;
+    let has_stdout = export.as_ref().is_none_or(|export| export.file().is_some());
+    let job = take_in(&services, &spec, seeds, has_stdout).await?;
+    let Some(ended) = (match lock {
+        Some(lock) => embedded::run(&services, lock, &job).await?,
+        None => Some(watch::wait(&services, &job).await?),
+    }) else {
+        return Ok(Exit::CouldNotRun);
+    };
+    let Some(export) = export else { return Ok(watch::conclude(&services, &ended).await) };
+    let (exit, said) = watch::summarize(&services, &ended).await;
+    Ok(exit.max(crate::export::export(&services, &job, export, &said).await?))
 }
 
 pub(crate) async fn enqueue(settings: Settings, args: JobArgs) -> Result<Exit> {
     let (spec, seeds) = prepare(&settings, args, DepthArg(Some(0)))?;
     let services = Services::open(settings).await?;
-    let job = take_in(&services, &spec, seeds).await?;
+    let job = take_in(&services, &spec, seeds, true).await?;
     if services.settings.is_fleet() {
         // Only advice: the job is in, and an error now would have its list enqueued twice.
         watch::waits_of_fleet(&services).await.unwrap_or_default().iter().for_each(say);
@@ -67,6 +94,11 @@ fn prepare(
     default_depth: DepthArg,
 ) -> Result<(Arc<JobSpec>, SeedStream)> {
     let spec = Arc::new(JobSpec {
+        name: args.name,
+        paginate: args.paginate,
+        next: args.next,
+        check_links: args.check_links,
+        cookies: credentials::cookies(args.cookies.as_deref())?,
         depth: args.depth.unwrap_or(default_depth).0,
         scope: args.scope.into(),
         include: args.include,
@@ -79,11 +111,11 @@ fn prepare(
         trust_seeds: !settings.is_fleet(),
         max_age: args.max_age,
         sitemaps: args.sitemaps,
-        incremental: args.incremental.map(|name| Incremental { name, next: args.next, thorough: false }),
+        incremental: args.incremental.map(|name| Incremental { name, ..Incremental::default() }),
         personal_data: settings.personal_data,
         assets: args.assets,
         drop_params: args.drop_params,
-        headers: headers(&args.headers)?,
+        headers: credentials::headers(&args.headers)?,
         max_pages_per_domain: args.max_pages_per_domain,
         max_time: args.max_time,
         mode: args.mode.into(),
@@ -102,6 +134,13 @@ fn prepare(
         rules.seed(url, None).map_err(|why| usage(format!("cannot crawl a seed: {why}")))
     };
     let given: Vec<Task> = args.urls.iter().map(seed).collect::<Result<_>>()?;
+    if let Some(cookies) = spec.cookies.as_ref().filter(|_| args.from.is_none())
+        && !cookies.iter().any(|cookie| given.iter().any(|seed| cookie.site() == Some(Domain::of(&seed.url))))
+    {
+        return Err(usage(
+            "--cookies has no living cookie for the site of any seed: log in there, and save them again",
+        ));
+    }
     let file = args.from.as_deref().map(open_list).transpose()?;
     let (reader, read) = sync_channel(SEEDS_IN_HAND);
     let (sorter, seeds) = mpsc::channel(2);
@@ -147,10 +186,6 @@ fn sort(
             return Ok(());
         }
     }
-}
-
-pub(crate) fn headers(given: &[String]) -> Result<Vec<Header>> {
-    given.iter().map(|text| Header::parse(text).map_err(|why| usage(format!("--header: {why}")))).collect()
 }
 
 fn open_list(path: &Path) -> Result<(String, Box<dyn Read + Send>)> {
@@ -218,10 +253,26 @@ fn report_repeats(name: &str, repeats: &Repeats) {
     }
 }
 
-/// Prints the job's id.
-async fn take_in(services: &Services, spec: &JobSpec, mut seeds: SeedStream) -> Result<JobId> {
+/// Prints the job's id, on stderr unless it `has_stdout`.
+async fn take_in(
+    services: &Services,
+    spec: &JobSpec,
+    mut seeds: SeedStream,
+    has_stdout: bool,
+) -> Result<JobId> {
+    let print = |id: &JobId| {
+        if has_stdout {
+            return print(id);
+        }
+        say(format!("Job {id}"));
+        Ok(())
+    };
     let mut read = seeds.recv().await.unwrap_or_else(|| Err(usage("the list has no URL to crawl")))?;
     services.check_durability().await?;
+    if spec.name.is_some() {
+        services.check_store().await?;
+        services.store.create().await?;
+    }
     let mut series = None;
     if let Some(Incremental { name, .. }) = &spec.incremental {
         series = Some(Series::open(services, name).await?);
@@ -236,6 +287,7 @@ async fn take_in(services: &Services, spec: &JobSpec, mut seeds: SeedStream) -> 
     let mut taken = 0;
     let mut first = 0;
     let fed = async {
+        services.store.mark_as_named(&id, &spec).await?;
         if let Some(series) = &series {
             series.continue_in(&mut job).await?;
         }

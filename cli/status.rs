@@ -3,15 +3,17 @@
 use anyhow::Result;
 use jiff::Timestamp;
 use mosey_frontier::steps::{DomainSet, JobReport};
-use mosey_model::job::JobState;
-use mosey_model::{JobId, Time};
+use mosey_model::Time;
+use mosey_model::job::{JobRef, JobState};
 use mosey_runtime::Services;
 use mosey_scheduler::jobs::advice;
 use mosey_scheduler::jobs::results::find_job;
+use mosey_scheduler::jobs::shortfall::Shortfall;
 use mosey_scheduler::jobs::status::JobStatus;
 use mosey_scheduler::words;
 use serde::Serialize;
 
+use crate::control::named;
 use crate::domain::{self, DomainView};
 use crate::exit::Exit;
 use crate::lock::is_crawling;
@@ -41,7 +43,8 @@ pub(crate) async fn obstacles(services: &Services) -> Result<Vec<String>> {
     Ok(vec!["nothing is crawling from this store: `mosey resume` runs an unfinished job".into()])
 }
 
-pub(crate) async fn job(services: &Services, id: &JobId, json: bool) -> Result<Exit> {
+pub(crate) async fn job(services: &Services, job: JobRef, json: bool) -> Result<Exit> {
+    let id = &named(services, job).await?;
     let report = find_job(services, id).await?;
     let job = &report.job;
     let mut waits = if job.state == JobState::Running { obstacles(services).await? } else { Vec::new() };
@@ -55,6 +58,7 @@ pub(crate) async fn job(services: &Services, id: &JobId, json: bool) -> Result<E
     } else if job.state.has_ended() {
         print(words::summary(job).join("\n").replacen("Job", &format!("Job {id}"), 1))?;
         advice::for_job(services, job).await.into_iter().flatten().try_for_each(print)?;
+        Shortfall::of_job(services, id).await.unwrap_or_default().notes().iter().try_for_each(print)?;
     } else {
         print(format!("Job {id} is {}: {}", job.state, words::progress(&report)))?;
         let waits = waits.iter().map(|sentence| format!("  {sentence}"));

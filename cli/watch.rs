@@ -11,6 +11,7 @@ use mosey_model::{Fault, JobId};
 use mosey_runtime::Services;
 use mosey_scheduler::jobs::advice;
 use mosey_scheduler::jobs::results::find_job;
+use mosey_scheduler::jobs::shortfall::Shortfall;
 use mosey_scheduler::words;
 use tokio::time::Instant;
 
@@ -23,7 +24,7 @@ const REPEAT_AFTER: Duration = Duration::from_secs(60);
 const WAITS_SHOWN: usize = 5;
 
 /// For a job that other processes work on.
-pub(crate) async fn wait(services: &Services, job: &JobId) -> Result<Exit> {
+pub(crate) async fn wait(services: &Services, job: &JobId) -> Result<Job> {
     let abandoned = async {
         while services.settings.is_fleet() || is_crawling(services)? {
             tokio::time::sleep(Duration::from_millis(250)).await;
@@ -37,17 +38,25 @@ pub(crate) async fn wait(services: &Services, job: &JobId) -> Result<Exit> {
         }
         Ok(last)
     };
-    let ended = tokio::select! {
-        ended = until_ended(services, job) => ended?,
-        ended = abandoned => ended?,
-    };
-    Ok(conclude(services, &ended).await)
+    tokio::select! {
+        ended = until_ended(services, job) => Ok(ended?),
+        ended = abandoned => ended,
+    }
 }
 
-pub(crate) async fn conclude(services: &Services, job: &Job) -> Exit {
+/// Says how a job has ended. Also returns what it said of the pages that the job lacks.
+pub(crate) async fn summarize(services: &Services, job: &Job) -> (Exit, Vec<String>) {
     words::summary(job).iter().for_each(say);
     // The job has ended as it has, whether or not its records can be read just now.
     advice::for_job(services, job).await.into_iter().flatten().for_each(say);
+    let shortfall = Shortfall::of_job(services, &job.id).await.unwrap_or_default();
+    let notes = shortfall.notes();
+    notes.iter().for_each(say);
+    (if shortfall.is_grave() { Exit::Incomplete } else { Exit::of_ended(job) }, notes)
+}
+
+pub(crate) async fn conclude(services: &Services, job: &Job) -> Exit {
+    let (exit, _) = summarize(services, job).await;
     if job.counts.settled > 0 {
         let store = services.store.address();
         say(format!(
@@ -55,7 +64,7 @@ pub(crate) async fn conclude(services: &Services, job: &Job) -> Exit {
             words::command(services, "export", &job.id)
         ));
     }
-    Exit::of_ended(job)
+    exit
 }
 
 pub(crate) async fn until_ended(services: &Services, job: &JobId) -> Result<Job, Fault> {

@@ -5,6 +5,7 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 use jiff::Timestamp;
 use mosey_frontier::steps::{DomainReport, Hold, JobReport, OriginReport, ReadDomain, ReadOrigin};
+use mosey_model::job::JobRef;
 use mosey_model::job::JobState;
 use mosey_model::record::{Outcome, Record};
 use mosey_model::task::Task;
@@ -14,6 +15,7 @@ use mosey_scheduler::jobs::whereabouts::{self, Place, Whereabouts};
 use mosey_scheduler::words;
 use serde::Serialize;
 
+use crate::control::named;
 use crate::exit::Exit;
 use crate::terminal::print;
 use crate::{list, status};
@@ -33,7 +35,11 @@ struct Explanation {
     record: Option<Box<Record>>,
 }
 
-pub(crate) async fn run(services: &Services, url: &str, only_in: Option<JobId>, json: bool) -> Result<Exit> {
+pub(crate) async fn run(services: &Services, url: &str, only_in: Option<JobRef>, json: bool) -> Result<Exit> {
+    let only_in = match only_in {
+        Some(job) => Some(named(services, job).await?),
+        None => None,
+    };
     let url = list::url_to_look_for(url)?;
     let Some((job, found)) = whereabouts::find(services, &url, only_in.clone()).await? else {
         let skips_tenants = only_in.is_none() && services.settings.is_fleet();

@@ -38,6 +38,7 @@ mod redirects;
 mod refusals;
 mod retries;
 mod robots;
+mod rows;
 mod scope;
 mod second_opinion;
 mod shards;

@@ -23,7 +23,9 @@ fn listed(help: &str, heading: &str) -> Vec<String> {
 fn every_command_and_flag_is_in_the_manual() {
     let (lab, manual) = (
         Lab::bare(),
-        ["commands", "observability", "results", "api"].map(|name| page(&format!("docs/{name}.md"))).concat(),
+        ["commands", "observability", "results", "rows", "api"]
+            .map(|name| page(&format!("docs/{name}.md")))
+            .concat(),
     );
     let mut commands = listed(&lab.ok(&["-h"]), "Commands:");
     for group in ["domain", "key"] {

@@ -2,28 +2,142 @@
 
 use std::fs;
 use std::net::TcpStream;
+use std::ops::Range;
 use std::path::Path;
+
+use parquet::file::reader::SerializedFileReader;
 
 use crate::support::lab::MOSEY;
 use crate::support::nginx::Nginx;
 use crate::support::prelude::*;
 use crate::support::process::{self, Process};
+use crate::support::shop::Shop;
 use crate::support::{http, ports};
 
-fn start_block(lab: &Lab, number: usize, replacements: &[(&str, &str)]) -> Process {
-    let block = include_str!("../../docs/recipes.md")
-        .split("```sh")
-        .nth(number)
-        .unwrap()
-        .split("```")
-        .next()
+in_both_modes!(
+    a_shops_listing_as_a_sheet_and_every_night,
+    a_paged_api_as_lines_and_as_a_table,
+    a_link_audit,
+    a_site_behind_its_login
+);
+
+/// All of the commands under a heading.
+fn start_recipe(lab: &Lab, heading: &str, replacements: &[(&str, &str)]) -> Process {
+    let recipe = include_str!("../../docs/recipes.md")
+        .split("\n## ")
+        .find(|recipe| recipe.starts_with(heading))
         .unwrap();
-    let script = replacements.iter().fold(block.to_owned(), |script, (from, to)| script.replace(from, to));
+    let block: String =
+        recipe.split("```sh").skip(1).map(|block| block.split("```").next().unwrap()).collect();
+    let script = replacements.iter().fold(block, |script, (from, to)| script.replace(from, to));
     let [ours, tools] = [MOSEY.into(), process::tool("archives", "wayback")]
         .map(|program| program.parent().unwrap().display().to_string());
-    let mut shell = lab.command("sh", &["-c", &script]);
+    let mut shell = lab.command("sh", &["-ec", &script]);
     shell.env("PATH", format!("{ours}:{tools}:{}", std::env::var("PATH").unwrap()));
     Process::spawn(shell)
+}
+
+/// These columns of each row.
+fn sheet(lab: &Lab, name: &str, columns: Range<usize>) -> Vec<String> {
+    let rows = csv::ReaderBuilder::new().has_headers(false).from_path(lab.path(name)).unwrap().into_records();
+    rows.map(|row| Vec::from_iter(&row.unwrap())[columns.clone()].join(",")).collect()
+}
+
+fn a_shops_listing_as_a_sheet_and_every_night(lab: &Lab) {
+    let shop = Shop::of(10);
+    let run =
+        |heading| start_recipe(lab, heading, &[("https://shop.example/teas", &shop.url())]).wait(PATIENCE);
+    let link = |number: u32| shop.origin.url(A, &format!("/p/{number}"));
+    run("A shop's listing").exits(0);
+    let expected = (0..10).map(|number| format!("Thé {number},{number}.5,{}", link(number)));
+    assert_eq!(
+        sheet(lab, "products.csv", 1..4),
+        Vec::from_iter(["name,price,link".into()].into_iter().chain(expected))
+    );
+    assert_eq!(shop.origin.pages().len(), 3);
+
+    run("The same every night").exits(0);
+    assert_eq!(sheet(lab, "changes.csv", 1..2)[1..], ["new"; 10]);
+    shop.change(|stock| {
+        stock.products.remove(1);
+        stock.products[6].1 = 999;
+        stock.products.push((10, 100));
+    });
+    run("The same every night").exits(0);
+    let changes = [
+        "change,price,previous.price,link".into(),
+        format!("changed,9.99,7.5,{}", link(7)),
+        format!("new,1,,{}", link(10)),
+        format!("removed,,1.5,{}", link(1)),
+    ];
+    assert_eq!(sheet(lab, "changes.csv", 1..5), changes);
+    shop.change(|stock| stock.is_redesigned = true);
+    run("The same every night").exits(3).says("`price` is required").says("left as it was");
+    assert_eq!(sheet(lab, "changes.csv", 1..5), changes);
+}
+
+fn a_paged_api_as_lines_and_as_a_table(lab: &Lab) {
+    let origin = Origin::start(&[A], |hit| {
+        let page: u32 =
+            hit.path.strip_prefix("/orders")?.strip_prefix("?after=").map_or(0, |page| page.parse().unwrap());
+        let order =
+            json!({ "id": page, "amount": { "total": 9.5 }, "lines": [{ "sku": "a" }, { "sku": "b" }] });
+        let body = json!({ "data": [order], "paging": { "next": (page < 2).then(|| format!("?after={}", page + 1)) } });
+        let is_known = hit.headers.get("authorization").is_some_and(|token| token == "Bearer sesame");
+        Some(if is_known { Reply::of("application/json", body.to_string()) } else { Reply::status(401) })
+    });
+    lab.write("token.txt", "\u{feff}Authorization: Bearer sesame\r\n");
+    start_recipe(lab, "A paged JSON API", &[("https://api.example", &origin.url(A, ""))])
+        .wait(PATIENCE)
+        .exits(0);
+    let lines = fs::read_to_string(lab.path("orders.jsonl")).unwrap();
+    let fields = lines.lines().map(|line| serde_json::from_str::<Value>(line).unwrap()["fields"].take());
+    assert_eq!(
+        Vec::from_iter(fields),
+        [0, 1, 2].map(|id| json!({ "id": id, "total": 9.5, "items": ["a", "b"] }))
+    );
+
+    start_recipe(lab, "A table for DuckDB", &[]).wait(PATIENCE).exits(0);
+    let table = SerializedFileReader::new(fs::File::open(lab.path("orders.parquet")).unwrap()).unwrap();
+    let rows: Vec<_> = table.into_iter().map(|row| row.unwrap().to_string()).collect();
+    assert!(rows.len() == 3 && rows[2].contains(r#"id: 2, total: 9.5, items: ["a", "b"]"#), "{rows:?}");
+}
+
+fn a_site_behind_its_login(lab: &Lab) {
+    let origin = Origin::start(&[A], |hit| match hit.headers.get("cookie") {
+        Some(cookie) if cookie == "id=1" => Some(Reply::html("<p>For members<a href=/plans>Plans</a>")),
+        _ => hit.is_page().then(|| Reply::redirect(302, "/login")),
+    });
+    lab.write("cookies.txt", format!("# Netscape HTTP Cookie File\n{A}\tFALSE\t/\tFALSE\t0\tid\t1\n"));
+    start_recipe(lab, "Your own site", &[("https://wiki.example", &origin.url(A, ""))])
+        .wait(PATIENCE)
+        .exits(0);
+    assert!(
+        fs::read_to_string(lab.path(&format!("wiki/{A}_{}/plans.md", origin.port)))
+            .unwrap()
+            .contains("For members")
+    );
+}
+
+fn a_link_audit(lab: &Lab) {
+    let origin = Origin::start(&[A, B], |hit| match hit.path.as_str() {
+        "/" => Some(Reply::html(format!(
+            "<a href=fine>Fine</a><a href=gone>=Gone</a><a href={}>Down</a>",
+            hit.url_on(B, "/down")
+        ))),
+        "/gone" => Some(Reply::status(404)),
+        "/down" => Some(Reply::status(500)),
+        _ => None,
+    });
+    let home = origin.url(A, "/");
+    start_recipe(lab, "A link audit", &[("https://example.org/", &home)]).wait(PATIENCE).exits(3);
+    assert_eq!(
+        sheet(lab, "broken.csv", 0..6)[1..],
+        [
+            format!("{home},{home}gone,'=Gone,,fetched,404"),
+            format!("{home},{},Down,,failed,500", origin.url(B, "/down"))
+        ]
+    );
 }
 
 #[test]
@@ -46,28 +160,25 @@ fn a_daily_price_check() {
     let (lab, urls) = (Lab::quick(json!({ "retry": { "transient": { "attempts": 1 } } })), origin.urls(A, 4));
     let rows: String = urls.iter().enumerate().map(|(n, url)| format!("S-{n};{url}\r\n")).collect();
     lab.write("products.csv", format!("\u{feff}Our teas;\r\nSKU;Link\r\n{rows}"));
-    let sheet = |name, columns| {
-        let text = fs::read_to_string(lab.path(name)).unwrap();
-        let mut rows: Vec<_> = text
-            .lines()
-            .map(|row| row.split(',').skip(1).take(columns).collect::<Vec<_>>().join(","))
-            .collect();
+    let changes = || {
+        let mut rows = sheet(&lab, "changes.csv", 1..7);
         rows[1..].sort();
         rows
     };
-    start_block(&lab, 1, &[]).wait(PATIENCE).exits(0);
-    assert_eq!(sheet("prices.csv", 3)[..2], ["name,price,meta.SKU", "Thé 0,9.50,S-0"]);
-    start_block(&lab, 2, &[]).wait(PATIENCE).exits(0).says("1 earlier page could not be compared");
+    let run = || start_recipe(&lab, "A daily price check", &[]).wait(PATIENCE);
+    run().exits(0);
+    assert_eq!(changes()[1], "new,Thé 0,,9.50,,S-0");
+    run().exits(3).says("1 earlier page could not be compared");
     assert_eq!(
-        sheet("changes.csv", 6),
+        changes(),
         [
             "change,name,previous.name,price,previous.price,meta.SKU",
             "changed,Thé 1,Thé 1,8.90,9.50,S-1",
             "removed,,Thé 2,,9.50,S-2"
         ]
     );
-    start_block(&lab, 2, &[]).wait(PATIENCE).exits(0);
-    assert_eq!(sheet("changes.csv", 6)[1..], ["changed,Thé 3,Thé 3,9.90,9.50,S-3"]);
+    run().exits(0);
+    assert_eq!(changes()[1..], ["changed,Thé 3,Thé 3,9.90,9.50,S-3"]);
 }
 
 #[test]
@@ -78,9 +189,13 @@ fn a_documentation_site_as_markdown() {
         .filter(|entry| entry.as_ref().unwrap().path().extension().is_some_and(|ending| ending == "html"))
         .count();
     let (site, lab) = (Nginx::serve(&manual, &[A]), Lab::new(json!({ "budget": { "rate": 2000 } })));
-    start_block(&lab, 3, &[("https://www.postgresql.org/docs/current/", &site.url("/"))])
-        .wait(5.0 * PATIENCE)
-        .exits(0);
+    start_recipe(
+        &lab,
+        "A documentation site",
+        &[("https://www.postgresql.org/docs/current/", &site.url("/"))],
+    )
+    .wait(5.0 * PATIENCE)
+    .exits(0);
     let folder = lab.path("manual").read_dir().unwrap().next().unwrap().unwrap().path();
     // The first page is both `/` and `/index.html`.
     assert_eq!(folder.read_dir().unwrap().count(), pages + 1);
@@ -111,9 +226,8 @@ fn a_documentation_site_as_markdown() {
     assert!(page("datatype-boolean.md").contains("\n| `boolean` | 1 byte "));
 }
 
-#[test]
-fn an_archive_to_replay() {
-    let origin = Origin::start(&[A, B], |hit| match hit.path.as_str() {
+fn with_assets() -> Origin {
+    Origin::start(&[A, B], |hit| match hit.path.as_str() {
         "/" => Some(
             Reply::html(format!(
                 "<link rel=stylesheet href={}><img src=logo.png><a href=next>",
@@ -124,9 +238,60 @@ fn an_archive_to_replay() {
         "/site.css" => Some(Reply::of("text/css", "@font-face { src: url(text.woff2) }").chunked()),
         "/logo.png" | "/text.woff2" => Some(Reply::of("application/octet-stream", hit.path.as_str())),
         _ => None,
+    })
+}
+
+#[test]
+fn a_site_as_files() {
+    let (origin, lab) = (with_assets(), Lab::quick(json!({})));
+    start_recipe(&lab, "A site as files", &[("https://example.org/", &origin.url(A, "/"))])
+        .wait(PATIENCE)
+        .exits(0);
+    let file =
+        |host, name| fs::read_to_string(lab.path(&format!("site/{host}_{}/{name}", origin.port))).unwrap();
+    assert_eq!(
+        [file(A, "next.html"), file(A, "logo.png"), file(B, "text.woff2")],
+        [Reply::PAGE, "/logo.png", "/text.woff2"]
+    );
+    assert!(file(A, "index.html").starts_with("<link"));
+}
+
+#[test]
+fn a_rendered_page_replays_with_what_its_scripts_loaded() {
+    let origin = Origin::start(&[A], |hit| match hit.path.as_str() {
+        "/" => Some(Reply::html("<script>import('/app.js')</script>")),
+        "/app.js" => Some(Reply::of(
+            "text/javascript",
+            "fetch('/teas'); for (const page of [1, 2]) fetch('/query', {method: 'POST', body: JSON.stringify({page}), headers: {'content-type': 'application/json'}})",
+        )),
+        "/teas" | "/query" => Some(Reply::text(&format!("for {}{}", hit.path, hit.body))),
+        _ => None,
     });
+    let (lab, port, home) =
+        (Lab::quick(json!({ "browser": { "tabs": 1 } })), ports::free(), origin.url(A, "/"));
+    let changes =
+        [("https://example.org/", &*format!("{home} --mode javascript")), ("8080", &port.to_string())];
+    let mut replay = start_recipe(&lab, "An archive", &changes);
+    replay.await_ready(|| TcpStream::connect(("127.0.0.1", port)).is_ok());
+    let ask =
+        |method, path| http::Request::new(method, port, &format!("/site/2100id_/{}", origin.url(A, path)));
+    assert_eq!(
+        ["/", "/teas"].map(|path| ask("GET", path).send().text()),
+        ["<script>import('/app.js')</script>", "for /teas"]
+    );
+    assert!(ask("GET", "/app.js").send().text().starts_with("fetch("));
+    for posted in [r#"{"page":1}"#, r#"{"page":2}"#] {
+        let replayed = ask("POST", "/query").header("Content-Type: application/json").body(posted).send();
+        assert_eq!(replayed.text(), format!("for /query{posted}"));
+    }
+}
+
+#[test]
+fn an_archive_in_one_file() {
+    let origin = with_assets();
     let (lab, port, home) = (Lab::quick(json!({})), ports::free(), origin.url(A, "/"));
-    let mut replay = start_block(&lab, 4, &[("https://example.org/", &home), ("8080", &port.to_string())]);
+    let mut replay =
+        start_recipe(&lab, "An archive", &[("https://example.org/", &home), ("8080", &port.to_string())]);
     replay.await_ready(|| TcpStream::connect(("127.0.0.1", port)).is_ok());
     let requests = origin.count();
     let replayed =

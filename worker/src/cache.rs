@@ -11,7 +11,7 @@ use mosey_model::failure::Failure;
 use mosey_model::headers::Header;
 use mosey_model::job::{JobSpec, Mode, Policy};
 use mosey_model::record::WarcLocation;
-use mosey_model::task::mark_of;
+use mosey_model::task::{Role, mark_of};
 use mosey_model::{Domain, JobId, Time};
 use mosey_runtime::settings::Settings;
 use mosey_store::PIECE;
@@ -207,8 +207,11 @@ impl CacheEntry {
         // A picture has no links, and a stored page leaves no cookies for the pages behind it.
         let leads_nowhere = matches!(job.spec.mode, Mode::Screenshot | Mode::Pdf) || self.starts_session;
         let is_in_session = job.sessions.get(&charge.domain).is_some();
-        let lacks_links = leads_nowhere && job.spec.follows_links_at(task.depth);
-        self.credentials == credentials && !task.whole && !is_in_session && !lacks_links
+        let lacks_links = leads_nowhere
+            && (job.spec.follows_links_at(task.depth) || job.spec.paginates() || job.spec.check_links);
+        // Only a render tells which files a page needs.
+        let lacks_assets = job.spec.assets && job.spec.mode != Mode::Html && task.role() != Role::Asset;
+        self.credentials == credentials && !task.whole && !is_in_session && !lacks_links && !lacks_assets
     }
 
     /// `changed` is the task's.

@@ -9,6 +9,9 @@ pub(crate) struct Rendering {
     /// It is stored in the DOM's place.
     pub picture: Option<Picture>,
     pub original: Original,
+    /// For an archive: the files that it loaded, and the WARC records of its other requests.
+    pub files: Vec<Url>,
+    pub loaded: Vec<Spool>,
     pub session: Session,
     pub notes: Vec<String>,
     /// Some of the page is missing, and not because robots.txt or the job ruled it out.

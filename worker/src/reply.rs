@@ -25,6 +25,7 @@ pub(crate) struct Reply {
     /// A long download says nothing of how the site copes.
     pub head_took: Duration,
     pub address: Option<IpAddr>,
+    pub request: warc::Request,
     pub version: Version,
     pub status: StatusCode,
     pub headers: HeaderMap,
@@ -85,6 +86,7 @@ impl Reply {
             asked_at,
             head_took: Duration::ZERO,
             address: None,
+            request: head.request,
             version: Version::HTTP_11,
             status,
             headers,
@@ -129,6 +131,7 @@ impl Reply {
             url: &self.url[..Position::AfterQuery],
             date: self.asked_at.timestamp(),
             address: self.address,
+            request: &self.request,
             response_head: &head,
         };
         match original {
@@ -136,10 +139,24 @@ impl Reply {
             Original::Kept { mut body, .. } if !is_redacted => {
                 let content_type = self.content_type().unwrap_or_default();
                 let made = warc::Conversion { content_type: &content_type, body: &mut self.body };
-                exchange.converted_members(&mut body, made)
+                let mut members = exchange.converted_members(&mut body, made)?;
+                for mut loaded in std::mem::take(&mut self.rendering.loaded) {
+                    loaded.rewind()?;
+                    io::copy(&mut loaded, &mut members)?;
+                }
+                Ok(members)
             }
             _ => exchange.altered_member(&mut self.body),
         }
+    }
+
+    /// Of a reply that was not rendered, and that keeps its own headers.
+    pub(crate) fn member_without_cookies(&mut self) -> io::Result<Spool> {
+        let headers = self.headers.clone();
+        self.drop_cookies();
+        let member = self.members(false);
+        self.headers = headers;
+        member
     }
 
     pub(crate) fn drop_cookies(&mut self) {

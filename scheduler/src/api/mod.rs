@@ -3,7 +3,8 @@
 //! - `call`: every request's way in, and its limits. `jwt` verifies tokens, and `usage` reports.
 //!   In `serve`, `sole_user` takes the place of all limits.
 //! - `submit`, `options`, `scrape`: new jobs.
-//! - `jobs`, `results`: the jobs that a tenant has. `row_query` says what to give of their records.
+//! - `jobs`, `results`: the jobs that a tenant has. `row_query` says what to give of their records,
+//!   and `whole` gives what needs all of them.
 //! - `firecrawl`: the same, for programs that were written for Firecrawl.
 //! - `permits`: other crawlers in the budget.
 //! - `state`, `notices`: what all requests share, and the log of those that met a limit.
@@ -27,6 +28,7 @@ mod spooled;
 mod state;
 mod submit;
 mod usage;
+mod whole;
 
 use std::sync::Arc;
 
@@ -59,6 +61,7 @@ pub(crate) async fn routes(services: &Services) -> Result<Router, Fault> {
         notices: Notices::new(),
         sole_user,
         compiling: Arc::new(Semaphore::new(2)),
+        exporting: Arc::new(Semaphore::new(4)),
         objection: watch_durability(services.clone()),
     });
     let mut routes = OpenApiRouter::new()

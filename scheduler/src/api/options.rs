@@ -6,16 +6,19 @@ use axum::body::{Body, HttpBody};
 use axum::http::StatusCode;
 use bytes::Bytes;
 use indexmap::IndexMap;
+use mosey_content::pagination::Paginate;
 use mosey_model::budget::Limits;
+use mosey_model::cookies::{self, SavedCookie};
 use mosey_model::headers::Header;
 use mosey_model::job::{Incremental, JobSpec, Mode};
 use mosey_model::scope::Scope;
 use mosey_model::task::Meta;
 use mosey_model::text::parse_duration;
-use mosey_model::{keys, spelling};
+use mosey_model::{Time, keys, spelling};
 use mosey_runtime::settings::Settings;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
+use serde_json::Value;
 use url::Url;
 use utoipa::ToSchema;
 
@@ -37,6 +40,8 @@ const LONGEST_PATTERN: usize = 500;
 pub(super) struct JobOptions {
     #[schema(min_items = 1, max_items = 10_000, example = json!(["http://127.0.0.1:8000/"]))]
     pub urls: Vec<GivenUrl>,
+    /// It stands for the key's newest job of that name, wherever an id is taken.
+    pub name: Option<String>,
     /// 0 by default.
     pub depth: Option<Depth>,
     pub scope: Option<Scope>,
@@ -54,7 +59,10 @@ pub(super) struct JobOptions {
     pub mode: Option<Mode>,
     pub wait_for: Option<String>,
     pub incremental: Option<String>,
+    /// `rel`, `css:SELECTOR` or `json:PATH`.
+    pub paginate: Option<String>,
     pub next: Option<Vec<String>>,
+    pub check_links: Option<bool>,
     /// Such as `0s` or `1h`.
     pub max_age: Option<String>,
     pub no_bodies: Option<bool>,
@@ -62,6 +70,9 @@ pub(super) struct JobOptions {
     pub assets: Option<bool>,
     pub drop_params: Option<Vec<String>>,
     pub headers: Option<BTreeMap<String, String>>,
+    /// The text of a Netscape cookie file, or Playwright's storage state.
+    #[schema(value_type = Option<Value>)]
+    pub cookies: Option<Value>,
     pub rate: Option<f64>,
     #[schema(minimum = 1)]
     pub concurrency: Option<u32>,
@@ -149,12 +160,21 @@ pub(super) fn headers(given: &BTreeMap<String, String>) -> Result<Vec<Header>, R
     given.iter().map(|(name, value)| Header::new(name, value).map_err(Refusal::invalid)).collect()
 }
 
+pub(super) fn cookies(given: Option<&Value>) -> Result<Option<Vec<SavedCookie>>, Refusal> {
+    let parse = |given: &Value| {
+        let text = given.as_str().map_or_else(|| given.to_string(), String::from);
+        cookies::parse(&text, Time::of(jiff::Timestamp::now()))
+            .map_err(|why| Refusal::invalid(format!("`cookies`: {why}")))
+    };
+    given.map(parse).transpose()
+}
+
 impl JobOptions {
     /// Whether making a job of it is more work than a caller with no key may cause.
     pub(super) fn is_heavy(&self) -> bool {
         self.urls.len() > MOST_ITEMS
             || self.incremental.is_some()
-            || [&self.include, &self.exclude, &self.drop_params].iter().any(|list| list.is_some())
+            || [&self.include, &self.exclude, &self.next, &self.drop_params].iter().any(|list| list.is_some())
     }
 
     /// Each once.
@@ -203,10 +223,16 @@ impl JobOptions {
             .map(series_name)
             .transpose()
             .map_err(|why| invalid("incremental", why))?;
-        if series.is_none() && !next.is_empty() {
-            return Err(invalid("next", "needs `incremental`"));
+        for how in bounded("paginate", self.paginate.as_slice())? {
+            how.parse::<Paginate>().map_err(|why| invalid("paginate", &why))?;
         }
         let spec = JobSpec {
+            name: self
+                .name
+                .as_deref()
+                .map(str::parse)
+                .transpose()
+                .map_err(|why| Refusal::invalid(format!("`name`: {why}")))?,
             depth: match self.depth.as_ref().unwrap_or(&Depth::Links(0)) {
                 Depth::Links(depth) => Some(*depth),
                 Depth::All(AnyDepth::All) => None,
@@ -227,9 +253,12 @@ impl JobOptions {
             // No name that a user can give has an `@`.
             incremental: series.map(|name| Incremental {
                 name: tenant.map_or(name.clone(), |tenant| format!("{name}@{}", keys::folder_of(tenant))),
-                next,
-                thorough: false,
+                ..Incremental::default()
             }),
+            paginate: self.paginate.clone(),
+            next,
+            check_links: self.check_links == Some(true),
+            cookies: cookies(self.cookies.as_ref())?,
             personal_data: settings.personal_data,
             assets: self.assets == Some(true),
             drop_params: list("drop_params", &self.drop_params)?,

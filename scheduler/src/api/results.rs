@@ -11,7 +11,7 @@ use axum::response::{IntoResponse, Response};
 use futures_util::TryStreamExt;
 use mosey_model::record::Record;
 use mosey_model::{Fault, JobId};
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use utoipa::IntoParams;
 
 use super::call::{ApiCall, WithCall};
@@ -20,10 +20,13 @@ use super::options;
 use super::refusal::Refusal;
 use super::row_query::{self, RowQuery};
 use super::shapes::Results;
-use super::spooled::{SpooledList, spooled};
+use super::spooled::{EndOfResults, SpooledList, spooled};
+use super::whole;
+use crate::export::{ExportOptions, Format};
 use crate::jobs::records::RecordReader;
 use crate::jobs::results::find_spec;
-use crate::rows::{InHand, RowMaker, Verdict, Wanted};
+use crate::jobs::shortfall::Shortfall;
+use crate::rows::{InHand, RowMaker, RowOptions, Verdict, Wanted};
 
 /// A reply ends with the record that brings the bodies that it reads to this size.
 const BYTES_FOR_A_REPLY: u64 = 10 << 20;
@@ -39,13 +42,21 @@ pub(super) struct ResultsWanted {
     /// A filter: a regular expression, matched anywhere in the URL.
     #[serde(default)]
     url: Vec<String>,
-}
-
-#[derive(Serialize)]
-struct EndOfResults {
-    next_cursor: Option<String>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    warnings: Vec<String>,
+    /// Gives all of a job that has ended as one file, and a folder as a ZIP file.
+    #[param(inline, nullable = false)]
+    format: Option<Format>,
+    /// A job's id or name, or `previous`. Like `links` and `require`, it gives all rows in one reply.
+    #[param(nullable = false)]
+    changed_since: Option<String>,
+    /// The field by which `changed_since` matches rows.
+    #[param(nullable = false)]
+    key: Option<String>,
+    /// A field that most rows must have.
+    #[serde(default)]
+    require: Vec<String>,
+    /// One row for each link.
+    #[serde(default, deserialize_with = "row_query::flag")]
+    links: bool,
 }
 
 /// A job's records, also while it runs.
@@ -53,7 +64,9 @@ struct EndOfResults {
     get,
     path = "/api/jobs/{id}/results",
     params(JobPath, ResultsWanted, RowQuery),
-    responses((status = 200, description = "A page of records", body = Results))
+    responses(
+        (status = 200, description = "A page of records, or with `format` a file", content((Results = "application/json"), ("application/octet-stream"))),
+    )
 )]
 pub(super) async fn list_results(
     Extension(call): WithCall,
@@ -62,12 +75,33 @@ pub(super) async fn list_results(
 ) -> Result<Response, Refusal> {
     let job = own_job(&call, path).await?.job;
     let services = call.services();
-    let (ResultsWanted { cursor, limit, url }, wanted, mut warnings) = row_query::read(query)?;
-    let options = Arc::new(wanted.options(None, &url)?);
+    let (
+        ResultsWanted { cursor, limit, url, format, changed_since, key, require, links },
+        wanted,
+        mut warnings,
+    ) = row_query::read(query)?;
+    let options = Arc::new(RowOptions { with_links: links, ..wanted.options(None, &url)? });
+    if format.is_some() || changed_since.is_some() || key.is_some() || !require.is_empty() || links {
+        let changed_since = whole::earlier(&call, changed_since).await?;
+        let required = options::bounded("require", &require)?.into();
+        let export = ExportOptions {
+            format,
+            output: None,
+            rows: options,
+            changed_since,
+            key,
+            required,
+            follow: false,
+            sync: false,
+        };
+        return whole::export(&call, job, export, warnings).await;
+    }
+    options.check(false).map_err(Refusal::invalid)?;
     let limit = Some(limit.unwrap_or(100))
         .filter(|limit| (1..=1000).contains(limit))
         .ok_or_else(|| Refusal::invalid("`limit` must be from 1 to 1000"))?;
-    if options.reads_pages() && find_spec(services, &job.id).await?.is_some_and(|spec| spec.no_bodies) {
+    let spec = find_spec(services, &job.id).await?;
+    if options.reads_pages() && spec.as_ref().is_some_and(|spec| spec.no_bodies) {
         return Err(Refusal::invalid("the job was started with `no_bodies`, so it has only its records"));
     } else if options.indexable && !job.state.has_ended() {
         warnings.push(
@@ -77,15 +111,18 @@ pub(super) async fn list_results(
 
     let mut reader = reader_at(&call, job.id, cursor).await?;
     let records = next_page(&mut reader, limit, options.reads_pages()).await?;
+    let mut shortfall = Shortfall::of(spec.as_ref());
+    records.iter().for_each(|record| shortfall.meet(record));
+    warnings.extend(shortfall.notes());
     let wanted =
         records.into_iter().filter(|record| options.filter.passes(record)).map(Wanted::from).collect();
     let maker = RowMaker { services, options, records: reader };
     let mut rows = pin!(maker.all(wanted));
     let mut list = SpooledList::named("results")?;
-    while let Some(made) = rows.try_next().await? {
+    while let Some(mut made) = rows.try_next().await? {
         if made.verdict == Verdict::Shown {
             warnings.extend(made.row.warning());
-            list.push(&made.row)?;
+            made.row.for_each(|row| list.push(row))?;
         }
     }
     list.finish(&EndOfResults { next_cursor: maker.records.cursor(), warnings })

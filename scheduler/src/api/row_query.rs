@@ -4,6 +4,7 @@ use std::fmt::Display;
 use std::str::FromStr;
 
 use mosey_content::document::BodyForm;
+use mosey_content::fields::Extraction;
 use mosey_content::selection::{Main, Selection};
 use regex::RegexBuilder;
 use serde::de::{DeserializeOwned, Error};
@@ -15,7 +16,7 @@ use super::refusal::Refusal;
 use crate::rows::{Filter, RowOptions, parse_outcome, parse_status};
 
 /// Without them a reply would be something other than what was asked for.
-const ONLY_OF_EXPORT: [&str; 2] = ["changed_since", "each"];
+const OF_A_WHOLE_JOB: [&str; 4] = ["changed_since", "key", "links", "require"];
 const LARGEST_PATTERN: usize = 1 << 20;
 const MOST_WARNINGS: usize = 20;
 
@@ -28,6 +29,9 @@ pub(super) struct RowQuery {
     body: Option<BodyName>,
     /// `NAME=HOW`, as in `price=css:.price` or `author=page:author`.
     field: Vec<String>,
+    /// One row for each match, as of `css:.product` or `json:data.items`.
+    #[param(nullable = false)]
+    each: Option<String>,
     /// A CSS selector for the main content.
     main: Vec<String>,
     /// A CSS selector for what to leave out.
@@ -39,6 +43,9 @@ pub(super) struct RowQuery {
     /// Leaves out pages that say `noindex`, or whose canonical URL is another page of the job.
     #[serde(deserialize_with = "flag")]
     indexable: bool,
+    /// Only what failed, or has a status of 400 or more.
+    #[serde(deserialize_with = "flag")]
+    broken: bool,
     outcome: Vec<String>,
     /// Such as `200` or `4xx`.
     status: Vec<String>,
@@ -53,7 +60,7 @@ enum BodyName {
     Markdown,
 }
 
-fn flag<'de, D: Deserializer<'de>>(from: D) -> Result<bool, D::Error> {
+pub(super) fn flag<'de, D: Deserializer<'de>>(from: D) -> Result<bool, D::Error> {
     match String::deserialize(from)?.to_ascii_lowercase().as_str() {
         "" | "true" | "1" => Ok(true),
         "false" | "0" => Ok(false),
@@ -70,12 +77,10 @@ pub(super) fn read<Own: DeserializeOwned + IntoParams>(
     let mut warnings = Vec::new();
     for (name, _) in url::form_urlencoded::parse(query.as_bytes()) {
         let warning = format!("the parameter `{name:.50}` is unknown, and has no effect");
-        if ONLY_OF_EXPORT.contains(&&*name) {
-            return Err(Refusal::invalid(format!("the API does not have `{name}`")));
-        } else if known.iter().all(|parameter| parameter.name != name)
-            && !warnings.contains(&warning)
-            && warnings.len() < MOST_WARNINGS
-        {
+        let is_unknown = known.iter().all(|parameter| parameter.name != name);
+        if is_unknown && OF_A_WHOLE_JOB.contains(&&*name) {
+            return Err(Refusal::invalid(format!("only a job's results take `{name}`")));
+        } else if is_unknown && !warnings.contains(&warning) && warnings.len() < MOST_WARNINGS {
             warnings.push(warning);
         }
     }
@@ -114,8 +119,8 @@ impl RowQuery {
         if self.whole_page && !self.main.is_empty() {
             return Err(Refusal::invalid("give `main` or `whole_page`, and not both"));
         }
-        let options = RowOptions {
-            body: self.body.map_or(default_body, |body| {
+        Ok(RowOptions {
+            body: self.body.map_or(default_body.filter(|_| self.each.is_none()), |body| {
                 Some(match body {
                     BodyName::Raw => BodyForm::Raw,
                     BodyName::Text => BodyForm::Text,
@@ -127,7 +132,10 @@ impl RowQuery {
                 remove: each("remove", &self.remove, str::parse)?,
                 no_links: self.no_links,
             },
-            fields: each("field", &self.field, str::parse)?,
+            extraction: Extraction {
+                each: each("each", self.each.as_slice(), str::parse)?.pop(),
+                fields: each("field", &self.field, str::parse)?,
+            },
             filter: Filter {
                 outcome: each("outcome", &items(&self.outcome), parse_outcome)?,
                 status: each("status", &items(&self.status), parse_status)?,
@@ -135,10 +143,10 @@ impl RowQuery {
                 url: each("url", url, |pattern| {
                     RegexBuilder::new(pattern).size_limit(LARGEST_PATTERN).build()
                 })?,
+                broken: self.broken,
             },
             indexable: self.indexable,
             ..RowOptions::default()
-        };
-        options.check(false).map(|()| options).map_err(Refusal::invalid)
+        })
     }
 }

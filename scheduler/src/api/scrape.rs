@@ -10,7 +10,7 @@ use mosey_content::document::BodyForm;
 use mosey_frontier::steps::{Hold, JobReport, ReadFleet};
 use mosey_model::job::Mode;
 use mosey_model::record::Record;
-use mosey_model::task::Role;
+use mosey_model::task::{Meta, Role};
 use mosey_model::{Domain, Fault, JobId, Origin};
 use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
@@ -49,6 +49,8 @@ struct Scraped {
     #[serde(flatten)]
     row: Row,
     job: JobId,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    rows: Option<Vec<Meta>>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     warnings: Vec<String>,
 }
@@ -64,6 +66,7 @@ pub(super) async fn scrape(
 ) -> Result<Response, Refusal> {
     let (ScrapeQuery { url, mode, wait_for, max_age }, wanted, mut warnings) = row_query::read(query)?;
     let wanted = Arc::new(wanted.options(Some(BodyForm::Raw), &[])?);
+    wanted.check(false).map_err(Refusal::invalid)?;
     let url = options::url("url", &url)?;
     let options = JobOptions {
         urls: vec![GivenUrl::Plain(url.to_string())],
@@ -86,7 +89,7 @@ pub(super) async fn scrape(
         row.withhold_content();
         warnings.push("the page does not pass the filters, so only its record is given".into());
     }
-    spooled_json(Scraped { row, job, warnings }).await
+    spooled_json(Scraped { rows: row.matches.take(), row, job, warnings }).await
 }
 
 /// The job, and its last URL's record if that is there by the deadline.

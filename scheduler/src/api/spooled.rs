@@ -1,6 +1,6 @@
 //! A large reply waits in a temporary file, since its client may be slow to read it.
 
-use std::io::{self, BufWriter, Read, Seek, Write};
+use std::io::{self, BufWriter, Read, Seek, SeekFrom, Write};
 
 use axum::body::Body;
 use axum::http::header;
@@ -13,7 +13,7 @@ use super::refusal::Refusal;
 const PIECE: u64 = 64 << 10;
 const JSON: [(header::HeaderName, &str); 1] = [(header::CONTENT_TYPE, "application/json")];
 
-fn unwritable(_: impl Sized) -> Refusal {
+pub(super) fn unwritable(_: impl Sized) -> Refusal {
     Refusal::unavailable("the scheduler cannot write a temporary file")
 }
 
@@ -33,8 +33,11 @@ pub(super) async fn spooled_json(value: impl Serialize + Send + 'static) -> Resu
 }
 
 fn response_of(file: BufWriter<Spool>) -> io::Result<Response> {
-    let mut file = file.into_inner()?;
-    let length = file.stream_position()?;
+    response_of_file(file.into_inner()?)
+}
+
+pub(super) fn response_of_file(mut file: impl Read + Seek + Send + 'static) -> io::Result<Response> {
+    let length = file.seek(SeekFrom::End(0))?;
     file.rewind()?;
     let mut pieces = std::iter::from_fn(move || {
         let mut piece = Vec::new();
@@ -45,6 +48,13 @@ fn response_of(file: BufWriter<Spool>) -> io::Result<Response> {
         _ => Body::from_stream(futures_util::stream::iter(pieces)),
     };
     Ok(([(header::CONTENT_LENGTH, length)], body).into_response())
+}
+
+#[derive(Serialize)]
+pub(super) struct EndOfResults {
+    pub next_cursor: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
 }
 
 /// A JSON object whose first member is a list, written an item at a time.
@@ -61,10 +71,13 @@ impl SpooledList {
     }
 
     pub(super) fn push(&mut self, item: &impl Serialize) -> Result<(), Refusal> {
-        if !std::mem::take(&mut self.is_empty) {
-            self.file.write_all(b",").map_err(unwritable)?;
-        }
+        self.push_json("")?;
         serde_json::to_writer(&mut self.file, item).map_err(unwritable)
+    }
+
+    pub(super) fn push_json(&mut self, item: &str) -> Result<(), Refusal> {
+        let comma = if std::mem::take(&mut self.is_empty) { "" } else { "," };
+        write!(self.file, "{comma}{item}").map_err(unwritable)
     }
 
     /// `rest` is an object with the other members, one at least.

@@ -153,7 +153,8 @@ async fn feed(
         if let Some(incremental) = &spec.incremental {
             Series::open(&services, &incremental.name).await?.before(job.id()).continue_in(&mut job).await?;
         }
-        job.add(seeds, &mut 0).await
+        job.add(seeds, &mut 0).await?;
+        Ok(services.store.mark_as_named(job.id(), &spec).await?)
     };
     match fed.await {
         Ok(()) => job.seal().await.map(drop),

@@ -1,6 +1,8 @@
 //! `--sync`: which of the pages that a folder has are gone.
 
 use std::collections::HashSet;
+use std::fs;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use mosey_model::job::JobSpec;
@@ -12,6 +14,7 @@ use url::Url;
 
 use super::changes::Observation;
 use super::completeness::Completeness;
+use crate::words;
 
 /// What a job has found of each URL. It lies in a temporary database, and not in memory.
 pub(super) struct Findings {
@@ -21,11 +24,11 @@ pub(super) struct Findings {
     anchors: HashSet<String>,
     /// It missed a page that may have links.
     pub has_gaps: bool,
-    pub pages: u64,
+    pages: u64,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Presence {
+enum Presence {
     Gone,
     /// The job lacks it, and seems to have seen all.
     Absent,
@@ -51,7 +54,7 @@ impl Findings {
                 self.anchors.extend(spec.scope.anchor(&url));
             }
             let has_links =
-                seen.may_be_listing() || (record.role != Role::Asset && spec.follows_links_at(record.depth));
+                seen.may_lead_on() || (!record.role.is_aside() && spec.follows_links_at(record.depth));
             // These lead where they did before, as far as anyone can tell.
             let is_settled =
                 matches!(record.reason, Some(Reason::Robots | Reason::Trap)) && record.role != Role::Seed;
@@ -66,8 +69,48 @@ impl Findings {
         Ok(())
     }
 
-    /// Call it after the job's last record.
-    pub(super) fn judge(&self, extent: Completeness) -> Result<impl Fn(&Url) -> Result<Presence>> {
+    /// Call it after the job's last record. `each_file` gives the files that mosey wrote under `root`. Returns notes for people.
+    pub(super) fn remove_gone(
+        &self,
+        extent: Completeness,
+        root: &Path,
+        each_file: impl FnOnce(&mut dyn FnMut(&Url, PathBuf) -> Result<()>) -> Result<()>,
+    ) -> Result<Vec<String>> {
+        let judge = self.judge(extent)?;
+        let (mut gone, mut absent, mut in_doubt) = (Vec::new(), Vec::new(), 0);
+        each_file(&mut |url, file| {
+            match judge(url)? {
+                Presence::Gone => gone.push(file),
+                Presence::Absent => absent.push(file),
+                Presence::InDoubt => in_doubt += 1,
+                Presence::Kept => {}
+            }
+            Ok(())
+        })?;
+        // A notice of maintenance in the place of the home page leads nowhere either.
+        if absent.len() as u64 > self.pages {
+            in_doubt += absent.len() as u64;
+        } else {
+            gone.extend(absent);
+        }
+        for file in &gone {
+            fs::remove_file(file)?;
+            // This fails at the first that still has something in it.
+            let _ =
+                file.ancestors().skip(1).take_while(|folder| *folder != root).try_for_each(fs::remove_dir);
+        }
+        let mut notes =
+            vec![format!("Removed {} of pages that are gone.", words::count(gone.len() as u64, "file"))];
+        if in_doubt > 0 {
+            notes.push(format!(
+                "Kept {} of pages that the job lacks: it has a --depth, met a limit, missed a page with links or lacks most of them, so they may still exist.",
+                words::count(in_doubt, "file")
+            ));
+        }
+        Ok(notes)
+    }
+
+    fn judge(&self, extent: Completeness) -> Result<impl Fn(&Url) -> Result<Presence>> {
         let filter = self.spec.as_ref().map(LinkFilter::new).transpose().map_err(anyhow::Error::msg)?;
         Ok(move |url: &Url| {
             let mut find = self.database.prepare_cached("SELECT is_gone FROM urls WHERE url = ?")?;

@@ -21,7 +21,7 @@ pub async fn for_job(services: &Services, job: &Job) -> Result<Option<String>, F
     }
     let Some(spec) = find_spec(services, &job.id).await? else { return Ok(None) };
     let mut records = RecordReader::open(services, job.id.clone()).await?.next_records().await?;
-    records.retain(|record| record.role != Role::Asset);
+    records.retain(|record| !record.role.is_aside());
     if spec.incremental.is_some()
         || records.iter().any(|record| record.role != Role::Seed && record.is_page())
     {

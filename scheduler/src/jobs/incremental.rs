@@ -179,7 +179,7 @@ impl Owed {
             Role::Seed | Role::Sitemap => true,
             // What looks like a next page may be an item, and is known once it has answered.
             Role::Next => *miss == Miss::NoAnswer,
-            Role::Link | Role::Listed | Role::Asset => false,
+            Role::Link | Role::Listed | Role::Asset | Role::Checked => false,
         };
         let miss = Miss::of(record).filter(|miss| !is_reached_anyway(miss))?;
         let since = before.filter(|before| before.miss == miss).map_or(run, |before| before.since);

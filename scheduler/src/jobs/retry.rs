@@ -6,6 +6,7 @@
 use std::collections::HashSet;
 
 use mosey_frontier::steps::{NoteRedirect, Reopen, Seen};
+use mosey_model::cookies::SavedCookie;
 use mosey_model::headers::Header;
 use mosey_model::job::{Account, Counts, Job, JobSpec, JobState, Rules, StoppedBy};
 use mosey_model::record::{Outcome, Record};
@@ -24,9 +25,17 @@ use crate::service::archive::archive;
 /// A database takes marks in their order with a small part of the writes.
 const MARKS_SORTED_AT_ONCE: usize = 250_000;
 
-/// Returns how many URLs had failed. `headers` replace the job's own of the same names.
-pub async fn retry(services: &Services, id: &JobId, headers: Vec<Header>) -> Result<u64, IntakeError> {
-    retry_within(None, services, id, headers).await
+/// A job's own are not kept.
+#[derive(Default)]
+pub struct Credentials {
+    /// They replace the job's own of the same names.
+    pub headers: Vec<Header>,
+    pub cookies: Option<Vec<SavedCookie>>,
+}
+
+/// Returns how many URLs had failed.
+pub async fn retry(services: &Services, id: &JobId, credentials: Credentials) -> Result<u64, IntakeError> {
+    retry_within(None, services, id, credentials).await
 }
 
 /// The same, if a `tier` lets the job's tenant have one more job.
@@ -34,7 +43,7 @@ pub(crate) async fn retry_within(
     tier: Option<String>,
     services: &Services,
     id: &JobId,
-    headers: Vec<Header>,
+    Credentials { headers, cookies }: Credentials,
 ) -> Result<u64, IntakeError> {
     services.check_durability().await?;
     archive(services, id).await?;
@@ -52,7 +61,11 @@ pub(crate) async fn retry_within(
     if let Some(Header { name, .. }) = spec.headers.iter().find(|header| header.value.is_none()) {
         return Err(refusal(&format!("had a credential, which is not kept: add --header '{name}: …'")));
     }
+    if spec.cookies.is_some() && cookies.is_none() {
+        return Err(refusal("had cookies, which are not kept: add --cookies FILE"));
+    }
     spec.headers.extend(headers);
+    spec.cookies = cookies;
     spec.round = job.round + 1;
 
     // Opened first, because the frontier will soon describe the new round.
@@ -141,7 +154,7 @@ async fn feed(open: &mut OpenJob, mut earlier: RecordReader<'_>, spec: &JobSpec)
             if !own.is_empty() {
                 anchors.to(shard).anchors.extend(own);
             }
-            let domain = (*role != Role::Asset).then(|| record.domain.clone());
+            let domain = (!role.is_aside()).then(|| record.domain.clone());
             if record.outcome == Outcome::Failed {
                 // Under another mark, so that it counts at its domain and is still new.
                 seen.push((shard, Seen { mark: mark_of(&format!("failed {url}")), domain, target: None }));

@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 use mosey_frontier::steps::JobReport;
-use mosey_model::job::{JobState, Offer, Problem, StoppedBy};
+use mosey_model::job::{JobName, JobState, Offer, Problem, StoppedBy};
 use mosey_model::{JobId, Time, redact};
 use serde::Serialize;
 use utoipa::ToSchema;
@@ -13,6 +13,8 @@ use crate::words;
 pub struct JobStatus {
     #[schema(value_type = String, format = "uuid")]
     id: JobId,
+    #[schema(value_type = Option<String>)]
+    name: Option<JobName>,
     /// The API key that started it.
     key: Option<String>,
     state: JobState,
@@ -44,6 +46,7 @@ impl JobStatus {
         let job = &report.job;
         Self {
             id: job.id.clone(),
+            name: job.rules.name.clone(),
             key: job.rules.tenant.clone(),
             state: job.state,
             priority: job.rules.priority,

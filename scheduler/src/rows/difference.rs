@@ -1,7 +1,6 @@
 //! Whether two versions of a page differ in what an export shows of them.
 
 use mosey_content::document::{BodyForm, Document};
-use mosey_content::fields;
 use mosey_model::record::Record;
 
 use super::options::RowOptions;
@@ -26,16 +25,17 @@ pub(super) fn by_content(options: &RowOptions, old: &Document, new: &Document) -
     let differs_as = |form| old.as_form(form, &options.selection) != new.as_form(form, &options.selection);
     let has_text = |document: &Document| {
         document.html().is_some()
+            || (options.extraction.reads_json() && document.json().is_some())
             || matches!(&document.pdf, Some(Ok(pdf)) if options.body.is_some() && !pdf.text.is_empty())
     };
     // Such as a picture, which has no fields that could stay the same.
     if !has_text(old) || !has_text(new) {
         return old.bytes != new.bytes || differs_as(BodyForm::Text);
     }
-    if options.body.is_none() && options.fields.is_empty() {
+    if options.body.is_none() && !options.has_fields() {
         // Markdown also has the targets of links and images.
         return differs_as(BodyForm::Text) || differs_as(BodyForm::Markdown);
     }
-    let values = |document| fields::extract(&options.fields, Some(document));
+    let values = |document| options.extraction.read(Some(document), true).rows;
     options.body.is_some_and(differs_as) || values(old) != values(new)
 }

@@ -2,8 +2,9 @@
 
 use std::fmt;
 
+use mosey_content::anchors::{self, Anchor};
 use mosey_content::document::{BodyForm, Document};
-use mosey_content::fields;
+use mosey_content::fields::Extracted;
 use mosey_content::metadata::Metadata;
 use mosey_content::selection::{Main, Selection};
 use mosey_model::record::Record;
@@ -37,6 +38,11 @@ pub(crate) struct Row {
     pub body: Option<Option<String>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub body_base64: Option<String>,
+    /// With `each`, the fields of its matches. They become `fields` in their turn.
+    #[serde(skip)]
+    pub matches: Option<Vec<Meta>>,
+    #[serde(skip)]
+    pub anchors: Vec<Anchor>,
     #[serde(skip)]
     pub metadata: Option<Metadata>,
     /// It is a page, and its body was looked into.
@@ -59,6 +65,11 @@ pub(crate) enum Lack {
     /// So many of so many.
     PdfPages(usize, usize),
     PdfText,
+    Json,
+    Rows,
+    AllRows,
+    /// A field's name, and what is written there.
+    Number(String, String),
 }
 
 impl Lack {
@@ -80,6 +91,15 @@ impl Lack {
             None => lacks_text.then_some(Self::Text),
         }
     }
+
+    fn of_fields(page: &Document, options: &RowOptions, extracted: &Extracted) -> Option<Self> {
+        match &extracted.ambiguous {
+            _ if extracted.is_cut => Some(Self::AllRows),
+            _ if options.extraction.reads_json() && page.json().is_none() => Some(Self::Json),
+            Some((field, number)) => Some(Self::Number(field.clone(), number.clone())),
+            None => extracted.rows.is_empty().then_some(Self::Rows),
+        }
+    }
 }
 
 impl fmt::Display for Lack {
@@ -96,6 +116,15 @@ impl fmt::Display for Lack {
                 write!(f, "is a PDF of which {unread} of {all} pages cannot be read whole")
             }
             Self::PdfText => write!(f, "is a PDF with no text, as a scan is"),
+            Self::Json => write!(f, "is not JSON"),
+            Self::Rows => write!(f, "has nothing that `each` matches"),
+            Self::AllRows => write!(f, "gives more than 64 MiB of fields, and has only its first rows"),
+            Self::Number(field, number) => {
+                write!(
+                    f,
+                    "has `{number}` in `{field}`, which is null: the page does not say which number that is"
+                )
+            }
         }
     }
 }
@@ -106,10 +135,25 @@ impl Row {
         self.lack.as_ref().map(|lack| format!("{} {lack}.", redact::urls(&self.record.url)))
     }
 
+    /// Gives each of the rows that it stands for: itself, or one for each match.
+    pub(crate) fn for_each<E>(&mut self, mut take: impl FnMut(&mut Self) -> Result<(), E>) -> Result<(), E> {
+        let Some(matches) = self.matches.take() else { return take(self) };
+        matches.into_iter().try_for_each(|fields| {
+            self.fields = fields;
+            take(self)
+        })
+    }
+
     pub(crate) fn withhold_content(&mut self) {
+        self.matches.iter_mut().for_each(Vec::clear);
         self.body = self.body.take().map(|_| None);
         self.body_base64 = None;
         self.fields.values_mut().for_each(|value| *value = Default::default());
+    }
+
+    /// One that stood on this page.
+    pub(crate) fn removed(record: Record, fields: Meta, previous: Meta) -> Self {
+        Self { fields, previous, ..Self::of(record, Some(Change::Removed), &RowOptions::default(), None) }
     }
 
     pub(super) fn of(
@@ -119,14 +163,19 @@ impl Row {
         document: Option<&Document>,
     ) -> Self {
         let page = document.filter(|_| record.is_page());
-        let fields = fields::extract(&options.fields, page);
+        let is_content = record.role.has_content();
+        let has_each = options.extraction.each.is_some();
+        let mut extracted =
+            options.extraction.read(document.filter(|_| is_content || !has_each), record.is_page());
         let body = options.body.map(|form| document?.as_form(form, &options.selection));
         let is_binary = options.body == Some(BodyForm::Raw) && body == Some(None);
         let body_base64 =
             document.filter(|_| is_binary).map(|document| data_encoding::BASE64.encode(&document.bytes));
         let lack = page.and_then(|page| {
             Lack::of(page, &options.selection, body.as_ref().filter(|_| options.shows_text()))
+                .or_else(|| Lack::of_fields(page, options, &extracted).filter(|_| is_content))
         });
+        let fields = if has_each { Meta::new() } else { extracted.rows.pop().unwrap_or_default() };
         if let Some(pdf) = page.filter(|page| page.pdf.is_some()) {
             record.title = record.title.or_else(|| pdf.metadata().title.clone());
         }
@@ -134,6 +183,8 @@ impl Row {
         Self {
             metadata: metadata.map(|page| page.metadata().clone()),
             was_read: page.is_some(),
+            matches: has_each.then_some(extracted.rows),
+            anchors: page.filter(|_| options.with_links && is_content).map(anchors::of).unwrap_or_default(),
             record,
             change,
             fields,

@@ -115,6 +115,11 @@ pub(crate) fn canonical(headers: &HeaderMap, url: &Url) -> Option<String> {
     crawlable(url.join(&link.target).ok()?).ok().map(String::from)
 }
 
+pub(crate) fn next(headers: &HeaderMap, url: &Url) -> Option<Url> {
+    let is_next = |link: &Link| link.rel.split_whitespace().any(|rel| rel.eq_ignore_ascii_case("next"));
+    crawlable(url.join(&links(headers).into_iter().find(is_next)?.target).ok()?).ok()
+}
+
 fn says_false(text: &str) -> bool {
     text.trim_matches(|c: char| !c.is_alphabetic())
         .rsplit('/')

@@ -28,7 +28,7 @@ pub struct Wanted {
 pub struct FoundUrls {
     /// A page's links.
     pub urls: Vec<Url>,
-    /// Those with `rel=next`.
+    /// The next pages of a listing: those with `rel=next`, unless the job tells them otherwise.
     pub next: Vec<Url>,
     /// Where a `Refresh` leads at once. It is among `urls` too.
     pub refresh: Option<Url>,

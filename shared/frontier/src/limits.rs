@@ -107,7 +107,7 @@ limits! {
         WEBHOOKS = 1000;
         WEBHOOKS_AT_ONCE = 4;
         /// The bytes of a job's cookies for one domain, and in Redis for all. New ones push out others.
-        JAR_BYTES = 16 << 10;
+        JAR_BYTES = 32 << 10;
         ALL_JAR_BYTES = 16 << 20;
         /// Redirects in a row.
         HOPS = 10;

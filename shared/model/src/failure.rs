@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::time::{Duration, SystemTime};
 
 use http::StatusCode;
-use http::header::{self, HeaderMap};
+use http::header::{self, HeaderMap, HeaderValue};
 
 use crate::Time;
 use crate::record::Reason;
@@ -51,6 +51,8 @@ pub struct Failure {
     pub detail: String,
     /// The proxy that the request went through.
     pub proxy: Option<u32>,
+    /// The reply's `Set-Cookie` lines: a site may replace its session even as it fails.
+    pub cookies: Vec<HeaderValue>,
 }
 
 impl Failure {
@@ -65,6 +67,7 @@ impl Failure {
             retry_after: Duration::ZERO,
             detail: detail.to_string(),
             proxy: None,
+            cookies: Vec::new(),
         }
     }
 
@@ -115,9 +118,14 @@ impl Failure {
             status.canonical_reason().unwrap_or_default()
         );
         let failure = Self::new(kind, reason, detail.trim_end());
+        let as_secret = |mut line: HeaderValue| {
+            line.set_sensitive(true);
+            line
+        };
         Some(Self {
             status: Some(status.as_u16()),
             retry_after: retry_after().unwrap_or_default(),
+            cookies: headers.get_all(header::SET_COOKIE).iter().cloned().map(as_secret).collect(),
             ..failure
         })
     }

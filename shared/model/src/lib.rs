@@ -1,6 +1,7 @@
 //! Internal to mosey, with no stable API: its vocabulary and its rules. It has no I/O and no clock.
 //!
-//! - What is crawled: [`Domain`], [`Origin`], [`job`], [`task`], [`record`], [`scope`], [`link_filter`], [`headers`].
+//! - What is crawled: [`Domain`], [`Origin`], [`job`], [`task`], [`record`], [`scope`], [`link_filter`], [`headers`],
+//!   [`cookies`].
 //! - What a site may be sent: [`budget`], [`plan`], [`hours`], [`orders`], the address [`guard`].
 //! - What follows from an answer: [`failure`], [`retry`] by the [`retry_policy`], [`report`], [`journal`].
 //! - The API's [`keys`] and [`quota`], and what must not be shown: [`secret`], [`redact`].
@@ -8,6 +9,7 @@
 #![forbid(clippy::disallowed_methods, clippy::disallowed_types, clippy::disallowed_macros)]
 
 pub mod budget;
+pub mod cookies;
 mod delay;
 pub mod failure;
 pub mod fault;

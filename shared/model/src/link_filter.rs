@@ -34,7 +34,9 @@ impl LinkFilter {
         Ok(Self {
             include: compile(&spec.include)?,
             exclude: compile(&spec.exclude)?,
-            next: compile(spec.incremental.as_ref().map_or(&[], |incremental| &incremental.next))?,
+            next: compile(
+                &[&spec.next[..], spec.incremental.as_ref().map_or(&[][..], |old| &old.next)].concat(),
+            )?,
             dropped: compile(&Vec::from_iter(spec.drop_params.iter().map(whole_name)))?,
             is_of_paths: spec.patterns_are_of_paths,
         })

@@ -195,9 +195,9 @@ impl Record {
         })
     }
 
-    /// It has a reply with a 2xx status.
+    /// It has a reply with a 2xx status, which was asked for to be read.
     pub fn is_page(&self) -> bool {
-        self.outcome.has_reply() && matches!(self.status, Some(200..300))
+        self.outcome.has_reply() && matches!(self.status, Some(200..300)) && self.role != Role::Checked
     }
 
     pub fn ended_by(self, reason: Reason, detail: impl Into<String>) -> Self {

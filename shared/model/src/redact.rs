@@ -64,6 +64,13 @@ fn redact_word(word: &str, nesting: u32) -> String {
     format!("{origin}{rest}")
 }
 
+/// Whether a header of that name may carry a credential.
+pub fn is_secret_header(name: &str) -> bool {
+    let is_public =
+        ["www-authenticate", "surrogate-key"].iter().any(|public| name.eq_ignore_ascii_case(public));
+    !is_public && is_secret_name(name)
+}
+
 fn is_secret_name(name: &str) -> bool {
     let name = percent_decode_str(name).decode_utf8_lossy().to_ascii_lowercase();
     let mut words = name.split(|c: char| !c.is_ascii_alphabetic());

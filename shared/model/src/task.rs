@@ -53,6 +53,9 @@ pub struct Task {
     /// Of a next page, short marks of the new links on the page before.
     #[serde(rename = "n", default, skip_serializing_if = "is_default")]
     pub offered: Vec<String>,
+    /// Of a next page, what the listing has shown so far.
+    #[serde(rename = "g", default, skip_serializing_if = "is_default")]
+    pub trail: Option<Trail>,
     /// Of a link into a folder, its page's `likeness`, and whether the page before had the same.
     #[serde(rename = "l", default, skip_serializing_if = "is_default")]
     pub likeness: Option<(u32, bool)>,
@@ -69,6 +72,27 @@ pub struct Task {
     pub caller: Option<String>,
 }
 
+/// The pages of a listing that came before one.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Trail {
+    pub pages: u32,
+    /// The exact mark of its first page, which many listings have under two URLs.
+    pub first: Option<u32>,
+    pub last: PageMarks,
+    /// How many in a row, up to the last, had the exact mark of the one before them, and how many the rough one.
+    pub repeats: u32,
+    pub alike: u32,
+}
+
+/// Short hashes of what a page of a listing shows.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct PageMarks {
+    /// `None` if a repeat would prove nothing.
+    pub exact: Option<u32>,
+    /// Without the numbers in its own URL.
+    pub rough: u32,
+}
+
 /// The other columns of a seed's row, in their order.
 pub type Meta = indexmap::IndexMap<String, serde_json::Value>;
 
@@ -82,10 +106,24 @@ pub enum Role {
     Sitemap,
     /// An entry of a sitemap or a feed.
     Listed,
-    /// A later page of a seed, in an incremental job.
+    /// A later page of a seed.
     Next,
     /// What a page or a style sheet needs to be shown.
     Asset,
+    /// A link that is only asked whether it works.
+    Checked,
+}
+
+impl Role {
+    /// It is not one of the job's pages: no link is followed from it, and no limit on pages counts it.
+    pub fn is_aside(self) -> bool {
+        matches!(self, Self::Asset | Self::Checked)
+    }
+
+    /// A reader came for it, as none does for a sitemap or an image.
+    pub fn has_content(self) -> bool {
+        !self.is_aside() && self != Self::Sitemap
+    }
 }
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
@@ -111,6 +149,7 @@ impl Task {
             changed: Time(0),
             streak: 0,
             offered: Vec::new(),
+            trail: None,
             proxy: None,
             whole: false,
             meta: None,
@@ -127,6 +166,10 @@ impl Task {
         Self { depth: self.depth, role: Some(role), ..self.lead_to(url) }
     }
 
+    pub fn in_role(self, role: Role) -> Self {
+        Self { role: Some(role), ..self }
+    }
+
     pub fn link(&self, url: Url) -> Self {
         Self { depth: self.depth + 1, ..self.lead_to(url) }
     }
@@ -141,6 +184,7 @@ impl Task {
             changed,
             streak,
             offered: self.offered.clone(),
+            trail: self.trail,
             meta: self.meta.clone(),
             caller: self.caller.clone(),
             hops: self.hops + 1,

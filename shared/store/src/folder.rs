@@ -163,7 +163,8 @@ impl WarcFile {
 
     fn append(&mut self, members: &mut [Spool]) -> io::Result<u64> {
         let mut out = BufWriter::with_capacity(256 << 10, &self.file);
-        let header = if self.committed == 0 { crate::warc::info_member(&self.name)? } else { Vec::new() };
+        let header =
+            if self.committed == 0 { crate::warc::info_member(&self.name, &[])? } else { Vec::new() };
         out.write_all(&header)?;
         let first = self.committed + header.len() as u64;
         let mut end = first;

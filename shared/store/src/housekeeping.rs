@@ -9,7 +9,7 @@ use std::io;
 use mosey_model::{Fault, JobId, Time};
 
 use crate::identity::{Provenance, Signature, warc_stem};
-use crate::jobs::{summary_name, tenant_mark};
+use crate::jobs::{name_folder, summary_name, tenant_mark};
 use crate::journal::hour_of;
 use crate::store::Store;
 
@@ -103,6 +103,7 @@ impl Store {
     pub async fn job_files(&self, job: &JobId) -> Result<Vec<String>, Fault> {
         let summary = self.summary(job).await?;
         let mut files = self.segment_files(job).await?;
+        files.extend(self.robots_files(job).await?);
         files.extend(self.record_and_index_files(job).await?.into_iter().map(|file| file.name));
         // Summaries are found by counting up, so the last round's goes first.
         let rounds = summary.iter().flat_map(|summary| (0..=summary.job.round).rev());
@@ -110,8 +111,10 @@ impl Store {
         files.extend(rounds.map(|round| summary_name(job, round)).filter(|name| present.contains(name)));
         let spec = summary.map(|summary| summary.spec).unwrap_or_default();
         let in_series = spec.incremental.map(|series| format!("incremental/{}/{job}", series.name));
+        let named = spec.name.map(|name| format!("{}/{job}", name_folder(&name, spec.tenant.as_deref())));
         Ok(in_series
             .into_iter()
+            .chain(named)
             .chain(spec.tenant.map(|tenant| tenant_mark(&tenant, job)))
             .chain(files)
             .collect())

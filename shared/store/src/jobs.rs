@@ -1,9 +1,9 @@
 //! The files of jobs: their summaries, and the marks that list them.
 
 use mosey_model::fault::read_versioned;
-use mosey_model::job::{Job, JobSpec};
-use mosey_model::keys::folder_of;
-use mosey_model::{Fault, JobId, Time};
+use mosey_model::job::{Job, JobName, JobSpec};
+use mosey_model::keys::{digest, folder_of};
+use mosey_model::{Fault, JobId, Origin, Time};
 use serde::{Deserialize, Serialize};
 
 use crate::store::{FORMAT, Store, to_json};
@@ -25,11 +25,8 @@ pub struct JobFile {
 
 impl JobFile {
     /// Credentials are left out.
-    pub fn summary(mut spec: JobSpec, job: Job) -> Self {
-        spec.headers
-            .iter_mut()
-            .filter(|header| header.is_credential())
-            .for_each(|header| header.value = None);
+    pub fn summary(spec: JobSpec, job: Job) -> Self {
+        let spec = spec.without_credentials();
         let name = summary_name(&job.id, job.round);
         Self { name, bytes: to_json(&Summary { version: FORMAT, spec, job }) }
     }
@@ -37,6 +34,11 @@ impl JobFile {
 
 pub(crate) fn tenant_mark(tenant: &str, job: &JobId) -> String {
     format!("tenants/{}/{job}", folder_of(tenant))
+}
+
+/// No name has an `@`.
+pub(crate) fn name_folder(name: &JobName, tenant: Option<&str>) -> String {
+    tenant.map_or(format!("names/{name}"), |tenant| format!("names/{name}@{}", folder_of(tenant)))
 }
 
 pub(crate) fn round_prefix(job: &JobId, round: u32) -> String {
@@ -64,6 +66,33 @@ impl Store {
 
     pub async fn join_series(&self, name: &str, job: &JobId) -> Result<(), Fault> {
         self.put(&format!("incremental/{name}/{job}"), job.as_str().into()).await
+    }
+
+    /// One owner's, oldest first.
+    pub async fn jobs_named(&self, name: &JobName, tenant: Option<&str>) -> Result<Vec<JobId>, Fault> {
+        self.job_ids(&name_folder(name, tenant)).await
+    }
+
+    /// If it has a name.
+    pub async fn mark_as_named(&self, job: &JobId, spec: &JobSpec) -> Result<(), Fault> {
+        let Some(name) = &spec.name else { return Ok(()) };
+        self.put(&format!("{}/{job}", name_folder(name, spec.tenant.as_deref())), job.as_str().into()).await
+    }
+
+    /// The WARC record of an origin's robots.txt, for a job's archive. The first one stays.
+    pub async fn add_robots(&self, job: &JobId, origin: &Origin, member: Vec<u8>) -> Result<(), Fault> {
+        let name = format!("robots/{job}/{}.warc.gz", &digest(origin.to_string())[..24]);
+        self.put_once(&name, member).await.map(drop)
+    }
+
+    pub async fn robots_files(&self, job: &JobId) -> Result<Vec<String>, Fault> {
+        let mut files = self.files_in(&format!("robots/{job}")).await?;
+        files.retain(|name| name.ends_with(".warc.gz"));
+        Ok(files)
+    }
+
+    pub async fn robots_member(&self, file: &str) -> Result<Vec<u8>, Fault> {
+        Ok(self.get(file).await?.unwrap_or_default())
     }
 
     /// Those that have ended, oldest first.

@@ -180,7 +180,7 @@ impl WarcWriter for Uploader {
                 let identity =
                     self.identity.as_ref().ok_or_else(|| io::Error::other("store.json is missing"))?;
                 let name = signed_warc_name(identity)?;
-                let start = crate::warc::info_member(&name)?;
+                let start = crate::warc::info_member(&name, &[])?;
                 (name, start)
             }
         };

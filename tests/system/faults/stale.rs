@@ -107,7 +107,7 @@ impl Scene {
     }
 
     fn retry(&self, job: &JobId) {
-        assert_eq!(self.runtime.block_on(retry::retry(&self.services, job, Vec::new())).unwrap(), 1);
+        assert_eq!(self.runtime.block_on(retry::retry(&self.services, job, Default::default())).unwrap(), 1);
     }
 
     fn delete(&self, job: &JobId) {
@@ -235,7 +235,7 @@ fn a_retry_that_wakes_after_another_does_not_undo_it() {
     at_every_wait(|scene, waits| {
         let job = scene.job();
         scene.settle(&scene.ticket(), 500);
-        let stalled = scene.stall(waits, retry::retry(&scene.services, &job, Vec::new()))?;
+        let stalled = scene.stall(waits, retry::retry(&scene.services, &job, Default::default()))?;
         // Once it has opened its round, no other can.
         scene.run(ReadJob { job: job.clone() }).filter(|report| report.job.round == 0)?;
         scene.retry(&job);

@@ -28,6 +28,7 @@ pub(crate) mod redis;
 pub(crate) mod scratch;
 pub(crate) mod servers;
 pub(crate) mod settings;
+pub(crate) mod shop;
 pub(crate) mod turns;
 
 /// What nearly every test needs.

@@ -1,6 +1,7 @@
 //! One exchange with a site, on a permit and within its deadline.
 
 use std::pin::pin;
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::OptionFuture;
@@ -8,13 +9,15 @@ use mosey_content::coding;
 use mosey_model::failure::{Failure, Kind};
 use mosey_model::record::Reason;
 use mosey_model::report::Answer;
-use mosey_model::{Fault, Origin};
+use mosey_model::{Fault, Origin, redact};
 use mosey_runtime::settings::Settings;
+use mosey_store::warc;
 use quick_cache::sync::Cache;
-use reqwest::{Method, header};
+use reqwest::Method;
+use reqwest::header::{self, HeaderName};
 use tokio::time::{Instant, timeout, timeout_at};
 use tokio_util::sync::CancellationToken;
-use url::Url;
+use url::{Position, Url};
 
 use super::client::{Client, Clients};
 use super::connections::Connections;
@@ -23,6 +26,7 @@ use super::exchange::{Ask, Sent};
 use super::permits::{Permit, Slot};
 use super::proxies::Proxy;
 use super::receive::{DISCARD, receive};
+use crate::reply::Reply;
 
 /// An idle connection takes some 30 kB, and more with TLS.
 const MOST_KEPT_OPEN: u64 = 2500;
@@ -35,7 +39,7 @@ pub(crate) struct Fetcher {
     connections: Connections,
     /// Those that have asked for it.
     on_http1: Cache<Origin, ()>,
-    product: String,
+    settings: Arc<Settings>,
     timeout: Duration,
 }
 
@@ -58,13 +62,13 @@ pub(super) enum Fetched<'a> {
 
 impl Fetcher {
     /// `files` is how many the process may have open.
-    pub(crate) fn new(settings: &Settings, clients: &Clients, files: u64) -> Result<Self, Fault> {
+    pub(crate) fn new(settings: &Arc<Settings>, clients: &Clients, files: u64) -> Result<Self, Fault> {
         let direct = (!settings.network.uses_proxies()).then(|| clients.make(None)).transpose()?;
         Ok(Self {
             direct,
             connections: Connections::new(MOST_KEPT_OPEN.min(files / 4) as u32),
             on_http1: Cache::new(10_000),
-            product: format!("{}/{}", settings.agent, env!("CARGO_PKG_VERSION")),
+            settings: settings.clone(),
             timeout: settings.fetch.timeout,
         })
     }
@@ -90,8 +94,7 @@ impl Fetcher {
             Some(_) => &client.pooled,
             None => &client.unpooled,
         };
-        let agent =
-            contact.map_or_else(|| self.product.clone(), |contact| format!("{} (+{contact})", self.product));
+        let agent = self.settings.user_agent(contact);
         let request =
             client.request(method.clone(), Url::clone(url)).header(header::ACCEPT_ENCODING, coding::ACCEPTED);
         let mut request = request.headers(headers.clone()).header(header::USER_AGENT, agent);
@@ -103,6 +106,8 @@ impl Fetcher {
         if closes {
             request = request.header(header::CONNECTION, "close");
         }
+        let (client, request) = request.build_split();
+        let as_sent = request.as_ref().map(as_sent).unwrap_or_default();
         if permit.is_void() {
             return Fetched::Void(permit.into_slot());
         }
@@ -111,8 +116,11 @@ impl Fetcher {
             kept.as_ref().is_some_and(|kept| kept.may_reuse) && !closes && method != Method::POST;
         let mut remedy = None;
         let exchange = async {
-            let response = request.send().await.inspect_err(|error| remedy = remedy_for(error, may_repeat));
-            receive(response.map_err(|error| failure_of(&error, is_ipv4))?, url, &slot, *limit).await
+            let response = async { client.execute(request?).await };
+            let response = response.await.inspect_err(|error| remedy = remedy_for(error, may_repeat));
+            let reply =
+                receive(response.map_err(|error| failure_of(&error, is_ipv4))?, url, &slot, *limit).await?;
+            Ok(Reply { request: as_sent, ..reply })
         };
         let abandoned = OptionFuture::from(abandon.map(CancellationToken::cancelled));
         let (answer, lateness) = tokio::select! {
@@ -142,6 +150,21 @@ impl Fetcher {
         }
         Fetched::Sent(Box::new(Sent { slot, answer, resends: 0 }), remedy)
     }
+}
+
+/// In HTTP/1.1's syntax, with the two headers that the client adds, and without credentials.
+fn as_sent(request: &reqwest::Request) -> warc::Request {
+    let (url, headers) = (request.url(), request.headers());
+    let target = &url[Position::BeforePath..Position::AfterQuery];
+    let mut head = format!("{} {target} HTTP/1.1\r\nhost: {}\r\n", request.method(), url.authority());
+    let is_ours = |name: &HeaderName| [header::USER_AGENT, header::ACCEPT_ENCODING].contains(name);
+    for (name, value) in headers {
+        if !value.is_sensitive() && (is_ours(name) || !redact::is_secret_header(name.as_str())) {
+            head.extend([name.as_str(), ": ", &String::from_utf8_lossy(value.as_bytes()), "\r\n"]);
+        }
+    }
+    head.push_str(if headers.contains_key(header::ACCEPT) { "\r\n" } else { "accept: */*\r\n\r\n" });
+    warc::Request { head, body: Vec::new() }
 }
 
 /// Also gives how long after the deadline this worker came to look. A timer that fires late may do so before

@@ -5,10 +5,11 @@ use std::collections::HashMap;
 use mosey_content::coding;
 use mosey_model::headers::{Header, credentials_anchor};
 use mosey_model::job::JobSpec;
-use mosey_model::task::Role;
+use mosey_model::task::{Role, Task};
 use mosey_model::{Domain, Fault};
 use mosey_runtime::settings::{DomainSettings, Settings};
-use reqwest::header::{ACCEPT_ENCODING, HeaderMap, HeaderName, HeaderValue};
+use reqwest::header::{ACCEPT_ENCODING, HeaderMap, HeaderName, HeaderValue, REFERER};
+use url::{Position, Url};
 
 use crate::context::Context;
 
@@ -78,7 +79,24 @@ impl DomainHeaders {
         let mut headers = to_map(of_domain.chain(of_job));
         if job.spec.assets {
             headers.insert(ACCEPT_ENCODING, HeaderValue::from_static(coding::REPLAYABLE));
+            // Archivists' tools tell a page by the requests that name it. A rendered page's requests have their own.
+            if let Some(referrer) = referrer(task, &job.spec).filter(|_| context.page_waits.is_none()) {
+                headers.entry(REFERER).or_insert(referrer);
+            }
         }
         Ok(Added { headers, is_one_sided: both_have_some && is_entitled == task.strayed })
     }
+}
+
+/// As a browser sends it, but another origin learns nothing of a site that is crawled with credentials.
+fn referrer(task: &Task, job: &JobSpec) -> Option<HeaderValue> {
+    let page: Url = task.referrer().filter(|_| task.hops == 0)?.parse().ok()?;
+    let shown = if page.origin() == task.url.origin() {
+        &page[..Position::AfterQuery]
+    } else if job.has_credentials() || (page.scheme(), task.url.scheme()) == ("https", "http") {
+        return None;
+    } else {
+        &page.as_str()[..=page[..Position::BeforePath].len()]
+    };
+    HeaderValue::from_str(shown).ok()
 }

@@ -66,6 +66,7 @@ pub(super) async fn receive(
         asked_at: slot.grant.at,
         head_took,
         address: response.remote_addr().map(|address| address.ip()),
+        request: Default::default(),
         version: response.version(),
         status,
         headers: std::mem::take(response.headers_mut()),

@@ -4,16 +4,19 @@
 //! - `traffic`: answers its requests, and knows when it is idle.
 //! - `resource`: one of them, through robots.txt, the cache, the guard and the budget, which are its `backing`.
 //! - `patience`, `polls`: how long that may wait, and whether the page's clock stands still meanwhile.
+//! - `session`: the job's cookies in the tab. `loads`: what an archive needs of the page's requests.
 //! - `messages`: their form in the browser's protocol.
 //! - `browser`: Chromium and its tabs.
 
 mod backing;
 pub(crate) mod browser;
 mod capture;
+mod loads;
 mod messages;
 mod patience;
 mod polls;
 mod resource;
+mod session;
 mod traffic;
 mod unrendered;
 
@@ -79,14 +82,19 @@ pub(crate) async fn render(
         withdraw.run_until_cancelled(pool.lease(&job.id)).await.ok_or(Unrendered::Withdrawn)??;
     let traffic = Traffic::new(context, backing, &lease.tab, page);
     let work = async {
+        let has_jar = job.spec.cookies.is_some();
+        let lent = if has_jar { Some(session::lend(context, &lease.tab).await?) } else { None };
         let (dom, rendering) = capture::capture(context, &lease.tab, &traffic).await?;
+        if let Some(lent) = lent {
+            session::take_back(context, &lease.tab, lent).await?;
+        }
         Ok((dom, rendering, lease.has_state || capture::has_state(&lease.tab, &traffic).await))
     };
     let (dom, mut rendering, has_state) = tokio::select! {
         done = traffic.serve_during(&mut lease.events, work) => done?,
         never = pool.watch_memory() => never,
     };
-    drop(traffic);
+    traffic.into_loads().add_to(&mut rendering);
     if has_state {
         rendering.session = if lease.is_unused() { Session::Started } else { Session::Inherited };
         lease.has_state = true;

@@ -21,6 +21,7 @@ use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use super::backing::Backing;
+use super::loads::Loads;
 use super::messages::{PageRequest, Resource};
 use super::patience::{Patience, patience};
 use super::polls::Polls;
@@ -59,6 +60,7 @@ pub(super) struct Loader<'a> {
     /// Those of them that poll are counted apart, since they would stop the page's clock for ever.
     waiting_polls: AtomicU32,
     polls: Mutex<Polls>,
+    loads: Mutex<Loads>,
 }
 
 impl From<Fault> for Unloaded {
@@ -92,7 +94,12 @@ impl<'a> Loader<'a> {
             waiting: AtomicU32::new(0),
             waiting_polls: AtomicU32::new(0),
             polls: Mutex::default(),
+            loads: Mutex::default(),
         }
+    }
+
+    pub(super) fn into_loads(self) -> Loads {
+        self.loads.into_inner().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub(super) fn waits_for_budget(&self) -> bool {
@@ -116,6 +123,9 @@ impl<'a> Loader<'a> {
             if is_poll { &self.waiting_polls } else { &self.waiting },
         );
         let turn = self.admit(&request).await?;
+        if wanted.is_file && request.job.spec.assets {
+            self.loads.lock().unwrap_or_else(PoisonError::into_inner).files.push(wanted.url.clone());
+        }
         Ok((self.take_from_cache_or_site(&request, wanted).await?, turn))
     }
 
@@ -146,6 +156,7 @@ impl<'a> Loader<'a> {
         for (name, value) in added.iter().filter(|(_, value)| is_trusted || !value.is_sensitive()) {
             headers.insert(name, value.clone());
         }
+        let is_archived = job.spec.assets && !job.spec.no_bodies && !is_file;
         let has_cookie = headers.contains_key(header::COOKIE);
         // Unredacted, it may be stored only under the policy that keeps everything.
         let key = (is_common && job.personal_data == Policy::Keep)
@@ -161,23 +172,23 @@ impl<'a> Loader<'a> {
                     && entry.is_fresh(request.claimed_at, ttl, Default::default())
                     && !net::is_guarded(&net.addresses, request).await? =>
             {
-                return Ok(self.read(request, reply).await?.0);
+                return Ok(self.read(request, reply, is_archived).await?.0);
             }
             stale => stale,
         };
         headers.extend(stored.iter().flat_map(|(entry, _)| entry.conditions()));
         let limit = BodyLimit::Refuse(services.settings.fetch.max_body);
-        let reply = self
-            .fetch(
-                request,
-                &Ask { method, body, abandon: Some(&self.over), ..Ask::get(&url, headers, limit) },
-            )
-            .await?;
+        let ask = Ask { method, body, abandon: Some(&self.over), ..Ask::get(&url, headers, limit) };
+        let mut reply = self.fetch(request, &ask).await?;
+        // What a page posts behind a login is likely to have a token in it.
+        if is_archived && !job.spec.has_credentials() {
+            reply.request.body = ask.body;
+        }
         let was_stored = stored.is_some();
         let (resource, entry) = match stored.filter(|_| reply.status == StatusCode::NOT_MODIFIED) {
-            Some((entry, old)) => (self.read(request, old).await?.0, entry.renewed_by(&reply)),
+            Some((entry, old)) => (self.read(request, old, is_archived).await?.0, entry.renewed_by(&reply)),
             None => {
-                let (resource, reply) = self.read(request, reply).await?;
+                let (resource, reply) = self.read(request, reply, is_archived).await?;
                 // A tab that has no session yet needs one of its own.
                 let reply = reply.filter(|reply| {
                     (is_file && has_cookie) || !reply.headers.contains_key(header::SET_COOKIE)
@@ -285,6 +296,7 @@ impl<'a> Loader<'a> {
         &self,
         request: &Context<'_>,
         mut reply: Reply,
+        is_archived: bool,
     ) -> Result<(Resource, Option<Reply>), Unloaded> {
         let settings = request.services.settings.clone();
         let read = self.backing.readers.run(move || {
@@ -294,9 +306,15 @@ impl<'a> Loader<'a> {
                 return Err(Failure::last(Reason::Paywall, ""));
             }
             let resource = Resource::of(&reply, &body);
-            Ok((resource, Some(reply).filter(|reply| !directives.noarchive && !reply.is_personal())))
+            let member = (is_archived && !directives.noarchive).then(|| reply.member_without_cookies());
+            let member = member.transpose().map_err(Failure::local)?.map(|member| (member, reply.length));
+            Ok((resource, Some(reply).filter(|reply| !directives.noarchive && !reply.is_personal()), member))
         });
-        read.await.map_err(|failure| left_out(failure.reason))
+        let (resource, reply, member) = read.await.map_err(|failure| left_out(failure.reason))?;
+        if let Some((member, length)) = member {
+            self.loads.lock().unwrap_or_else(PoisonError::into_inner).add(member, length);
+        }
+        Ok((resource, reply))
     }
 
     async fn stored(

@@ -15,6 +15,7 @@ use url::{Position, Url};
 
 use super::backing::Backing;
 use super::browser::{BrowserEvent, Events, Lost, Tab};
+use super::loads::Loads;
 use super::messages::{PageRequest, Resource};
 use super::resource::{EXCLUDED, LoadTurn, Loader, Unloaded};
 use super::unrendered::Unrendered;
@@ -133,6 +134,10 @@ impl<'a> Traffic<'a> {
             moved_to: state.moved_to.clone(),
             ..Rendering::default()
         }
+    }
+
+    pub(super) fn into_loads(self) -> Loads {
+        self.loader.into_loads()
     }
 
     /// It returns only when every slot has been released.

@@ -1,6 +1,5 @@
 //! Which of the URLs that a reply names its job is offered, and in what role.
 
-use mosey_model::failure::Failure;
 use std::sync::Arc;
 
 use mosey_content::dates::Changed;
@@ -9,6 +8,7 @@ use mosey_content::personal;
 use mosey_frontier::limits::HOPS;
 use mosey_frontier::steps::Candidate;
 use mosey_model::Time;
+use mosey_model::failure::Failure;
 use mosey_model::task::{Role, Task};
 use url::Url;
 
@@ -56,7 +56,8 @@ pub(crate) struct LinkSource {
 }
 
 impl LinkSource {
-    pub(crate) fn links(&self, found: FoundUrls) -> Result<Links, Failure> {
+    /// `checked` are the links that are asked for, and not followed.
+    pub(crate) fn links(&self, found: FoundUrls, checked: Vec<Url>) -> Result<Links, Failure> {
         let counts_as_page = self.counts_as_page(&found);
         let FoundUrls { urls, refresh, likeness, listed, sitemaps, mut assets, imports, mut note, .. } =
             found;
@@ -69,7 +70,7 @@ impl LinkSource {
         let redirect = refresh
             .filter(has_moved)
             .filter(|target| !self.covers(target) && !job.filter.excludes(target))
-            .and_then(|target| self.redirect(target).redirect);
+            .and_then(|target| self.redirect(page.redirect(target)).redirect);
         let links = urls.into_iter().filter_map(|url| {
             let key = self.admitted.key_if_new(job, self.epoch, &url, Role::Link)?;
             let mut task = page.link(url);
@@ -98,8 +99,18 @@ impl LinkSource {
         }
         let sitemaps = sitemaps.into_iter().filter(|_| !is_too_deep).map(|url| self.sitemap(url));
         let others = sitemaps.chain(listed).filter_map(|task| Some((None, self.candidate(&task)?)));
-        let new = LinkPile::of(links.chain(assets).chain(others)).map_err(Failure::local)?;
+        // Last, since a URL keeps the role in which it first comes.
+        let checked = checked.into_iter().filter_map(|url| {
+            let key = self.admitted.key_if_new(job, self.epoch, &url, Role::Checked)?;
+            Some((Some(key), self.candidate(&page.link(url).in_role(Role::Checked))?))
+        });
+        let new = LinkPile::of(links.chain(assets).chain(others).chain(checked)).map_err(Failure::local)?;
         Ok(Links { redirect, new, note, counts_as_page })
+    }
+
+    /// As far as this worker knows.
+    pub(super) fn is_new(&self, url: &Url, role: Role) -> bool {
+        self.admitted.key_if_new(&self.job, self.epoch, url, role).is_some()
     }
 
     /// An incremental job may never look at the page again, so it assumes the latest moment of change.
@@ -153,13 +164,12 @@ impl LinkSource {
     }
 
     /// Where a seed redirects to is a seed too, as far as the scope goes.
-    pub(crate) fn redirect(&self, target: Url) -> Links {
+    pub(crate) fn redirect(&self, mut task: Task) -> Links {
         let spec = &self.job.spec;
         let is_seed = spec.has_scope() && self.page.role() == Role::Seed;
         let anchors = (is_seed && !self.page.left_scope)
-            .then(|| spec.scope.anchor_after_redirect(&self.page.url, &target))
+            .then(|| spec.scope.anchor_after_redirect(&self.page.url, &task.url))
             .flatten();
-        let mut task = self.page.redirect(target);
         task.left_scope = is_seed && anchors.is_none();
         let target = self.candidate(&task);
         let redirect =
@@ -175,7 +185,7 @@ impl LinkSource {
             Role::Seed => (true, false),
             Role::Link => (filter.passes(url), true),
             // `--include` names the pages that are wanted, not the way to them.
-            Role::Sitemap | Role::Asset => (!filter.excludes(url), false),
+            Role::Sitemap | Role::Asset | Role::Checked => (!filter.excludes(url), false),
             Role::Next => (!filter.excludes(url), true),
             // Whoever gives a sitemap or a feed wants what it lists, wherever that is.
             Role::Listed => (filter.passes(url), spec.sitemaps),

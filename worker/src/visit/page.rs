@@ -29,6 +29,8 @@ pub(crate) struct ReadOptions<'a> {
     pub assets: bool,
     /// Its entries, if it is a sitemap or a feed.
     pub listing: bool,
+    /// It may have a next page.
+    pub paged: bool,
     pub body: bool,
     pub has_redacted_headers: bool,
     pub max_body: u64,
@@ -46,6 +48,8 @@ pub(crate) struct PageReading {
     pub digest: String,
     pub title: Option<String>,
     pub found: FoundUrls,
+    /// If it may have a next page, and lets that be followed.
+    pub whole: Option<Vec<u8>>,
     pub offers: Vec<(OfferKind, Url)>,
     pub member: Option<Spool>,
 }
@@ -60,7 +64,7 @@ pub(crate) fn read(mut reply: Reply, wanted: ReadOptions<'_>) -> Result<PageRead
     let in_memory = match content {
         _ if may_be_screened => usize::MAX,
         Content::Html => LONGEST_SCAN,
-        _ if is_sheet => LONGEST_SCAN,
+        _ if is_sheet || wanted.paged => LONGEST_SCAN,
         _ => 0,
     };
     page.measure(&mut reply, wanted.max_body, &mut text, in_memory)?;
@@ -76,6 +80,7 @@ pub(crate) fn read(mut reply: Reply, wanted: ReadOptions<'_>) -> Result<PageRead
     // Text that is labelled as such is screened even if it looks binary.
     let is_screened = may_be_screened && (content != Content::Other || reply.content_type().is_some());
     let url = reply.url.clone();
+    found.assets.append(&mut reply.rendering.files);
     let listed = (wanted.listing && is_success)
         .then(|| listing::read(reply.decoded(wanted.max_body).ok()?, &url))
         .flatten();
@@ -86,7 +91,8 @@ pub(crate) fn read(mut reply: Reply, wanted: ReadOptions<'_>) -> Result<PageRead
         found.note = Some(format!("only its first {} MiB were searched for links", LONGEST_SCAN >> 20));
     }
     let Directives { nofollow, noarchive, paywall, offers, .. } = directives;
-    page = PageReading { title, found: listed.unwrap_or(found), noarchive, offers, ..page };
+    let whole = (wanted.paged && is_success && !nofollow).then(|| text.clone());
+    page = PageReading { title, found: listed.unwrap_or(found), whole, noarchive, offers, ..page };
     if nofollow && (wanted.links || wanted.listing) {
         page.found = FoundUrls {
             note: (wanted.links || is_listing)

@@ -7,7 +7,7 @@ use mosey_content::personal;
 use mosey_frontier::Frontier;
 use mosey_frontier::limits::HOPS;
 use mosey_model::job::Mode;
-use mosey_model::record::{Reason, Record};
+use mosey_model::record::{Partial, Reason, Record};
 use mosey_model::task::seen_mark;
 use mosey_model::{Fault, spelling};
 
@@ -46,6 +46,11 @@ pub(super) async fn follow(
     } else if page.hops >= HOPS {
         record.ended_by(Reason::TooManyRedirects, format!("more than {HOPS} redirects in a row"))
     } else {
+        let target = source.in_its_role(frontier, page.redirect(target)).await?;
+        if source.is_led_astray(frontier, &target).await? {
+            record.partial = Some(Partial::Links);
+            return Ok(not_followed(record, "its target lies outside the job's --scope"));
+        }
         return Ok((record, source.redirect(target)));
     };
     Ok((record, Links::default()))

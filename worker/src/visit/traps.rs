@@ -1,17 +1,32 @@
-//! URLs that only a site that generates them without end would have.
+//! URLs that only a site that generates them without end would have, or that would end a job's login.
 
 use std::collections::HashMap;
 
-use mosey_model::task::Task;
+use mosey_model::cookies::is_logout;
+use mosey_model::job::JobSpec;
+use mosey_model::task::{Role, Task};
 use url::{Position, Url};
+
+use super::trail;
 
 /// nginx and Apache refuse a longer request line unless they are told otherwise.
 const LONGEST_URL: usize = 8 << 10;
 const DEEPEST_PATH: usize = 50;
 const MOST_REPEATS: usize = 6;
 
+/// Why it is not to be asked for. A seed always is.
+pub(crate) fn objection_to(task: &Task, job: &JobSpec) -> Option<String> {
+    if task.role() == Role::Seed {
+        None
+    } else if job.cookies.is_some() && is_logout(&task.url[Position::BeforePath..]) {
+        Some("it looks like a way to log out".into())
+    } else {
+        trail::is_too_long(task.trail, job).or_else(|| sign_of_trap(&task.url))
+    }
+}
+
 /// What gives it away, in words.
-pub(crate) fn sign_of_trap(url: &Url) -> Option<String> {
+fn sign_of_trap(url: &Url) -> Option<String> {
     let segments = || url.path().split('/').skip(1);
     // Tiles and sharded files repeat numbers.
     let names =

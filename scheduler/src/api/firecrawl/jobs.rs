@@ -122,7 +122,7 @@ fn status(job: &Job) -> &'static str {
 
 /// Not a sitemap, nor the way to another URL.
 pub(super) fn is_document(record: &Record) -> bool {
-    record.location.is_none() && !matches!(record.role, Role::Sitemap | Role::Asset)
+    record.location.is_none() && !matches!(record.role, Role::Sitemap | Role::Asset | Role::Checked)
 }
 
 pub(super) async fn show(

@@ -21,6 +21,9 @@ const SCHEMA: &str = "
     );
     BEGIN";
 
+/// Whether the page at a URL has given rows in the job that is being read.
+pub(super) type HasRows<'a> = &'a dyn Fn(&str) -> Result<bool>;
+
 pub(crate) struct Baseline {
     database: Connection,
     /// The number of the job that is being read, from 1.
@@ -87,11 +90,11 @@ impl Baseline {
     }
 
     /// Forgets the URLs that the job lacks, unless it may just have missed them.
-    pub(super) fn end_job(&mut self, extent: Completeness) -> Result<()> {
+    pub(super) fn end_job(&mut self, extent: Completeness, has_rows: HasRows<'_>) -> Result<()> {
         if !self.is_whole(extent) {
             return Ok(());
         }
-        if !self.has_gaps()? {
+        if !self.has_gaps(has_rows)? {
             self.database.execute("DELETE FROM urls WHERE job < ?", [self.job])?;
         // A seed cannot be missed: it was taken off the list.
         } else if self.database.execute("DELETE FROM urls WHERE job < ? AND is_seed", [self.job])? > 0 {
@@ -104,14 +107,16 @@ impl Baseline {
         extent == Completeness::Whole && self.spec.as_ref().is_some_and(|spec| spec.incremental.is_none())
     }
 
-    fn has_gaps(&self) -> Result<bool> {
-        // A seed or a sitemap that leads nowhere any more has likely sent a notice or an empty file.
+    /// A seed, a sitemap or a listing's page that leads nowhere any more has likely sent a notice or an empty file,
+    /// unless it `has_rows`.
+    fn has_gaps(&self, has_rows: HasRows<'_>) -> Result<bool> {
         let mut silent = self.database.prepare_cached(
             "SELECT page FROM urls WHERE job = ?1 AND page NOT NULL AND url IN
              (SELECT referrer FROM urls WHERE job < ?1 EXCEPT SELECT referrer FROM urls WHERE job = ?1)",
         )?;
         for line in silent.query_map([self.job], |row| row.get::<_, String>(0))? {
-            if self.earlier(&line?)?.may_be_listing() {
+            let page = self.earlier(&line?)?;
+            if page.may_lead_on() && !has_rows(&page.record.url)? {
                 return Ok(true);
             }
         }
@@ -119,13 +124,21 @@ impl Baseline {
     }
 
     /// Why it proves nothing that the job lacks a page. `None` if it proves that nothing leads there.
-    pub(super) fn doubt_about_absence(&self, extent: Completeness) -> Result<Option<Uncompared>> {
-        if !self.is_whole(extent) || self.has_gaps()? {
+    pub(super) fn doubt_about_absence(
+        &self,
+        extent: Completeness,
+        has_rows: HasRows<'_>,
+    ) -> Result<Option<Uncompared>> {
+        if !self.is_whole(extent) || self.has_gaps(has_rows)? {
             return Ok(Some(Uncompared::JobHasGaps));
         }
         let has_same_options = self.spec.as_ref().map(ground) == self.previous_spec.as_ref().map(ground);
-        // Credentials are not kept, so they may have been another account's.
-        let has_credentials = self.spec.as_ref().is_some_and(JobSpec::has_credentials);
+        // Credentials are not kept, so they may have been another account's, unless the user gave both jobs one name.
+        let name = self.previous_spec.as_ref().and_then(|spec| spec.name.as_ref());
+        let has_credentials = self
+            .spec
+            .as_ref()
+            .is_some_and(|spec| spec.has_credentials() && (name.is_none() || spec.name.as_ref() != name));
         let lacks_a_seed =
             self.database.prepare("SELECT 1 FROM urls WHERE job < ? AND is_seed")?.exists([self.job])?;
         Ok((!has_same_options || has_credentials || lacks_a_seed).then_some(Uncompared::OtherGround))
@@ -158,5 +171,5 @@ pub(super) fn is_given_seed(record: &Record) -> bool {
 
 /// The URL that led to it, unless it is an asset: a notice in a page's place has a logo too.
 pub(super) fn led_by(record: &Record) -> Option<&str> {
-    record.referrer.as_deref().filter(|_| record.role != Role::Asset)
+    record.referrer.as_deref().filter(|_| !record.role.is_aside())
 }

@@ -30,11 +30,20 @@ pub(crate) enum Uncompared {
     Incomplete,
     JobHasGaps,
     OtherGround,
+    NoRows,
+    Unread,
 }
 
 impl Uncompared {
-    pub(super) const ALL: [Self; 5] =
-        [Self::NoFinalAnswer, Self::SameCopy, Self::Incomplete, Self::JobHasGaps, Self::OtherGround];
+    pub(super) const ALL: [Self; 7] = [
+        Self::NoFinalAnswer,
+        Self::SameCopy,
+        Self::Incomplete,
+        Self::JobHasGaps,
+        Self::OtherGround,
+        Self::NoRows,
+        Self::Unread,
+    ];
 
     pub(super) fn words(self) -> &'static str {
         match self {
@@ -44,7 +53,11 @@ impl Uncompared {
             Self::JobHasGaps => {
                 "not reached by a job that is partial or incremental, or missed a page with links"
             }
-            Self::OtherGround => "not reached by a job with other seeds or options, or with credentials",
+            Self::OtherGround => {
+                "not reached by a job with other seeds or options, or with credentials and no --name"
+            }
+            Self::NoRows => "not found by a job that has hardly any row with a key: has the site changed?",
+            Self::Unread => "whose page failed, or gave no row with a key",
         }
     }
 }
@@ -103,6 +116,8 @@ impl Observation {
         }
         let previous = previous.map(|previous| &previous.record);
         match (record.reason, record.status) {
+            // A page of a listing that had nothing new.
+            (Some(Reason::Trap), Some(_)) => true,
             // What the site has closed to both jobs lies outside their ground, like an excluded URL.
             (Some(Reason::Robots | Reason::Trap), _) => {
                 previous.is_some_and(|old| old.reason == record.reason)
@@ -114,6 +129,8 @@ impl Observation {
             (None, Some(404 | 410)) if self.may_be_listing() => {
                 previous.is_some_and(|old| old.status == record.status)
             }
+            // The pages behind it may still be there. The next job will tell.
+            (None, Some(404 | 410)) if record.role == Role::Next => !previous.is_some_and(Record::is_page),
             (None, Some(404 | 410)) => true,
             // A temporary redirect that stays the same is just the way to a page.
             _ => record.location.is_some() && previous.is_some_and(|old| old.location == record.location),
@@ -122,6 +139,11 @@ impl Observation {
 
     pub(crate) fn may_be_listing(&self) -> bool {
         matches!(self.record.role, Role::Seed | Role::Sitemap)
+    }
+
+    /// Other URLs of its job may lie behind it, whatever the job's depth.
+    pub(crate) fn may_lead_on(&self) -> bool {
+        self.may_be_listing() || self.record.role == Role::Next
     }
 }
 
@@ -134,8 +156,10 @@ pub(super) struct Gaps {
 
 impl Gaps {
     pub(super) fn note(&mut self, now: &Observation, previous: Option<&Observation>, spec: &JobSpec) {
-        let follows_links =
-            |record: &Record| record.role != Role::Asset && spec.follows_links_at(record.depth);
+        let follows_links = |record: &Record| !record.role.is_aside() && spec.follows_links_at(record.depth);
+        if now.record.role == Role::Checked {
+            return;
+        }
         let old = previous.map(|previous| &previous.record);
         // Found by a longer way, it now lies where `--depth` ends.
         let lies_too_deep = old.is_some_and(follows_links) && !follows_links(&now.record);
@@ -147,7 +171,7 @@ impl Gaps {
         });
         if !now.shows_all_links(previous) {
             let was_redirect = old.is_some_and(|old| old.location.is_some() && old.role != Role::Asset);
-            self.pages |= follows_links(&now.record) || now.may_be_listing() || was_redirect;
+            self.pages |= follows_links(&now.record) || now.may_lead_on() || was_redirect;
             self.assets = true;
         }
     }
@@ -166,15 +190,16 @@ pub(crate) fn ground(spec: &JobSpec) -> JobSpec {
         contact: None,
         no_bodies: false,
         presentation: None,
+        name: None,
+        check_links: false,
         round: 0,
-        ..spec.clone()
+        ..spec.clone().without_credentials()
     };
+    ground.incremental.iter_mut().for_each(|incremental| ground.next.append(&mut incremental.next));
     ground.include.sort();
     ground.exclude.sort();
     ground.drop_params.sort();
     ground.headers.sort_by(|a, b| a.name.cmp(&b.name));
-    // Only an unfinished job still has these values.
-    ground.headers.iter_mut().filter(|header| header.is_credential()).for_each(|header| header.value = None);
     ground.incremental.iter_mut().for_each(|incremental| incremental.thorough = false);
     ground
 }

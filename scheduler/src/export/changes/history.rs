@@ -1,5 +1,5 @@
 //! The older jobs that know the last good state of what the earlier job missed: the same owner's runs of
-//! the same crawl. A job has no name, so those are told by their options and their seeds.
+//! the same crawl. Those are told by their name, their options and their seeds.
 
 use std::collections::{BTreeSet, HashSet};
 
@@ -38,7 +38,12 @@ pub(super) async fn ending_with(services: &Services, earlier: &JobId, later: &Jo
         && records < MOST_RECORDS
         && let Some((job, other)) = older.next().await?
     {
-        if job == *later || ground(&other) != ground(&spec) || (other.no_bodies && !spec.no_bodies) {
+        let has_other_name = spec.name.is_some() && other.name.is_some() && spec.name != other.name;
+        if job == *later
+            || has_other_name
+            || ground(&other) != ground(&spec)
+            || (other.no_bodies && !spec.no_bodies)
+        {
             continue;
         }
         let Some(counts) = find_job_if_any(services, &job).await?.map(|report| report.job.counts) else {
@@ -105,7 +110,7 @@ impl Leads {
     }
 
     fn note(&self, older: &Observation) -> Result<()> {
-        if older.may_be_listing() {
+        if older.may_lead_on() {
             self.0
                 .prepare_cached("UPDATE leads SET was_listing = 1 WHERE url = ?")?
                 .execute([&older.record.url])?;

@@ -1,6 +1,6 @@
 use indexmap::IndexSet;
 use mosey_model::job::{Job, JobSpec, Rules, StoppedBy};
-use mosey_model::task::{PackedTask, Role, Task, seen_mark};
+use mosey_model::task::{PackedTask, Task, seen_mark};
 use mosey_model::{Domain, JobId, Origin, Shard, Time, Token};
 use serde::{Deserialize, Serialize, Serializer};
 
@@ -144,7 +144,7 @@ impl Candidate {
             origin: Origin::of(&task.url),
             rank: task.depth,
             task: task.pack(),
-            is_uncounted: task.hops > 0 || task.role() == Role::Asset,
+            is_uncounted: task.hops > 0 || task.role().is_aside(),
             changed: task.changed,
             needs,
         }

@@ -5,7 +5,9 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use super::name::JobName;
 use crate::budget::Limits;
+use crate::cookies::SavedCookie;
 use crate::headers::Header;
 use crate::scope::Scope;
 
@@ -13,6 +15,8 @@ use crate::scope::Scope;
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct JobSpec {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub name: Option<JobName>,
     /// `None` follows links to any depth.
     pub depth: Option<u32>,
     pub scope: Scope,
@@ -37,6 +41,15 @@ pub struct JobSpec {
     #[serde(skip_serializing_if = "is_zero")]
     pub uncounted_sitemaps: usize,
     pub incremental: Option<Incremental>,
+    /// How a seed names its next page: `rel`, `css:SELECTOR` or `json:PATH`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub paginate: Option<String>,
+    /// Links that match are next pages too.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub next: Vec<String>,
+    /// Also ask once for each link that is not followed.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub check_links: bool,
     /// A worker's own setting holds if it is stricter.
     pub personal_data: Policy,
     /// Also fetch what a page needs to be shown.
@@ -44,6 +57,9 @@ pub struct JobSpec {
     /// Names of query parameters, with `*` for any text.
     pub drop_params: Vec<String>,
     pub headers: Vec<Header>,
+    /// What its jar starts with. In a job's stored summary the list is empty.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cookies: Option<Vec<SavedCookie>>,
     pub max_pages_per_domain: Option<u64>,
     pub max_time: Option<Duration>,
     pub mode: Mode,
@@ -90,7 +106,7 @@ impl Mode {
 #[serde(default)]
 pub struct Incremental {
     pub name: String,
-    /// Links that match are next pages, as those with `rel=next` are.
+    /// As the job's own `next`, in the jobs that version 0.1.0 stored.
     pub next: Vec<String>,
     /// The last run lost a page of a listing, so this one follows pagination to its end.
     pub thorough: bool,
@@ -111,12 +127,27 @@ impl JobSpec {
     }
 
     pub fn has_credentials(&self) -> bool {
-        self.headers.iter().any(Header::is_credential)
+        self.cookies.is_some() || self.headers.iter().any(Header::is_credential)
+    }
+
+    /// As it may be stored.
+    pub fn without_credentials(mut self) -> Self {
+        self.headers
+            .iter_mut()
+            .filter(|header| header.is_credential())
+            .for_each(|header| header.value = None);
+        self.cookies.iter_mut().for_each(Vec::clear);
+        self
+    }
+
+    /// Whether its seeds' next pages are followed, whatever its depth.
+    pub fn paginates(&self) -> bool {
+        self.paginate.is_some() || !self.next.is_empty()
     }
 
     /// Whether the seeds make a scope that other URLs are held against.
     pub fn has_scope(&self) -> bool {
-        self.follows_links_at(0) || self.sitemaps
+        self.follows_links_at(0) || self.sitemaps || self.paginates() || self.check_links
     }
 
     pub fn follows_links_at(&self, depth: u32) -> bool {

@@ -91,6 +91,12 @@ impl Tab {
         self.connection.call(Some(session), method, params).await
     }
 
+    /// For what all of its frames share.
+    pub(crate) async fn call_in_context(&self, method: &str, mut params: Value) -> Result<Value, Lost> {
+        params["browserContextId"] = self.context.clone();
+        self.connection.call(None, method, params).await
+    }
+
     async fn intercept(&self, session: &str) -> Result<(), Lost> {
         let children = json!({ "autoAttach": true, "waitForDebuggerOnStart": true, "flatten": true });
         tokio::try_join!(
@@ -183,9 +189,8 @@ impl Tab {
 
     /// Whether it has no cookies, and the origin of the page that it shows has stored nothing.
     pub(crate) async fn is_stateless(&self) -> Result<bool, Lost> {
-        let context = json!({ "browserContextId": self.context });
         let (cookies, has_stored) = tokio::try_join!(
-            self.connection.call(None, "Storage.getCookies", context),
+            self.call_in_context("Storage.getCookies", json!({})),
             self.evaluate(HAS_STORED)
         )?;
         Ok(cookies["cookies"] == json!([]) && has_stored == Ok(false.into()))

@@ -1,7 +1,7 @@
 //! Writes a file so that it replaces the old one whole, or not at all.
 
 use std::fs::{self, File, Metadata, Permissions};
-use std::io::{self, BufWriter, ErrorKind, Seek, Write};
+use std::io::{self, ErrorKind, Seek};
 use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown};
 use std::path::{Path, PathBuf};
 
@@ -103,5 +103,3 @@ fn inherit_access(file: &File, old: &Metadata) -> io::Result<()> {
         set => set,
     }
 }
-
-pub(super) type Stream = BufWriter<Box<dyn Write>>;

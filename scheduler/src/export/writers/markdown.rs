@@ -10,8 +10,7 @@ use serde_json::{Value, json};
 use url::Url;
 use walkdir::WalkDir;
 
-use super::files::{Replacement, regular_file};
-use super::sync::Presence;
+use super::replacement::{Replacement, regular_file};
 use crate::rows::Row;
 use crate::words;
 
@@ -21,7 +20,7 @@ const MOST_FOLDERS: usize = 7;
 const PAGE_ENDINGS: [&str; 7] = ["html", "htm", "xhtml", "php", "aspx", "jsp", "md"];
 
 pub(super) struct MarkdownFolder {
-    root: PathBuf,
+    pub root: PathBuf,
     written: u64,
 }
 
@@ -66,48 +65,22 @@ impl MarkdownFolder {
         replacement.commit()
     }
 
-    /// Only files that name a URL as mosey's do, and lie where mosey puts that URL. `pages` is how many the job
-    /// got. Returns notes for people.
-    pub(super) fn remove_gone(
+    /// Only the files that name a URL as mosey's do, and lie where mosey puts that URL.
+    pub(super) fn each_file(
         &self,
-        judge: impl Fn(&Url) -> anyhow::Result<Presence>,
-        pages: u64,
-    ) -> anyhow::Result<Vec<String>> {
-        let (mut gone, mut absent, mut in_doubt) = (Vec::new(), Vec::new(), 0);
+        mut take: impl FnMut(&Url, PathBuf) -> anyhow::Result<()>,
+    ) -> anyhow::Result<()> {
         for entry in WalkDir::new(&self.root).min_depth(2).max_depth(MOST_FOLDERS + 2) {
             let entry = entry?;
             let path = entry.path();
             let is_page =
                 entry.file_type().is_file() && path.extension().is_some_and(|ending| ending == "md");
             let is_in_place = |url: &Url| paths(url).iter().any(|place| self.root.join(place) == path);
-            let Some(url) = is_page.then(|| url_in(path)).flatten().filter(is_in_place) else { continue };
-            match judge(&url)? {
-                Presence::Gone => gone.push(entry),
-                Presence::Absent => absent.push(entry),
-                Presence::InDoubt => in_doubt += 1,
-                Presence::Kept => {}
+            if let Some(url) = is_page.then(|| url_in(path)).flatten().filter(is_in_place) {
+                take(&url, entry.into_path())?;
             }
         }
-        // A notice of maintenance in the place of the home page leads nowhere either.
-        if absent.len() as u64 > pages {
-            in_doubt += absent.len() as u64;
-        } else {
-            gone.extend(absent);
-        }
-        for entry in &gone {
-            fs::remove_file(entry.path())?;
-            // This fails at the first that still has something in it.
-            let _ = entry.path().ancestors().take(entry.depth()).skip(1).try_for_each(fs::remove_dir);
-        }
-        let mut notes =
-            vec![format!("Removed {} of pages that are gone.", words::count(gone.len() as u64, "file"))];
-        if in_doubt > 0 {
-            notes.push(format!(
-                "Kept {} of pages that the job lacks: it has a --depth, met a limit, missed a page with links or lacks most of them, so they may still exist.",
-                words::count(in_doubt, "file")
-            ));
-        }
-        Ok(notes)
+        Ok(())
     }
 
     pub(super) fn note(&self) -> String {

@@ -1,0 +1,206 @@
+//! The number in a text, however a country writes it.
+
+use std::sync::LazyLock;
+
+use regex::{Match, Regex};
+use serde_json::Number;
+
+const WITH_COMMA: &str = "af az be bg bs ca cs da de el es et eu fi fo fr gl hr hu hy id is it ka kk lb lt lv mk nb nl nn no \
+                          pl pt ro ru sk sl sq sr sv tr uk uz vi";
+const WITH_POINT: &str = "bn cy en fil ga gu he hi ja kn ko ml mr ms mt pa sw ta te th tl ur zh";
+/// Where a language has the other sign than it has at home.
+const REGIONS_WITH_POINT: &str =
+    "de-ch de-li it-ch es-419 es-do es-gt es-hn es-mx es-ni es-pa es-pe es-pr es-sv es-us";
+const CURRENCY: &str = r"(\p{Sc}|\b(CHF|EUR|GBP|USD|[kK]r|Kč|zł|Ft|lei)\b)";
+const DECIMAL_SIGN: char = '\u{66b}';
+
+fn pattern(text: &str) -> Regex {
+    Regex::new(text).expect("the patterns are constants")
+}
+
+/// A space parts thousands only before exactly three digits, and in `19€99` the currency is the decimal sign.
+static NUMBER: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(
+        r"[0-9]+[eE][-+][0-9]+|([0-9]{1,3}(\s[0-9]{3})+(?-u:\b)|\B[.,][0-9]+|[0-9]+)([.,'’\u{66b}][0-9]+)*(€[0-9]{2}\b|[eE][-+][0-9]+)?",
+    )
+});
+static CURRENCY_BEFORE: LazyLock<Regex> = LazyLock::new(|| pattern(&format!(r"{CURRENCY}\.?\s?[-−]?$")));
+static CURRENCY_AFTER: LazyLock<Regex> =
+    LazyLock::new(|| pattern(&format!(r"^([.,][-–])?\s?{CURRENCY}($|[^0-9])")));
+static MINUS: LazyLock<Regex> = LazyLock::new(|| pattern(r"(^|[\s(:\p{Sc}])[-−](\p{Sc}\s?)?$"));
+static IN_THOUSANDS: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"^[1-9][0-9]{0,2}(_[0-9]{2})*(_[0-9]{3})+$|^[0-9]*$"));
+/// As in `1.2k`.
+static SHORTENED: LazyLock<Regex> = LazyLock::new(|| pattern(r"^[kKM]\b"));
+
+#[derive(Debug, PartialEq)]
+pub(super) enum Reading {
+    Number(Number),
+    /// As it is written.
+    Ambiguous(String),
+    Nothing,
+}
+
+/// The first amount of money, or else the first number. Of a range, its start.
+pub(super) fn read<'a>(text: &str, language: impl FnOnce() -> Option<&'a str>) -> Reading {
+    let text: String = text.chars().map(as_ascii).collect();
+    let before = |number: &Match<'_>| {
+        &text[text.floor_char_boundary(number.start().saturating_sub(12))..number.start()]
+    };
+    let is_money = |number: &Match<'_>| {
+        number.as_str().contains('€')
+            || CURRENCY_BEFORE.is_match(before(number))
+            || CURRENCY_AFTER.is_match(&text[number.end()..])
+    };
+    let numbers: Vec<_> = NUMBER.find_iter(&text).collect();
+    let mut chosen = numbers.iter().position(is_money).unwrap_or(0);
+    if chosen > 0
+        && matches!(text[numbers[chosen - 1].end()..numbers[chosen].start()].trim(), "-" | "–" | "—")
+    {
+        chosen -= 1;
+    }
+    let Some(number) = numbers.get(chosen) else { return Reading::Nothing };
+    let is_shortened = SHORTENED.is_match(&text[number.end()..]);
+    let sign = if MINUS.is_match(before(number)) { "-" } else { "" };
+    let plain = plain(number.as_str(), language).filter(|_| !is_shortened);
+    match plain.and_then(|plain| value_of(&format!("{sign}{plain}"))) {
+        Some(value) => Reading::Number(value),
+        None => Reading::Ambiguous(format!(
+            "{:.40}",
+            &text[number.start()..number.end() + usize::from(is_shortened)]
+        )),
+    }
+}
+
+/// For the digits and signs of East Asian and Arabic text.
+fn as_ascii(c: char) -> char {
+    let zero = match c {
+        '０'..='９' => '０',
+        '٠'..='٩' => '٠',
+        '۰'..='۹' => '۰',
+        '，' => return ',',
+        '．' => return '.',
+        '\u{66c}' => return '\'',
+        _ => return c,
+    };
+    char::from_digit(c as u32 - zero as u32, 10).unwrap_or(c)
+}
+
+/// As a program would write it.
+fn plain<'a>(written: &str, language: impl FnOnce() -> Option<&'a str>) -> Option<String> {
+    if written.contains(['e', 'E']) {
+        return Some(written.into());
+    }
+    let signs: Vec<_> = written.char_indices().filter(|(_, c)| !c.is_ascii_digit()).collect();
+    let Some(&(at, last)) = signs.last() else { return Some(written.into()) };
+    let (whole, fraction) = (&written[..at], &written[at + last.len_utf8()..]);
+    let may_be_thousands = fraction.len() == 3 && (1..=3).contains(&whole.len()) && !whole.starts_with('0');
+    let is_decimal = match last {
+        '€' | DECIMAL_SIGN => true,
+        '.' | ',' if signs.len() > 1 => !whole.contains(last),
+        '.' | ',' if may_be_thousands => decimal_sign(language()?)? == last,
+        _ => matches!(last, '.' | ','),
+    };
+    let (whole, fraction) = if is_decimal { (whole, fraction) } else { (written, "0") };
+    let whole = whole.replace(|c: char| !c.is_ascii_digit(), "_");
+    IN_THOUSANDS.is_match(&whole).then(|| format!("0{}.{fraction}", whole.replace('_', "")))
+}
+
+fn decimal_sign(language: &str) -> Option<char> {
+    let tag = language.to_ascii_lowercase().replace('_', "-");
+    let is_among = |list: &str, name: &str| list.split_whitespace().any(|other| other == name);
+    match tag.split('-').next()? {
+        _ if is_among(REGIONS_WITH_POINT, &tag) => Some('.'),
+        base if tag == "en-za" || is_among(WITH_COMMA, base) => Some(','),
+        base => is_among(WITH_POINT, base).then_some('.'),
+    }
+}
+
+/// `25,00` is the same value as `25`.
+fn value_of(plain: &str) -> Option<Number> {
+    let whole = plain.split_once('.').filter(|(_, fraction)| fraction.bytes().all(|digit| digit == b'0'));
+    match whole.map_or(plain, |(whole, _)| whole).parse::<i64>() {
+        Ok(whole) => Some(whole.into()),
+        Err(_) => Number::from_f64(plain.parse().ok()?),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn shown(text: &str, language: Option<&str>) -> String {
+        match read(text, || language) {
+            Reading::Number(number) => number.to_string(),
+            Reading::Ambiguous(written) => format!("{written}?"),
+            Reading::Nothing => "none".into(),
+        }
+    }
+
+    #[test]
+    fn a_number_is_read_as_any_country_writes_it() {
+        for (text, expected) in [
+            ("1.234,50 €", "1234.5"),
+            ("$1,234.50", "1234.5"),
+            ("1 234,50\u{a0}zł", "1234.5"),
+            ("1\u{202f}234\u{a0}567 ₽", "1234567"),
+            ("CHF 1'234.–", "1234"),
+            ("₹1,23,456.00", "123456"),
+            ("1.234.567", "1234567"),
+            ("1 234.567", "1234.567"),
+            ("0,125 l", "0.125"),
+            ("1234.567", "1234.567"),
+            ("19€99", "19.99"),
+            ("9,- €", "9"),
+            ("$.99", "0.99"),
+            ("Rs.99", "99"),
+            ("-$5.25", "-5.25"),
+            ("−3 °C", "-3"),
+            ("SKU-12", "12"),
+            ("２，９８０，０００円", "2980000"),
+            ("2 for £9.99", "9.99"),
+            ("Pack of 6 $12.99", "12.99"),
+            ("Save 20% $40", "40"),
+            ("10 – 20 €", "10"),
+            ("$10 - $20", "10"),
+            ("4.5 out of 5", "4.5"),
+            ("12 3456", "12"),
+            ("1.5e-7", "1.5e-7"),
+            ("9007199254740993", "9007199254740993"),
+            ("sold out", "none"),
+            ("24.12.2026", "24.12.2026?"),
+            ("1.2k sold", "1.2k?"),
+        ] {
+            assert_eq!(shown(text, None), expected, "{text}");
+        }
+    }
+
+    #[test]
+    fn one_sign_before_three_digits_is_read_by_the_language() {
+        for (language, expected) in [
+            (Some("de"), ["1234", "1.234"]),
+            (Some("en-US"), ["1.234", "1234"]),
+            (Some("de_CH"), ["1.234", "1234"]),
+            (Some("x-klingon"), ["1.234?", "1,234?"]),
+            (None, ["1.234?", "1,234?"]),
+        ] {
+            assert_eq!(["1.234", "1,234"].map(|text| shown(text, language)), expected, "{language:?}");
+        }
+    }
+
+    #[test]
+    fn every_price_comes_back_in_every_style() {
+        for seed in 0..2000 {
+            let mut random = fastrand::Rng::with_seed(seed);
+            let digits = random.u32(1..12);
+            let cents = random.u64(..10_u64.pow(digits));
+            let (thousands, point) =
+                random.choice([(",", "."), (".", ","), (" ", ","), ("'", "."), ("", ",")]).unwrap();
+            let whole = (cents / 100).to_string();
+            let groups: Vec<_> =
+                whole.as_bytes().rchunks(3).rev().map(|group| str::from_utf8(group).unwrap()).collect();
+            let text = format!("only {}{point}{:02} €", groups.join(thousands), cents % 100);
+            assert_eq!(shown(&text, None).parse(), Ok(cents as f64 / 100.0), "{text}");
+        }
+    }
+}
