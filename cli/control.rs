@@ -1,5 +1,7 @@
 //! `wait`, `pause`, `resume` and `cancel`.
 
+use std::time::Duration;
+
 use anyhow::{Result, bail};
 use mosey_frontier::steps::{JobOrder, Seal};
 use mosey_model::JobId;
@@ -8,6 +10,7 @@ use mosey_runtime::Services;
 use mosey_scheduler::jobs::names;
 use mosey_scheduler::jobs::results::{find_job, newest_job};
 use mosey_scheduler::service::archive::archive;
+use mosey_scheduler::words;
 
 use crate::exit::{Exit, usage};
 use crate::lock::{CrawlLock, is_crawling};
@@ -30,9 +33,26 @@ pub(crate) async fn named_or_newest(services: &Services, job: Option<JobRef>) ->
     }
 }
 
-pub(crate) async fn wait(services: &Services, job: Option<JobRef>) -> Result<Exit> {
-    let ended = watch::wait(services, &named_or_newest(services, job).await?).await?;
-    Ok(watch::conclude(services, &ended).await)
+pub(crate) async fn wait(
+    services: &Services,
+    job: Option<JobRef>,
+    timeout: Option<Duration>,
+) -> Result<Exit> {
+    let id = named_or_newest(services, job).await?;
+    let report =
+        match tokio::time::timeout(timeout.unwrap_or(Duration::MAX), watch::wait(services, &id)).await {
+            Ok(ended) => return Ok(watch::conclude(services, &ended?).await),
+            Err(_) => find_job(services, &id).await?,
+        };
+    if report.job.state.has_ended() {
+        return Ok(watch::conclude(services, &report.job).await);
+    }
+    say(format!(
+        "Job {id} goes on: {}. To read what it has: {}",
+        words::progress(&report),
+        words::command(services, "export", &id)
+    ));
+    Ok(Exit::Incomplete)
 }
 
 pub(crate) async fn order(services: &Services, job: Option<JobRef>, order: JobOrder) -> Result<Exit> {

@@ -15,8 +15,9 @@ use mosey_runtime::Services;
 use mosey_scheduler::{orders, words};
 use serde::Serialize;
 
-use crate::args::{DomainCommand, checked};
+use crate::args::DomainCommand;
 use crate::exit::{Exit, usage};
+use crate::job_args::checked;
 use crate::terminal::{print, say};
 
 #[derive(Serialize)]

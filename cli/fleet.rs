@@ -18,7 +18,7 @@ const LINK_LIFE: Duration = Duration::from_mins(15);
 pub(crate) async fn scheduler(settings: Settings) -> Result<Exit> {
     let stop = stop_on_signal()?;
     let services = open(settings, "mosey-scheduler").await?;
-    mosey_scheduler::listen(&services).await?;
+    let stop = mosey_scheduler::listen(&services).await?.before(stop);
     if services.settings.api.operator_key.is_none() {
         print_login_link(&services);
     }

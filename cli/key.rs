@@ -1,10 +1,13 @@
 //! `key …`: the API's keys.
 
+use std::time::Duration;
+
 use anyhow::Result;
 use clap::Subcommand;
 use indicatif::HumanCount;
 use mosey_frontier::steps::{KeyReport, ListKeys, Unflag};
 use mosey_model::orders::Webhook;
+use mosey_model::text::parse_duration;
 use mosey_model::{Time, keys};
 use mosey_runtime::Services;
 use mosey_runtime::settings::Settings;
@@ -33,6 +36,21 @@ pub(crate) enum KeyCommand {
         /// Print a JSON array
         #[arg(long)]
         json: bool,
+    },
+    /// Make a new key of the same name and print it, once; the old one goes on working for a while
+    Rotate {
+        #[arg(value_parser = name)]
+        name: String,
+        /// For how long
+        #[arg(long, value_name = "DURATION", default_value = "24h", value_parser = parse_duration)]
+        grace: Duration,
+    },
+    /// Give a key another tier
+    Set {
+        #[arg(value_parser = name)]
+        name: String,
+        #[arg(long)]
+        tier: String,
     },
     /// End a key at once; its jobs go on
     Revoke {
@@ -75,6 +93,11 @@ pub(crate) async fn run(settings: Settings, command: KeyCommand) -> Result<Exit>
             let tier = tier.unwrap_or("enterprise".into());
             (name, KeyChange::Create { digest: keys::digest(&key), tier, operator }, Some(key))
         }
+        KeyCommand::Rotate { name, grace } => {
+            let key = keys::generate(&name);
+            (name, KeyChange::Rotate { digest: keys::digest(&key), grace }, Some(key))
+        }
+        KeyCommand::Set { name, tier } => (name, KeyChange::SetTier(tier), None),
         KeyCommand::Revoke { name } => (name, KeyChange::Revoke, None),
         KeyCommand::Unflag { name } => {
             let is_there = services.frontier.run(Unflag { name: name.clone() }).await?;

@@ -3,6 +3,7 @@
 mod args;
 mod audit;
 mod cat;
+mod config;
 mod control;
 mod credentials;
 mod domain;
@@ -11,13 +12,16 @@ mod exit;
 mod export;
 mod fleet;
 mod housekeeping;
+mod job_args;
 mod key;
 mod list;
 mod lock;
+mod schedule;
 mod serve;
 mod signals;
 mod start;
 mod status;
+mod stream;
 mod terminal;
 mod watch;
 mod why;
@@ -32,7 +36,7 @@ use mosey_runtime::{Services, telemetry};
 use mosey_scheduler::rows::pdf;
 use mosey_store::{Store, StoreAddress};
 
-use crate::args::{Cli, Command};
+use crate::args::{Cli, Command, ConfigCommand};
 use crate::exit::{Exit, usage};
 
 #[global_allocator]
@@ -88,7 +92,7 @@ async fn run(cli: Cli) -> Result<Exit> {
         Command::Scheduler => fleet::scheduler(settings).await,
         Command::Serve => serve::serve(settings).await,
         Command::Worker => fleet::worker(settings).await,
-        Command::Wait { job } => control::wait(&existing(settings).await?, job).await,
+        Command::Wait { job, timeout } => control::wait(&existing(settings).await?, job, timeout).await,
         Command::Pause { job } => control::order(&existing(settings).await?, job, JobOrder::Pause).await,
         Command::Resume { job } => control::order(&existing(settings).await?, job, JobOrder::Resume).await,
         Command::Cancel { job } => control::order(&existing(settings).await?, job, JobOrder::Cancel).await,
@@ -112,6 +116,9 @@ async fn run(cli: Cli) -> Result<Exit> {
         Command::Audit { domain, since, json } => {
             audit::run(&existing(settings).await?, domain, since, json).await
         }
+        Command::Schedule(command) => schedule::run(settings, command).await,
+        Command::Stream(command) => stream::run(settings, command).await,
+        Command::Config(ConfigCommand::Check) => config::check(settings).await,
         Command::Key(command) => key::run(settings, command).await,
         Command::Domain(command) => domain::run(&Services::open(settings).await?, command).await,
     }

@@ -48,7 +48,7 @@ pub(crate) async fn serve(mut settings: Settings) -> Result<Exit> {
     }
 
     let scheduler = Scheduler::join(&services).await?;
-    mosey_scheduler::listen(&services).await?;
+    let stop = mosey_scheduler::listen(&services).await?.before(stop);
     let address = services.login.address().context("the listener has no address")?;
     // On stdout, apart from the log. A server whose stdout is closed still has its work to do.
     let _ = print(match made_key {

@@ -7,7 +7,6 @@ use std::sync::mpsc::{Receiver, sync_channel};
 
 use anyhow::{Context, Result, anyhow};
 use mosey_frontier::steps::JobOrder;
-use mosey_model::budget::Limits;
 use mosey_model::job::{Earlier, Incremental, JobRef, JobSpec, StoppedBy};
 use mosey_model::task::Task;
 use mosey_model::{Domain, JobId};
@@ -15,17 +14,18 @@ use mosey_runtime::Services;
 use mosey_runtime::settings::Settings;
 use mosey_scheduler::export::{ExportOptions, earlier_job, try_output};
 use mosey_scheduler::jobs::incremental::Series;
-use mosey_scheduler::jobs::intake::{IntakeError, KEEP_ALIVE, OpenJob, Seed};
+use mosey_scheduler::jobs::intake::{IntakeError, KEEP_ALIVE, OpenJob, Seed, announce};
 use mosey_scheduler::jobs::seeds::{BadSeed, SeedRules};
 use mosey_scheduler::words;
 use tokio::sync::mpsc;
 
-use crate::args::{CrawlArgs, DepthArg, JobArgs, checked};
+use crate::args::CrawlArgs;
 use crate::exit::{Exit, usage};
+use crate::job_args::{DepthArg, JobArgs};
 use crate::list::{self, Hints, ListRow, Repeats, RowLog, SeedBuffer, Unsorted};
 use crate::lock::{CrawlLock, is_crawling};
 use crate::terminal::{print, progress, say};
-use crate::{credentials, embedded, watch};
+use crate::{embedded, watch};
 
 const SEEDS_IN_HAND: usize = 4000;
 const BAD_LINES_SHOWN: u64 = 20;
@@ -34,7 +34,7 @@ pub(crate) async fn crawl(settings: Settings, CrawlArgs { mut job, export }: Cra
     let mut export = export.are_given().then(|| ExportOptions::from(export));
     if export.as_ref().is_some_and(|export| export.changed_since.is_some()) {
         // A cached page cannot show a change.
-        job.max_age.get_or_insert_default();
+        job.options.max_age.get_or_insert_default();
     }
     let (spec, seeds) = prepare(&settings, job, DepthArg(None))?;
     if let Some(export) = &mut export {
@@ -85,49 +85,16 @@ pub(crate) async fn enqueue(settings: Settings, args: JobArgs) -> Result<Exit> {
 }
 
 /// Seeds as they are read, each handful with how many of the list's first have then all come. An error ends them.
-type SeedStream = mpsc::Receiver<Result<(Vec<Seed>, u64)>>;
+pub(crate) type SeedStream = mpsc::Receiver<Result<(Vec<Seed>, u64)>>;
 
 /// Checks all that can be checked before anything is created, and starts reading the list.
-fn prepare(
+pub(crate) fn prepare(
     settings: &Settings,
-    args: JobArgs,
+    JobArgs { seeds: args, name, options }: JobArgs,
     default_depth: DepthArg,
 ) -> Result<(Arc<JobSpec>, SeedStream)> {
-    let spec = Arc::new(JobSpec {
-        name: args.name,
-        paginate: args.paginate,
-        next: args.next,
-        check_links: args.check_links,
-        cookies: credentials::cookies(args.cookies.as_deref())?,
-        depth: args.depth.unwrap_or(default_depth).0,
-        scope: args.scope.into(),
-        include: args.include,
-        exclude: args.exclude,
-        max_pages: args.max_pages,
-        priority: args.priority,
-        no_bodies: args.no_bodies,
-        limits: checked(Limits { rate: args.rate, burst: None, concurrency: args.concurrency })?,
-        contact: settings.contact.clone(),
-        trust_seeds: !settings.is_fleet(),
-        max_age: args.max_age,
-        sitemaps: args.sitemaps,
-        incremental: args.incremental.map(|name| Incremental { name, ..Incremental::default() }),
-        personal_data: settings.personal_data,
-        assets: args.assets,
-        drop_params: args.drop_params,
-        headers: credentials::headers(&args.headers)?,
-        max_pages_per_domain: args.max_pages_per_domain,
-        max_time: args.max_time,
-        mode: args.mode.into(),
-        wait_for: args.wait_for,
-        ..JobSpec::default()
-    });
-    spec.check_rendering().map_err(|why| usage(format!("--wait-for {why}")))?;
-    if !settings.is_fleet() {
-        embedded::require_browser(settings, &spec)?;
-    }
-    let rules = SeedRules::new(&spec, settings)
-        .map_err(|error| usage(format!("in --include, --exclude or --next: {error}")))?;
+    let (spec, rules) = options.spec(settings, name, default_depth)?;
+    let spec = Arc::new(spec);
     let seed = |text: &String| {
         let url = list::parse_url(text.trim())
             .map_err(|why| usage(format!("cannot crawl {}: {why}", list::shown(text))))?;
@@ -253,7 +220,7 @@ fn report_repeats(name: &str, repeats: &Repeats) {
     }
 }
 
-/// Prints the job's id, on stderr unless it `has_stdout`.
+/// Prints the job's id as soon as it has one, on stderr unless it `has_stdout`.
 async fn take_in(
     services: &Services,
     spec: &JobSpec,
@@ -269,7 +236,7 @@ async fn take_in(
     };
     let mut read = seeds.recv().await.unwrap_or_else(|| Err(usage("the list has no URL to crawl")))?;
     services.check_durability().await?;
-    if spec.name.is_some() {
+    if spec.name.is_some() || spec.publish {
         services.check_store().await?;
         services.store.create().await?;
     }
@@ -287,7 +254,8 @@ async fn take_in(
     let mut taken = 0;
     let mut first = 0;
     let fed = async {
-        services.store.mark_as_named(&id, &spec).await?;
+        announce(services, &id, &spec).await?;
+        print(&id)?;
         if let Some(series) = &series {
             series.continue_in(&mut job).await?;
         }
@@ -309,7 +277,6 @@ async fn take_in(
         Err(Ok(refusal)) => {
             let is_full = matches!(refusal, IntakeError::Full);
             job.cut_short(if is_full { StoppedBy::RedisFull } else { StoppedBy::IntakeInterrupted }).await;
-            print(&id)?;
             return Err(anyhow!(
                 "{refusal}. Job {id} was given {}, among them the first {} of the list",
                 words::count(taken, "URL"),
@@ -321,6 +288,5 @@ async fn take_in(
             return Err(bad_list);
         }
     }
-    print(&id)?;
     Ok(id)
 }

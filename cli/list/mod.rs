@@ -18,7 +18,8 @@ mod tests;
 
 use std::io::{self, Read};
 
-use mosey_model::task::Meta;
+use mosey_model::task::{DEEPEST_META, Meta, nesting};
+use serde::Deserialize;
 use serde_json::Value;
 
 pub(crate) use self::address::{parse_url, shown, url_to_look_for};
@@ -28,7 +29,6 @@ pub(crate) use self::repeats::{Repeats, RowLog};
 pub(crate) use self::row::{Hints, ListRow};
 use self::row::{check_encoding, row_of};
 pub(crate) use self::seed_buffer::{SeedBuffer, Unsorted};
-use crate::list::row::DEEPEST_META;
 
 /// Calls `take` with each row's line number and its URL or fault, until it returns false. A file whose
 /// form is ambiguous or unknown is `InvalidInput`.
@@ -72,15 +72,31 @@ fn json_row(text: &str, column: Option<&str>) -> Result<ListRow, String> {
     let only = with_url.next().filter(|_| with_url.next().is_none());
     let at = fields.keys().position(|name| name.eq_ignore_ascii_case(wanted)).or(only);
     match at.and_then(|at| fields.shift_remove_index(at)) {
-        Some((_, Value::String(url))) => row_of(url.trim(), fields),
+        Some((_, Value::String(url))) => row_of(url.trim(), meta_of(fields, text)),
         _ => Err(format!("it has no text in a field {wanted:?}: name the field with --column")),
     }
 }
 
-fn nesting(value: &Value) -> usize {
-    match value {
-        Value::Array(items) => 1 + items.iter().map(nesting).max().unwrap_or(0),
-        Value::Object(fields) => 1 + fields.values().map(nesting).max().unwrap_or(0),
-        _ => 0,
+/// An object `meta` is the row's, as in a record or a request to the API. Of a record, nothing else is kept.
+fn meta_of(mut fields: Meta, line: &str) -> Meta {
+    #[derive(Deserialize)]
+    struct WithMeta {
+        meta: Option<Meta>,
+    }
+    if !fields.contains_key("meta") {
+        return fields;
+    }
+    // Read again, since a `Value` does not keep the order of its names.
+    let Ok(WithMeta { meta }) = serde_json::from_str(line) else { return fields };
+    let is_record =
+        ["outcome", "attempts", "domain", "referrer"].iter().all(|name| fields.contains_key(*name));
+    fields.shift_remove("meta");
+    match meta.unwrap_or_default() {
+        meta if is_record => meta,
+        meta if meta.keys().any(|name| fields.contains_key(name)) => {
+            fields.insert("meta".into(), Value::from_iter(meta));
+            fields
+        }
+        meta => meta.into_iter().chain(fields).collect(),
     }
 }

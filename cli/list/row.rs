@@ -7,9 +7,6 @@ use url::Url;
 
 use super::address::{parse_url, shown};
 
-/// A record wraps `meta`, and JSON readers refuse what is nested too deep.
-pub(super) const DEEPEST_META: usize = 32;
-
 pub(crate) struct ListRow {
     pub url: Url,
     pub meta: Option<Meta>,

@@ -52,13 +52,19 @@ pub fn span(span: Duration) -> String {
     }
 }
 
-/// For the URLs known so far, at the pace since the job last began to run.
-pub fn time_left(JobReport { job, now, .. }: &JobReport) -> Option<Duration> {
+/// For the URLs known so far, at the pace since the job last began to run, and no sooner than its last pause or
+/// retry. `None` if that is up to an operator.
+pub fn time_left(JobReport { job, now, retries, holds, .. }: &JobReport) -> Option<Duration> {
     let (since, settled_before) = job.pace_from;
     let settled = job.counts.settled - settled_before;
     let for_each = (job.state == JobState::Running && settled > 0)
         .then(|| (*now - since).as_secs_f64() / settled as f64)?;
-    Duration::try_from_secs_f64(for_each * job.counts.waiting() as f64).ok()
+    let at_that_pace = Duration::try_from_secs_f64(for_each * job.counts.waiting() as f64).ok()?;
+    let pauses =
+        holds.iter().filter(|hold| ![Hold::BY_PROBE, Hold::BY_STRAIN].contains(&hold.cause.as_str()));
+    let last =
+        pauses.map(|hold| hold.ends).chain(retries.iter().map(|retries| retries.next)).max().unwrap_or(*now);
+    (last < Time::NEVER).then(|| at_that_pace.max(last - *now))
 }
 
 fn outcomes(job: &Job) -> String {
@@ -90,7 +96,9 @@ fn offer(Offer { kind, domain, url }: &Offer) -> String {
 }
 
 pub fn progress(report: &JobReport) -> String {
-    let left = time_left(report).map(|left| format!(", about {} left", span(left))).unwrap_or_default();
+    // A site that is paused or failing may well go on so.
+    let how = if report.holds.is_empty() && report.retries.is_empty() { "about" } else { "at least" };
+    let left = time_left(report).map(|left| format!(", {how} {} left", span(left))).unwrap_or_default();
     format!("{}, {} waiting{left}", outcomes(&report.job), HumanCount(report.job.counts.waiting()))
 }
 
@@ -99,9 +107,10 @@ pub fn first_problem(Problem { outcome, example, .. }: &Problem) -> String {
 }
 
 pub fn problems(job: &Job) -> impl Iterator<Item = String> {
-    job.problems.iter().map(|Problem { outcome, reason, count, example }| {
+    job.problems.iter().map(|Problem { outcome, reason, status, count, example }| {
+        let status = status.map(|status| format!(" with {status}")).unwrap_or_default();
         let such_as = if *count > 1 { ", such as" } else { ":" };
-        format!("  {} {outcome} ({reason}){such_as} {}", HumanCount(*count), redact::urls(example))
+        format!("  {} {outcome} ({reason}{status}){such_as} {}", HumanCount(*count), redact::urls(example))
     })
 }
 

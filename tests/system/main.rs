@@ -41,6 +41,7 @@ mod robots;
 mod rows;
 mod scope;
 mod second_opinion;
+mod service;
 mod shards;
 #[cfg(feature = "deployment-tests")]
 mod shipped;

@@ -23,12 +23,12 @@ fn listed(help: &str, heading: &str) -> Vec<String> {
 fn every_command_and_flag_is_in_the_manual() {
     let (lab, manual) = (
         Lab::bare(),
-        ["commands", "observability", "results", "rows", "api"]
+        ["commands", "observability", "results", "rows", "api", "service"]
             .map(|name| page(&format!("docs/{name}.md")))
             .concat(),
     );
     let mut commands = listed(&lab.ok(&["-h"]), "Commands:");
-    for group in ["domain", "key"] {
+    for group in ["domain", "key", "schedule", "stream", "config"] {
         commands.extend(
             listed(&lab.ok(&[group, "-h"]), "Commands:").iter().map(|name| format!("{group} {name}")),
         );

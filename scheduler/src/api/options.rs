@@ -63,6 +63,8 @@ pub(super) struct JobOptions {
     pub paginate: Option<String>,
     pub next: Option<Vec<String>>,
     pub check_links: Option<bool>,
+    /// Each record also goes to the fleet's results exchange.
+    pub publish: Option<bool>,
     /// Such as `0s` or `1h`.
     pub max_age: Option<String>,
     pub no_bodies: Option<bool>,
@@ -213,6 +215,9 @@ impl JobOptions {
                 .transpose()
                 .map_err(|_| invalid(name, "must be a duration, such as \"30s\""))
         };
+        if self.publish == Some(true) && !settings.is_fleet() {
+            return Err(invalid("publish", "needs a fleet"));
+        }
         let limits = Limits { rate: self.rate, burst: None, concurrency: self.concurrency };
         let priority = self.priority.unwrap_or(0);
         let next = list("next", &self.next)?;
@@ -257,6 +262,7 @@ impl JobOptions {
             }),
             paginate: self.paginate.clone(),
             next,
+            publish: self.publish == Some(true),
             check_links: self.check_links == Some(true),
             cookies: cookies(self.cookies.as_ref())?,
             personal_data: settings.personal_data,

@@ -18,7 +18,7 @@ use super::call::{ApiCall, WithCall};
 use super::options::{self, JobOptions};
 use super::refusal::Refusal;
 use crate::jobs::incremental::Series;
-use crate::jobs::intake::{IntakeError, OpenJob, Seed};
+use crate::jobs::intake::{IntakeError, OpenJob, Seed, announce};
 use crate::jobs::seeds::SeedRules;
 
 /// More would make one trace too large to read.
@@ -153,8 +153,8 @@ async fn feed(
         if let Some(incremental) = &spec.incremental {
             Series::open(&services, &incremental.name).await?.before(job.id()).continue_in(&mut job).await?;
         }
-        job.add(seeds, &mut 0).await?;
-        Ok(services.store.mark_as_named(job.id(), &spec).await?)
+        announce(&services, job.id(), &spec).await?;
+        job.add(seeds, &mut 0).await.map(drop)
     };
     match fed.await {
         Ok(()) => job.seal().await.map(drop),

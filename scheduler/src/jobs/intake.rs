@@ -12,8 +12,10 @@ use mosey_frontier::{Frontier, Outage};
 use mosey_model::headers::credentials_anchors;
 use mosey_model::job::{Job, JobSpec, StoppedBy};
 use mosey_model::scope::trust_anchor;
-use mosey_model::task::Task;
+use mosey_model::task::{PackedTask, Task};
 use mosey_model::{Fault, JobId, Layout, Shard, Time, Token};
+use mosey_runtime::Services;
+use mosey_store::standing::Feed;
 use tokio::time::Instant;
 use url::Url;
 
@@ -55,6 +57,10 @@ impl Seed {
         Self { candidate: Candidate::new(&task, Vec::new()), anchors: anchors_of(&task.url, spec) }
     }
 
+    pub fn into_task(self) -> PackedTask {
+        self.candidate.task
+    }
+
     /// A URL that was accepted before. It does not widen the scope, and no limit on pages turns it away.
     pub(crate) fn again(task: &Task) -> Self {
         Self {
@@ -73,6 +79,24 @@ pub(crate) fn anchors_of(seed: &Url, spec: &JobSpec) -> Vec<String> {
         .chain(spec.trust_seeds.then(|| trust_anchor(seed)))
         .chain(credentials.into_iter().flatten())
         .collect()
+}
+
+/// Tells the store of a job that has a name, or whose records are to be published.
+pub async fn announce(
+    Services { store, settings, .. }: &Services,
+    job: &JobId,
+    spec: &JobSpec,
+) -> Result<(), Fault> {
+    if spec.publish {
+        store
+            .define(
+                &settings.namespace,
+                &Feed::name_for(job, spec.round),
+                &Feed::of_job(job.clone(), spec.round),
+            )
+            .await?;
+    }
+    store.mark_as_named(job, spec).await
 }
 
 pub struct OpenJob {

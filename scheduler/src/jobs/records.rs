@@ -75,6 +75,16 @@ impl<'a> RecordReader<'a> {
         self.is_growing = !job.state.has_ended() || job.head.is_some();
     }
 
+    /// It reads only that round's records, also those that a later round has replaced.
+    pub(crate) fn of_round(mut self, round: u32) -> Self {
+        self.logs.iter_mut().filter(|(log, _)| log.round != round).for_each(|(log, read)| *read = log.count);
+        if round < self.round {
+            self.logs.retain(|(log, _)| log.round == round);
+            (self.round, self.live_from, self.is_growing) = (round, None, false);
+        }
+        self
+    }
+
     pub(crate) fn round(&self) -> u32 {
         self.round
     }

@@ -6,10 +6,21 @@ use mosey_frontier::steps::{JobReport, ReadFleet};
 use mosey_model::job::{Job, JobSpec};
 use mosey_model::{Fault, JobId};
 use mosey_runtime::Services;
+use mosey_store::standing::Stream;
 
-/// The newest job that no API tenant made.
+/// The newest job that no API tenant and no stream made.
 pub async fn newest_job(services: &Services) -> Result<JobId, Fault> {
-    match OwnJobs::list(services).await?.next().await? {
+    let mut jobs = OwnJobs::list(services).await?;
+    for stream in services
+        .store
+        .defined::<Stream>(&services.settings.namespace)
+        .await?
+        .iter()
+        .flat_map(|name| name.parse())
+    {
+        services.store.jobs_named(&stream, None).await?.iter().for_each(|job| _ = jobs.remaining.remove(job));
+    }
+    match jobs.next().await? {
         Some((job, Maker::User)) => Ok(job),
         // An older job in its place would pass for the newest.
         Some((job, Maker::Unknown)) => Err(Fault::Fatal(format!(

@@ -17,7 +17,7 @@ use mosey_runtime::Services;
 
 use super::batches::Batches;
 use super::incremental::Series;
-use super::intake::{IntakeError, OpenJob, Seed, anchors_of};
+use super::intake::{IntakeError, OpenJob, Seed, anchors_of, announce};
 use super::records::RecordReader;
 use super::results::find_job;
 use crate::service::archive::archive;
@@ -94,6 +94,7 @@ pub(crate) async fn retry_within(
     if let Some(incremental) = &spec.incremental {
         Series::open(services, &incremental.name).await?.before(id).tell_known(&mut open).await?;
     }
+    announce(services, id, &spec).await?;
     feed(&mut open, earlier, &spec).await?;
     open.seal().await.map(|_| job.counts.failed)
 }

@@ -61,6 +61,10 @@ impl SeedRules {
         Ok(task)
     }
 
+    pub(crate) fn keeps_personal_data(&self) -> bool {
+        self.personal_data == Policy::Keep
+    }
+
     fn is_on_loopback(&self, url: &Url) -> bool {
         match url.host() {
             Some(Host::Ipv4(address)) => address.is_loopback(),

@@ -10,7 +10,7 @@ use mosey_frontier::steps::{Announcement, EndWebhook, News, TakeWebhooks};
 use mosey_model::orders::Webhook;
 use mosey_model::{Fault, guard};
 use mosey_runtime::Services;
-use mosey_runtime::settings::NetworkSettings;
+use mosey_runtime::settings::Settings;
 use serde_json::json;
 use tokio::task::JoinSet;
 use url::Url;
@@ -41,8 +41,7 @@ pub(crate) async fn run(services: &Services) -> Result<(), Fault> {
 async fn deliver(services: Services, announcement: Announcement) -> Result<(), Fault> {
     let mut again_in = Duration::ZERO;
     if let Some(webhook) = &announcement.webhook {
-        let sent =
-            tokio::time::timeout(TIMEOUT, post(webhook, &announcement, &services.settings.network)).await;
+        let sent = tokio::time::timeout(TIMEOUT, post(webhook, &announcement, &services.settings)).await;
         let sent = sent.unwrap_or_else(|_| Err("no answer in 10 s".into()));
         METRICS
             .webhooks
@@ -89,15 +88,11 @@ fn signature(secret: &str, id: &str, timestamp: i64, body: &str) -> String {
 
 /// The error never has the URL, which may hold a token.
 #[expect(clippy::disallowed_methods, reason = "an endpoint that an operator named is no crawled site")]
-async fn post(
-    webhook: &Webhook,
-    announcement: &Announcement,
-    network: &NetworkSettings,
-) -> Result<(), String> {
+async fn post(webhook: &Webhook, announcement: &Announcement, settings: &Settings) -> Result<(), String> {
     let url: Url = webhook.url.reveal().parse().map_err(|_| "its URL is malformed")?;
     let host = url.host_str().unwrap_or_default();
     // Only these are connected to, so the name cannot change its answer after the check.
-    let addresses = allowed_addresses(host.trim_matches(['[', ']']), network).await?;
+    let addresses = allowed_addresses(host.trim_matches(['[', ']']), settings).await?;
     let client = reqwest::Client::builder()
         .no_proxy()
         .redirect(reqwest::redirect::Policy::none())
@@ -118,15 +113,18 @@ async fn post(
     if status.is_success() { Ok(()) } else { Err(format!("it answered {status}")) }
 }
 
-async fn allowed_addresses(host: &str, network: &NetworkSettings) -> Result<Vec<SocketAddr>, String> {
+async fn allowed_addresses(
+    host: &str,
+    Settings { network, api, .. }: &Settings,
+) -> Result<Vec<SocketAddr>, String> {
+    let ranges = [&network.allow[..], &api.webhook_allow].concat();
     let found: Vec<_> = match host.parse::<IpAddr>().ok().or(network.hosts.get(host).copied()) {
         Some(address) => vec![SocketAddr::new(address, 0)],
         None => tokio::net::lookup_host((host, 0)).await.map_err(|error| error.to_string())?.collect(),
     };
-    let allowed: Vec<_> =
-        found.into_iter().filter(|address| guard::allows(address.ip(), &network.allow)).collect();
+    let allowed: Vec<_> = found.into_iter().filter(|address| guard::allows(address.ip(), &ranges)).collect();
     if allowed.is_empty() {
-        Err("its address is private, and not in `network.allow`".into())
+        Err("its address is private, and not in `api.webhook_allow`".into())
     } else {
         Ok(allowed)
     }

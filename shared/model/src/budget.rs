@@ -25,6 +25,12 @@ pub struct Limits {
     pub concurrency: Option<u32>,
 }
 
+impl From<Budget> for Limits {
+    fn from(Budget { rate, burst, concurrency }: Budget) -> Self {
+        Self { rate: Some(rate), burst: Some(burst), concurrency: Some(concurrency) }
+    }
+}
+
 impl Limits {
     pub fn over(self, base: Budget) -> Budget {
         Budget {

@@ -21,6 +21,13 @@ impl Fault {
     }
 }
 
+impl Fault {
+    /// For work that must not end its process, whatever is wrong with it.
+    pub fn passing(self) -> Self {
+        Self::Unavailable(self.to_string())
+    }
+}
+
 /// Reads JSON that carries its format's `version`.
 pub fn read_versioned<T: DeserializeOwned>(what: &str, json: &[u8], known: u32) -> Result<T, Fault> {
     #[derive(Deserialize)]

@@ -38,6 +38,13 @@ pub struct Timetable {
 }
 
 impl Timetable {
+    /// It has the same week, and the same time zone as far as today shows.
+    pub fn is_like(&self, other: &Self, now: Time) -> bool {
+        let shift =
+            |table: &Self| table.shifts.iter().rfind(|(from, _)| *from <= now).map(|(_, shift)| *shift);
+        self.week == other.week && shift(self) == shift(other)
+    }
+
     /// Where entries overlap, the first counts.
     pub fn new(entries: &[HoursEntry], zone: &TimeZone, now: Timestamp) -> Self {
         let mut minutes = vec![Limits::default(); WEEK_MINUTES];

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
+use crate::Time;
 use crate::shard::Shard;
 
 /// A UUID v7, so that ids sort by age.
@@ -34,12 +35,21 @@ impl FromStr for JobId {
 }
 
 /// A random name for a process, a claim or a permit.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Token(Arc<str>);
 
 impl Token {
     pub fn generate() -> Self {
         Self(data_encoding::HEXLOWER.encode(&Uuid::new_v4().as_bytes()[4..]).into())
+    }
+
+    /// These sort by when their schedulers started.
+    pub fn of_scheduler(started: Time, serves_api: bool) -> Self {
+        Self(format!("{:020}-{}{}", started.0, Self::generate(), if serves_api { "-api" } else { "" }).into())
+    }
+
+    pub fn serves_api(&self) -> bool {
+        self.0.ends_with("-api")
     }
 }
 

@@ -61,6 +61,9 @@ pub struct ApiKey {
     pub name: String,
     /// `None` once it is revoked.
     pub digest: Option<String>,
+    /// The digest from before it was rotated, and until when that still works.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub former: Option<(String, Time)>,
     pub tier: String,
     pub operator: bool,
     pub created: Time,

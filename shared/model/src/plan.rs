@@ -23,13 +23,37 @@ pub struct Plan {
     pub hours: Option<Timetable>,
     /// The domain whose budget this one draws on. One that others draw on names itself.
     pub pool: Option<Domain>,
+    #[serde(deserialize_with = "lua_map")]
     pub hosts: BTreeMap<String, Limits>,
+}
+
+/// Lua writes an empty map as an empty list.
+fn lua_map<'de, D: serde::Deserializer<'de>>(from: D) -> Result<BTreeMap<String, Limits>, D::Error> {
+    #[derive(Deserialize)]
+    #[serde(untagged)]
+    enum Table {
+        Map(BTreeMap<String, Limits>),
+        Empty([u8; 0]),
+    }
+    Ok(match Table::deserialize(from)? {
+        Table::Map(map) => map,
+        Table::Empty([]) => BTreeMap::new(),
+    })
 }
 
 impl Plan {
     /// The domain whose budget gives the values that this plan leaves open.
     pub fn lender(&self, own: &Domain) -> Option<&Domain> {
         self.pool.as_ref().filter(|pool| *pool != own)
+    }
+
+    /// Whatever the moment at which each was made.
+    pub fn is_like(&self, other: &Self, now: Time) -> bool {
+        let has_same_hours = match (&self.hours, &other.hours) {
+            (Some(own), Some(other)) => own.is_like(other, now),
+            (own, other) => own.is_none() && other.is_none(),
+        };
+        has_same_hours && (self.limits, &self.pool, &self.hosts) == (other.limits, &other.pool, &other.hosts)
     }
 
     pub fn limits_at(&self, now: Time) -> Limits {

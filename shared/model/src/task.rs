@@ -1,6 +1,7 @@
 //! A URL on its way through the frontier.
 
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 use sha2::{Digest, Sha256};
 use url::Url;
 use utoipa::ToSchema;
@@ -94,7 +95,18 @@ pub struct PageMarks {
 }
 
 /// The other columns of a seed's row, in their order.
-pub type Meta = indexmap::IndexMap<String, serde_json::Value>;
+pub type Meta = indexmap::IndexMap<String, Value>;
+
+/// A record wraps `meta`, and JSON readers refuse what is nested too deep.
+pub const DEEPEST_META: usize = 32;
+
+pub fn nesting(value: &Value) -> usize {
+    match value {
+        Value::Array(items) => 1 + items.iter().map(nesting).max().unwrap_or(0),
+        Value::Object(fields) => 1 + fields.values().map(nesting).max().unwrap_or(0),
+        _ => 0,
+    }
+}
 
 /// How a URL came into its job. A redirect's target has the role of the URL that led to it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use mosey_frontier::steps::{Beat, MemberKind, SetTiers};
+use mosey_frontier::steps::{Beat, MemberKind, ReadFleet, ReadSchedulers, Schedulers, SetTiers};
 use mosey_frontier::{Outage, in_each};
 use mosey_model::{Fault, Shard, Token};
 use tokio::sync::watch;
@@ -24,24 +24,60 @@ pub struct Member {
 impl Member {
     /// Waits for the frontier and the store.
     pub async fn join(services: &Services, role: MemberKind) -> Result<Self, Fault> {
-        let member = Self { services: services.clone(), id: Token::generate(), role };
         Outage::of("Redis").outlast(|| services.check_durability()).await?;
+        let id = match role {
+            MemberKind::Scheduler => Token::of_scheduler(
+                services.frontier.insist(ReadFleet {}).await?.now,
+                services.settings.api.listen.is_some(),
+            ),
+            MemberKind::Worker => Token::generate(),
+        };
+        let member = Self { services: services.clone(), id, role };
         member.bind(Shard::HOME).await?;
         services.health.set(Dependency::Store, true);
         Ok(member)
+    }
+
+    pub fn id(&self) -> &Token {
+        &self.id
     }
 
     async fn bind(&self, shard: Shard) -> Result<(), Fault> {
         let Services { settings, frontier, .. } = &self.services;
         let is_scheduler = self.role == MemberKind::Scheduler;
         let bind = || async {
-            self.services.bind(shard, is_scheduler.then(|| settings.budgets())).await?;
+            self.services.bind(shard, is_scheduler.then(|| self.id.clone())).await?;
             if is_scheduler && shard == Shard::HOME && settings.is_fleet() && settings.api.listen.is_some() {
-                frontier.run(SetTiers { tiers: settings.api.tiers() }).await?;
+                frontier
+                    .run(SetTiers { tiers: settings.api.tiers(), scheduler: Some(self.id.clone()) })
+                    .await?;
             }
             Ok(())
         };
         Outage::of("Redis and the store").outlast(bind).await
+    }
+
+    /// The settings in force are those of the newest scheduler that is alive, so it puts its own back once a newer
+    /// one has gone.
+    async fn reclaim_settings(&self, shard: Shard) -> Result<(), Fault> {
+        let Services { settings, frontier, .. } = &self.services;
+        let Some(Schedulers { alive, budgets_of, tiers_of }) =
+            frontier.shard(shard).try_once(ReadSchedulers {}).await?
+        else {
+            return Ok(());
+        };
+        let own = Some(&self.id);
+        if alive.iter().max() == own && budgets_of.as_ref() != own {
+            self.bind(shard).await?;
+        } else if shard == Shard::HOME
+            && alive.iter().filter(|id| id.serves_api()).max() == own
+            && tiers_of.as_ref() != own
+        {
+            frontier
+                .try_once(SetTiers { tiers: settings.api.tiers(), scheduler: Some(self.id.clone()) })
+                .await?;
+        }
+        Ok(())
     }
 
     /// Says that it lives, with the capacity that it has now, until that has no sender. Then it leaves.
@@ -78,6 +114,8 @@ impl Member {
                 }
                 if joined == Some(false) {
                     self.bind(shard).await?;
+                } else if self.role == MemberKind::Scheduler && self.services.settings.is_fleet() {
+                    self.reclaim_settings(shard).await?;
                 }
                 set_health(true);
                 let _ = tokio::time::timeout(BEAT_EVERY, capacity.changed()).await;

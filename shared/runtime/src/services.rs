@@ -5,8 +5,7 @@ use std::sync::{Arc, OnceLock};
 
 use mosey_frontier::steps::{Join, ReadFleet};
 use mosey_frontier::{Clock, Frontier, NewLayout};
-use mosey_model::plan::Budgets;
-use mosey_model::{Fault, Layout, Shard};
+use mosey_model::{Fault, Layout, Shard, Token};
 use mosey_store::permissions::{Access, DATABASE};
 use mosey_store::{Store, StoreAddress};
 
@@ -69,9 +68,10 @@ impl Services {
         }
     }
 
-    /// Binds a shard to the store, unless it has one. `budgets` replace those in force.
-    pub async fn bind(&self, shard: Shard, budgets: Option<Budgets>) -> Result<(), Fault> {
+    /// Binds a shard to the store, unless it has one. A `scheduler` puts its budgets in force.
+    pub async fn bind(&self, shard: Shard, scheduler: Option<Token>) -> Result<(), Fault> {
         let Self { settings, frontier, store, .. } = self;
+        let budgets = scheduler.as_ref().map(|_| settings.budgets());
         // An empty Redis would take a new store at an empty mount point, and forget the orders.
         if let Some(known) = self.bound_store.get()
             && store.id().await?.as_ref() != Some(known)
@@ -82,7 +82,8 @@ impl Services {
         let id = store.create().await?;
         let layout = frontier.layout().await?;
         let returning = settings.is_fleet() && store.has_served(&settings.namespace, layout, shard).await?;
-        let joined = frontier.shard(shard).run(Join { store: id.clone(), returning, budgets }).await?;
+        let joined =
+            frontier.shard(shard).run(Join { store: id.clone(), returning, budgets, scheduler }).await?;
         if joined.store != id {
             return Err(self.wrong_store(&joined.store));
         } else if joined.data_lost && shard != Shard::HOME {

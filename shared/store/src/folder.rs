@@ -112,7 +112,8 @@ impl Objects for Folder {
 
     async fn remove(&self, name: &str) -> io::Result<()> {
         let path = self.root.join(name);
-        let is_in_subfolder = name.matches('/').count() > 1;
+        // Several processes write feeds at once, and one may have just made the folder.
+        let is_in_subfolder = name.matches('/').count() > 1 && !name.starts_with("feeds/");
         blocking(move || {
             unless_missing(fs::remove_file(&path))?;
             // As on S3, the folder of a job or an hour goes with its last file. Until then this fails.

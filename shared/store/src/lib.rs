@@ -1,5 +1,5 @@
 //! Internal to mosey, with no stable API: bodies in WARC files, the summaries of `jobs` and their `records`,
-//! the `journal`, and a fleet's `orders` and `segments` of waiting URLs, in a `folder` or on `s3`.
+//! the `journal`, [`standing`] schedules and streams, and a fleet's `orders` and `segments` of waiting URLs, in a `folder` or on `s3`.
 //! `docs/formats.md` has the layout.
 #![doc(hidden)]
 
@@ -19,6 +19,7 @@ mod reserve;
 mod s3;
 mod segments;
 mod spool;
+pub mod standing;
 mod store;
 pub mod warc;
 

@@ -152,7 +152,7 @@ impl Bench {
 
     /// As a scheduler starts.
     pub(crate) fn join(&self, budgets: Budgets) {
-        self.run(Join { store: "5703e".into(), returning: false, budgets: Some(budgets) });
+        self.run(Join { store: "5703e".into(), returning: false, budgets: Some(budgets), scheduler: None });
         self.restore();
     }
 

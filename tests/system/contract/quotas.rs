@@ -16,11 +16,12 @@ const SECOND: i64 = 1_000_000;
 fn with(quota: Quota) -> Bench {
     let (bench, free) =
         (Bench::redis().staffed(FAST), Settings::default().api.tiers().remove("free").unwrap());
-    bench.run(SetTiers { tiers: [("t".into(), Tier { quota, ..free })].into() });
+    bench.run(SetTiers { tiers: [("t".into(), Tier { quota, ..free })].into(), scheduler: None });
     let webhook = Webhook { url: String::new().into(), secret: String::new().into() };
     let key = ApiKey {
         name: "k".into(),
         digest: Some("d".into()),
+        former: None,
         tier: "t".into(),
         operator: false,
         created: START,

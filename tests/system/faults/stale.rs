@@ -11,7 +11,6 @@ use std::time::Duration;
 
 use mosey_frontier::steps::*;
 use mosey_model::job::JobSpec;
-use mosey_model::plan::Budgets;
 use mosey_model::record::{Reason, Record};
 use mosey_model::task::Task;
 use mosey_model::{Domain, JobId, Token};
@@ -51,11 +50,12 @@ impl Scene {
             settings::load(Some(&fleet.path("mosey.toml")), std::iter::empty()).unwrap().settings;
         settings.store = mosey_store::StoreAddress::Folder(fleet.store());
         settings.fetch.timeout = Duration::from_millis(1);
+        settings.budget = FAST.into();
         let runtime =
             tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap();
         let services = runtime.block_on(async {
             let services = Services::open(settings).await.unwrap();
-            services.bind(Shard::HOME, Some(Budgets { default: FAST, ..Budgets::default() })).await.unwrap();
+            services.bind(Shard::HOME, Some(Token::generate())).await.unwrap();
             services
         });
         Self { services, runtime, fleet }

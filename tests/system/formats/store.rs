@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::path::Path;
 
+use mosey_store::standing::{Feed, Run, Schedule, Seeds, Standing, Stream};
 use mosey_store::{Store, StoreAddress};
 
 use super::{assert_golden, copy_golden, golden};
@@ -106,6 +107,28 @@ fn a_newer_store_is_refused_by_name() {
     for command in [&["export"][..], &["crawl", "http://127.0.0.1:1/"]] {
         lab.run(command).exits(1).says("mosey-data has format version 3");
     }
+}
+
+#[test]
+fn schedules_streams_and_feeds_are_read_and_written_as_in_version_2() {
+    async fn assert_comes_back<T: Standing>(lab: &Lab, golden: &Value) {
+        let store = Store::at(&StoreAddress::Folder(lab.store())).unwrap();
+        let folder = lab.store().join(T::FOLDER).join("fleet");
+        fs::create_dir_all(&folder).unwrap();
+        fs::write(folder.join("old.json"), golden[T::FOLDER].to_string()).unwrap();
+        let read: T = store.definition("fleet", "old").await.unwrap().unwrap();
+        assert!(store.define("fleet", "new", &read).await.unwrap());
+        let written: Value = serde_json::from_slice(&fs::read(folder.join("new.json")).unwrap()).unwrap();
+        assert_eq!(written, golden[T::FOLDER]);
+    }
+    let (lab, golden) = (with_golden_store(2), super::read_golden("standing-2.json").parse().unwrap());
+    tokio::runtime::Runtime::new().unwrap().block_on(async {
+        assert_comes_back::<Schedule>(&lab, &golden).await;
+        assert_comes_back::<Seeds>(&lab, &golden).await;
+        assert_comes_back::<Run>(&lab, &golden).await;
+        assert_comes_back::<Stream>(&lab, &golden).await;
+        assert_comes_back::<Feed>(&lab, &golden).await;
+    });
 }
 
 #[test]

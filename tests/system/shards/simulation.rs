@@ -23,7 +23,6 @@ use mosey_frontier::steps::*;
 use mosey_frontier::{Clock, Frontier, hash_tag};
 use mosey_model::budget::Budget;
 use mosey_model::job::{Job, JobSpec, JobState, StoppedBy};
-use mosey_model::plan::Budgets;
 use mosey_model::record::Record;
 use mosey_model::report::Report;
 use mosey_model::task::Task;
@@ -226,6 +225,7 @@ impl<'a> World<'a> {
         let settings = Settings {
             store: mosey_store::StoreAddress::Folder(store.path().into()),
             redis: Some(address),
+            budget: BUDGET.into(),
             amqp: Some("amqp://127.0.0.1:1".parse().unwrap()),
             ..Settings::default()
         };
@@ -233,7 +233,7 @@ impl<'a> World<'a> {
             let services = Services { frontier, ..Services::open(settings).await.unwrap() };
             let frontier = &services.frontier;
             for shard in layout.all() {
-                services.bind(shard, Some(Budgets { default: BUDGET, ..Budgets::default() })).await.unwrap();
+                services.bind(shard, Some(Token::generate())).await.unwrap();
                 frontier.shard(shard).run(Sweep { grace: Duration::ZERO, window: WINDOW }).await.unwrap();
             }
             for url in (0..web.domains).map(|page| web.url(page)) {

@@ -70,9 +70,75 @@ impl Queues {
         .unwrap()
     }
 
+    /// The queue `results`, which gets every result. It refuses more than `most`.
+    pub(crate) fn bind_results(&self, most: i64) {
+        self.with(async |channel| {
+            let durable = lapin::options::ExchangeDeclareOptions { durable: true, ..Default::default() };
+            channel
+                .exchange_declare(
+                    self.name("results"),
+                    lapin::ExchangeKind::Topic,
+                    durable,
+                    Default::default(),
+                )
+                .await?;
+            let mut limit = lapin::types::FieldTable::default();
+            limit.insert("x-max-length".into(), lapin::types::AMQPValue::LongLongInt(most));
+            limit.insert("x-overflow".into(), lapin::types::AMQPValue::LongString("reject-publish".into()));
+            channel
+                .queue_declare(self.name("results"), lapin::options::QueueDeclareOptions::durable(), limit)
+                .await?;
+            channel
+                .queue_bind(
+                    self.name("results"),
+                    self.name("results"),
+                    "#".into(),
+                    Default::default(),
+                    Default::default(),
+                )
+                .await
+        })
+        .unwrap();
+    }
+
+    /// Each has its number as its `correlation_id`.
+    pub(crate) fn send(&self, stream: &str, messages: &[String]) {
+        self.with(async |channel| {
+            channel.confirm_select(Default::default()).await?;
+            for (number, message) in messages.iter().enumerate() {
+                let properties =
+                    lapin::BasicProperties::default().with_correlation_id(number.to_string().into());
+                let queue = self.name(&format!("in.{stream}"));
+                channel
+                    .basic_publish("".into(), queue, Default::default(), message.as_bytes(), properties)
+                    .await?
+                    .await?;
+            }
+            Ok(())
+        })
+        .unwrap();
+    }
+
+    /// Those that wait, each with its `key`, `id` and `to`, which is its `correlation_id`.
+    pub(crate) fn take_results(&self) -> Vec<serde_json::Value> {
+        self.with(async |channel| {
+            let mut results = Vec::new();
+            let options = lapin::options::BasicGetOptions { no_ack: true };
+            while let Some(message) = channel.basic_get(self.name("results"), options).await? {
+                let mut result: serde_json::Value = serde_json::from_slice(&message.data).unwrap();
+                result["key"] = message.routing_key.as_str().into();
+                result["id"] = message.properties.message_id().as_ref().map(|id| id.as_str()).into();
+                result["to"] = message.properties.correlation_id().as_ref().map(|id| id.as_str()).into();
+                results.push(result);
+            }
+            Ok(results)
+        })
+        .unwrap()
+    }
+
     pub(crate) fn delete(&self) -> anyhow::Result<()> {
         self.with(async |channel| {
-            for queue in ["http", "browser", "dead"] {
+            for queue in ["http", "browser", "dead", "results", "in.pages"] {
                 channel.queue_delete(self.name(queue), Default::default()).await?;
             }
             // Those of the 16 shards that a Cluster gets.
@@ -80,6 +146,7 @@ impl Queues {
                 channel.queue_delete(self.name(&format!("http.{number}")), Default::default()).await?;
                 channel.exchange_delete(self.name(&format!("urls.{number}")), Default::default()).await?;
             }
+            channel.exchange_delete(self.name("results"), Default::default()).await?;
             channel.exchange_delete(self.name("urls"), Default::default()).await
         })
     }

@@ -125,12 +125,10 @@ impl Observation {
             (Some(_), _) | (None, None) => false,
             (None, Some(200..=299)) => self.partial.is_none(),
             (None, Some(301 | 308)) => true,
-            // A job whose start has gone could not look for anything.
-            (None, Some(404 | 410)) if self.may_be_listing() => {
+            // A job whose start has gone, or a page of its listing, could not look for what lies behind.
+            (None, Some(404 | 410)) if self.may_lead_on() => {
                 previous.is_some_and(|old| old.status == record.status)
             }
-            // The pages behind it may still be there. The next job will tell.
-            (None, Some(404 | 410)) if record.role == Role::Next => !previous.is_some_and(Record::is_page),
             (None, Some(404 | 410)) => true,
             // A temporary redirect that stays the same is just the way to a page.
             _ => record.location.is_some() && previous.is_some_and(|old| old.location == record.location),
@@ -191,6 +189,7 @@ pub(crate) fn ground(spec: &JobSpec) -> JobSpec {
         no_bodies: false,
         presentation: None,
         name: None,
+        publish: false,
         check_links: false,
         round: 0,
         ..spec.clone().without_credentials()

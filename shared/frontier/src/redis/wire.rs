@@ -133,6 +133,7 @@ fn add_settle(row: &mut Row, step: &Settle) {
     struct Rare<'a> {
         epoch: Option<Time>,
         reason: Option<Reason>,
+        refusal: Option<u16>,
         example: &'a str,
         trace_id: Option<&'a str>,
         offers: &'a [Offer],
@@ -141,6 +142,7 @@ fn add_settle(row: &mut Row, step: &Settle) {
     let rare = (epoch.is_some() || reason.is_some() || !offers.is_empty()).then_some(Rare {
         epoch: *epoch,
         reason: *reason,
+        refusal: step.refusal,
         example,
         trace_id: trace_id.as_deref(),
         offers,

@@ -22,6 +22,8 @@ only_in_a_fleet!(
     HasTier,
     Unflag,
     ReadKeys,
+    ReadSchedulers,
+    ReadSettings,
     ReadDurability,
     ReadOrderState,
     ApplyOrders,

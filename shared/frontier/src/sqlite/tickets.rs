@@ -146,9 +146,10 @@ impl Settle {
         }
         *counts.of_outcome(self.outcome) += 1;
         let Some(reason) = self.reason else { return };
-        match problems.iter_mut().find(|problem| problem.reason == reason) {
+        match problems.iter_mut().find(|problem| (problem.reason, problem.status) == (reason, self.refusal)) {
             Some(problem) => problem.count += 1,
             None => problems.push(Problem {
+                status: self.refusal,
                 outcome: self.outcome,
                 reason,
                 count: 1,

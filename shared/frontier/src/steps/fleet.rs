@@ -1,6 +1,6 @@
 use mosey_model::budget::Budget;
 use mosey_model::orders::Orders;
-use mosey_model::plan::Budgets;
+use mosey_model::plan::{Budgets, Plan};
 use mosey_model::{Domain, Shard, Time, Token};
 use serde::{Deserialize, Serialize};
 
@@ -14,6 +14,8 @@ pub struct Join {
     pub returning: bool,
     /// A scheduler's, which replace those in force.
     pub budgets: Option<Budgets>,
+    /// Whose they are.
+    pub scheduler: Option<Token>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
@@ -38,6 +40,29 @@ pub struct Beat {
 pub enum MemberKind {
     Scheduler,
     Worker,
+}
+
+/// The live schedulers, and whose settings are in force.
+#[derive(Clone, Debug, Serialize)]
+pub struct ReadSchedulers {}
+
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+pub struct Schedulers {
+    pub alive: Vec<Token>,
+    pub budgets_of: Option<Token>,
+    pub tiers_of: Option<Token>,
+}
+
+/// The budgets and tiers in force.
+#[derive(Clone, Debug, Serialize)]
+pub struct ReadSettings {}
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+pub struct SettingsInForce {
+    pub budget: Option<Budget>,
+    pub plans: Vec<(Domain, Plan)>,
+    /// Each as JSON would have it.
+    pub tiers: Vec<(String, serde_json::Value)>,
 }
 
 #[derive(Clone, Debug, Serialize)]

@@ -16,9 +16,11 @@ use super::permits::Charge;
 #[derive(Clone, Debug, Serialize)]
 pub struct SetTiers {
     pub tiers: BTreeMap<String, Tier>,
+    /// Whose they are.
+    pub scheduler: Option<Token>,
 }
 
-/// Whether the scheduler that started last has it.
+/// Whether it is among those in force.
 #[derive(Clone, Debug, Serialize)]
 pub struct HasTier {
     pub tier: String,

@@ -171,6 +171,8 @@ pub struct Settle {
     pub line: String,
     pub outcome: Outcome,
     pub reason: Option<Reason>,
+    /// Its status, if it was refused.
+    pub refusal: Option<u16>,
     pub example: String,
     pub trace_id: Option<String>,
     pub is_page: bool,
@@ -209,6 +211,7 @@ impl Settle {
             line: serde_json::to_string(record).expect("a record is plain data"),
             outcome: record.outcome,
             reason: record.reason,
+            refusal: record.status.filter(|_| record.reason == Some(Reason::Refused)),
             example: record
                 .detail
                 .as_ref()

@@ -75,6 +75,9 @@ impl Counts {
 pub struct Problem {
     pub outcome: Outcome,
     pub reason: Reason,
+    /// Of those that were refused, since a 403 asks for something other than a 429 does.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub status: Option<u16>,
     pub count: u64,
     /// The first of them, and what happened to it.
     pub example: String,

@@ -50,6 +50,9 @@ pub struct JobSpec {
     /// Also ask once for each link that is not followed.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub check_links: bool,
+    /// Each record also goes to the results exchange.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub publish: bool,
     /// A worker's own setting holds if it is stricter.
     pub personal_data: Policy,
     /// Also fetch what a page needs to be shown.

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::net::IpAddr;
+use std::pin::pin;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
@@ -17,6 +18,8 @@ use tokio::io::{AsyncWrite, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Semaphore;
 use tokio_io_timeout::TimeoutWriter;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
 
 use super::auth::network_of;
 use super::problems::problem_document;
@@ -26,13 +29,39 @@ const MOST_FROM_AN_ADDRESS: usize = 500;
 /// For a request's head, an idle connection, and each write of a reply.
 const SILENCE: Duration = Duration::from_secs(10);
 const LONGEST_HEAD: usize = 64 << 10;
+/// Longer than a scrape is waited for.
+const LONGEST_DRAIN: Duration = Duration::from_secs(35);
 
-pub(super) async fn serve(listener: TcpListener, routes: Router, trusted_proxies: Vec<IpNet>) {
+/// Ends a listener without cutting off a request.
+#[derive(Clone, Default)]
+pub struct Drain {
+    begun: CancellationToken,
+    connections: TaskTracker,
+}
+
+impl Drain {
+    /// A token that follows `stop` once the open requests have been answered, so that their jobs go on until then.
+    pub fn before(self, stop: CancellationToken) -> CancellationToken {
+        let drained = CancellationToken::new();
+        let done = drained.clone().drop_guard();
+        tokio::spawn(async move {
+            let _done = done;
+            stop.cancelled().await;
+            self.begun.cancel();
+            self.connections.close();
+            let _ = tokio::time::timeout(LONGEST_DRAIN, self.connections.wait()).await;
+        });
+        drained
+    }
+}
+
+pub(super) async fn serve(listener: TcpListener, routes: Router, trusted_proxies: Vec<IpNet>, drain: Drain) {
     let _ = rlimit::increase_nofile_limit(u64::MAX);
     let room = Arc::new(Semaphore::new(MOST));
     let open = Arc::new(Mutex::new(HashMap::<IpAddr, usize>::new()));
     while let Ok(place) = room.clone().acquire_owned().await {
-        let Ok((mut stream, peer)) = listener.accept().await else {
+        let Some(accepted) = drain.begun.run_until_cancelled(listener.accept()).await else { return };
+        let Ok((mut stream, peer)) = accepted else {
             tokio::time::sleep(Duration::from_millis(100)).await;
             continue;
         };
@@ -46,10 +75,11 @@ pub(super) async fn serve(listener: TcpListener, routes: Router, trusted_proxies
             open.extend((count > 0).then_some((network_of(peer), count)));
             count
         };
-        tokio::spawn(async move {
+        let closing = drain.begun.clone();
+        drain.connections.spawn(async move {
             if count(1) <= MOST_FROM_AN_ADDRESS || is_proxy {
                 // A task of its own, so that the count outlives a handler's panic.
-                let _ = tokio::spawn(converse(stream, peer, routes)).await;
+                let _ = tokio::spawn(converse(stream, peer, routes, closing)).await;
             } else {
                 refuse(
                     &mut stream,
@@ -65,7 +95,7 @@ pub(super) async fn serve(listener: TcpListener, routes: Router, trusted_proxies
     }
 }
 
-async fn converse(stream: TcpStream, peer: IpAddr, routes: Router) {
+async fn converse(stream: TcpStream, peer: IpAddr, routes: Router, closing: CancellationToken) {
     let _ = stream.set_nodelay(true);
     let mut stream = TimeoutWriter::new(stream);
     let routes = TowerToHyperService::new(routes);
@@ -79,7 +109,16 @@ async fn converse(stream: TcpStream, peer: IpAddr, routes: Router) {
     let mut stream = Box::pin(stream);
     let mut builder = http1::Builder::new();
     builder.timer(TokioTimer::new()).header_read_timeout(SILENCE).max_buf_size(LONGEST_HEAD);
-    let served = builder.serve_connection(TokioIo::new(&mut stream), service).await;
+    let served = {
+        let mut connection = pin!(builder.serve_connection(TokioIo::new(&mut stream), service));
+        match closing.run_until_cancelled(connection.as_mut()).await {
+            Some(served) => served,
+            None => {
+                connection.as_mut().graceful_shutdown();
+                connection.await
+            }
+        }
+    };
     if served.is_err_and(|error| error.is_timeout()) && !was_used.load(Ordering::Relaxed) {
         refuse(
             &mut stream,

@@ -15,7 +15,7 @@ use lapin::options::{BasicPublishOptions, BasicRejectOptions, ExchangeDeclareOpt
 use lapin::protocol::{AMQPErrorKind, AMQPHardError, AMQPSoftError};
 use lapin::types::{AMQPValue, FieldTable, ShortString};
 use lapin::{
-    BasicProperties, Channel, Confirmation, Connection, ConnectionProperties, ErrorKind, ExchangeKind,
+    BasicProperties, Channel, Confirmation, Connection, ConnectionProperties, ErrorKind, ExchangeKind, Queue,
 };
 use mosey_model::{Fault, Layout};
 
@@ -64,7 +64,7 @@ impl AmqpSession {
 }
 
 impl RabbitMq {
-    fn name(&self, part: &str) -> ShortString {
+    pub(super) fn name(&self, part: &str) -> ShortString {
         format!("{}.{part}", self.namespace).into()
     }
 
@@ -78,12 +78,16 @@ impl RabbitMq {
         self.numbered("urls", if message.lane == Lane::Http { queue } else { 0 })
     }
 
-    async fn open(&self, layout: Layout) -> lapin::Result<AmqpSession> {
+    pub(super) async fn connect(&self) -> lapin::Result<Connection> {
         let mut uri = self.address.uri.clone();
         uri.query.heartbeat.get_or_insert(HEARTBEAT_SECONDS);
         uri.query.connection_timeout.get_or_insert(TIMEOUT.as_secs() * 1000);
         let properties = ConnectionProperties::default().with_connection_name("mosey".into());
-        let connection = Connection::connect_uri(uri, properties).await?;
+        Connection::connect_uri(uri, properties).await
+    }
+
+    async fn open(&self, layout: Layout) -> lapin::Result<AmqpSession> {
+        let connection = self.connect().await?;
         self.declare_dead_letters(&connection).await?;
         let channel = connection.create_channel().await?;
         self.declare(&channel, layout).await?;
@@ -103,7 +107,8 @@ impl RabbitMq {
         }
     }
 
-    async fn declare(&self, channel: &Channel, layout: Layout) -> lapin::Result<()> {
+    /// A durable quorum queue.
+    pub(super) async fn declare_queue(&self, channel: &Channel, name: ShortString) -> lapin::Result<Queue> {
         let text = |text: &str| AMQPValue::LongString(text.into());
         let quorum = [
             ("x-queue-type", text("quorum")),
@@ -112,17 +117,18 @@ impl RabbitMq {
             // From 4.0 the default is 20, and a lost connection counts for all that it had prefetched.
             ("x-delivery-limit", AMQPValue::LongLongInt(1_000_000)),
         ];
-        let table = |arguments: &[(&str, AMQPValue)]| {
-            let mut table = FieldTable::default();
-            arguments.iter().for_each(|(name, value)| _ = table.insert((*name).into(), value.clone()));
-            table
-        };
+        let mut arguments = FieldTable::default();
+        quorum.into_iter().for_each(|(name, value)| _ = arguments.insert(name.into(), value));
+        channel.queue_declare(name, QueueDeclareOptions::durable(), arguments).await
+    }
+
+    async fn declare(&self, channel: &Channel, layout: Layout) -> lapin::Result<()> {
         let durable = ExchangeDeclareOptions { durable: true, ..Default::default() };
         for (lane, number) in
             Lane::ALL.into_iter().flat_map(|lane| queues_of(lane, layout).map(move |n| (lane, n)))
         {
             let (queue, exchange) = (self.numbered(lane.name(), number), self.numbered("urls", number));
-            channel.queue_declare(queue.clone(), QueueDeclareOptions::durable(), table(&quorum)).await?;
+            self.declare_queue(channel, queue.clone()).await?;
             channel
                 .exchange_declare(exchange.clone(), ExchangeKind::Topic, durable, FieldTable::default())
                 .await?;
@@ -132,7 +138,10 @@ impl RabbitMq {
         Ok(())
     }
 
-    async fn within_timeout<T>(&self, work: impl Future<Output = lapin::Result<T>>) -> Result<T, Fault> {
+    pub(super) async fn within_timeout<T>(
+        &self,
+        work: impl Future<Output = lapin::Result<T>>,
+    ) -> Result<T, Fault> {
         let silent = || self.unavailable("no answer in 5 s, as during a memory or disk alarm");
         tokio::time::timeout(TIMEOUT, work).await.map_err(|_| silent())?.map_err(|error| self.fault(&error))
     }
@@ -154,7 +163,7 @@ impl RabbitMq {
         Fault::Fatal(format!("RabbitMQ at {} refused ({}): {advice}", self.address, refusal.get_message()))
     }
 
-    fn unavailable(&self, why: impl std::fmt::Display) -> Fault {
+    pub(super) fn unavailable(&self, why: impl std::fmt::Display) -> Fault {
         let address = &self.address;
         Fault::Unavailable(format!(
             "cannot use RabbitMQ at {address} ({why}): check that it runs, and the `amqp` setting"

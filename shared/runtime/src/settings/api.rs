@@ -32,6 +32,9 @@ pub struct ApiSettings {
     pub ip_limit: Quota,
     #[serde(deserialize_with = "super::values::ranges")]
     pub trusted_proxies: Vec<IpNet>,
+    /// Private ranges that webhooks may go to, beside those that may be crawled.
+    #[serde(deserialize_with = "super::values::ranges")]
+    pub webhook_allow: Vec<IpNet>,
     pub jwt: Option<Jwt>,
     tiers: BTreeMap<String, WrittenTier>,
 }
@@ -45,6 +48,7 @@ impl Default for ApiSettings {
             trace_url: None,
             ip_limit,
             trusted_proxies: Vec::new(),
+            webhook_allow: Vec::new(),
             jwt: None,
             tiers: BTreeMap::new(),
         }

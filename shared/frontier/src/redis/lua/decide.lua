@@ -113,13 +113,17 @@ local function rule_on(step, tenant, tier_name, tier)
   return { Admitted = { wait = wait, flagged = flagged } }
 end
 
+local function is_proven(record, digest)
+  return record.digest == digest or (record.former and record.former[1] == digest and now < record.former[2])
+end
+
 function decide.Decide(step)
   local caller = step.caller
   if caller and not server.has_orders() then
     return { ruling = 'NotReady' }
   end
   local record = caller and (caller.proof.Tier and { tier = caller.proof.Tier } or tenants.key(caller.name))
-  if not record or record.digest ~= caller.proof.Digest then
+  if not record or not is_proven(record, caller.proof.Digest) then
     return turn_away(step.guard)
   end
   local tier = tenants.tier(record.tier)

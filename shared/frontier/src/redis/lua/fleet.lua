@@ -66,6 +66,7 @@ function fleet.Join(step)
   end
   if step.budgets and meta.get('store') == step.store then
     budgets.replace(step.budgets)
+    meta.set('budgets_of', step.scheduler)
   end
   return { store = meta.get('store'), data_lost = data_lost }
 end
@@ -81,6 +82,26 @@ function fleet.Beat(step)
   set_capacity('renders', step.member, step.renders)
   server.notice_restart()
   return meta.get('store') ~= nil and (step.role == 'worker' or meta.get('budget') ~= nil)
+end
+
+function fleet.ReadSchedulers()
+  return {
+    alive = call('ZRANGEBYSCORE', key('schedulers'), now + 1, '+inf'),
+    budgets_of = meta.get('budgets_of'), tiers_of = meta.get('tiers_of'),
+  }
+end
+
+local function entries(hash)
+  local fields, list = call('HGETALL', key(hash)), {}
+  for i = 1, #fields, 2 do
+    list[#list + 1] = { fields[i], cmsgpack.unpack(fields[i + 1]) }
+  end
+  return list
+end
+
+function fleet.ReadSettings()
+  local budget = meta.get('budget')
+  return { budget = budget and cmsgpack.unpack(budget), plans = entries('plans'), tiers = entries('tiers') }
 end
 
 function fleet.ReadFleet()

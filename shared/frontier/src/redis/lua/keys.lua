@@ -2,6 +2,7 @@
 
 local accounts = require('accounts')
 local context = require('context')
+local meta = require('meta')
 local tenants = require('tenants')
 
 local call, key = redis.call, context.key
@@ -9,6 +10,7 @@ local keys = {}
 
 function keys.SetTiers(step)
   tenants.replace_tiers(step.tiers)
+  meta.set('tiers_of', step.scheduler)
 end
 
 function keys.HasTier(step)

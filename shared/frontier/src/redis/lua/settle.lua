@@ -40,14 +40,14 @@ function settle.AddLinks(step)
   return { Taken = take_links(job, step.links) }
 end
 
-local function count_problem(job, outcome, reason, example)
+local function count_problem(job, outcome, reason, example, status)
   for _, problem in ipairs(job.problems) do
-    if problem.reason == reason then
+    if problem.reason == reason and problem.status == status then
       problem.count = problem.count + 1
       return
     end
   end
-  job.problems[#job.problems + 1] = { outcome = outcome, reason = reason, count = 1, example = example }
+  job.problems[#job.problems + 1] = { outcome = outcome, reason = reason, status = status, count = 1, example = example }
 end
 
 local function note_offer(job, offer)
@@ -72,7 +72,7 @@ local function note_remarks(job, domain, outcome, rare)
     note_offer(job, offer)
   end
   if rare.reason then
-    count_problem(job, outcome, rare.reason, rare.example)
+    count_problem(job, outcome, rare.reason, rare.example, rare.refusal)
   end
   if outcome == 'failed' and failures_noted < LIMIT.FAILURES_NOTED then
     failures_noted = failures_noted + 1
@@ -93,7 +93,7 @@ function settle.skip(job, skipped)
   lifecycle.finish_if_done(job)
 end
 
--- `rare` has `epoch`, `reason`, `example`, `trace_id` and `offers`.
+-- `rare` has `epoch`, `reason`, `refusal`, `example`, `trace_id` and `offers`.
 function settle.Settle(ticket, claimant, had_permit, line, outcome, is_page, bytes, saved_bytes, links, cached, stored,
     rare)
   local url = issued.find(ticket)

@@ -1,7 +1,7 @@
 -- What is known of tenants. A tenant is a key's name or a token's subject.
 --
 --   keys, key_names  each key's record, and their names in order
---   tiers            those of the API scheduler that started last
+--   tiers            those of the newest live scheduler that serves the API
 --   jobs:<tenant>    its jobs that have not been retired; the score is 1 once one has ended
 
 local context = require('context')
