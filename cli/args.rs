@@ -11,7 +11,9 @@ use mosey_model::orders::DomainOrder;
 use mosey_model::text::parse_duration;
 use mosey_runtime::settings::check_contact;
 
+use crate::audit::AuditArgs;
 use crate::export::{ExportArgs, ExportCommand};
+use crate::filter::FilterArgs;
 use crate::job_args::JobArgs;
 use crate::key::KeyCommand;
 use crate::schedule::ScheduleCommand;
@@ -81,23 +83,17 @@ pub(crate) enum Command {
         /// [default: the newest, unless in a fleet]
         job: Option<JobRef>,
     },
-    /// End a job, keeping the records that it has
+    /// End a job, keeping the records that it has; `retry` fetches the rest
     Cancel {
         /// [default: the newest, unless in a fleet]
         job: Option<JobRef>,
     },
     /// List the jobs, newest first
     Jobs(JobsArgs),
-    /// Fetch a job's failed URLs again, in the same job; without a fleet, run it to its end
-    Retry {
-        job: JobRef,
-        /// A credential that the job had, since those are not kept; may be repeated
-        #[arg(long = "header", short = 'H', value_name = "'NAME: VALUE'")]
-        headers: Vec<String>,
-        /// The same for its cookies
-        #[arg(long, value_name = "FILE")]
-        cookies: Option<PathBuf>,
-    },
+    /// Fetch what a job failed on or never got to, in the same job; without a fleet, run it to its end
+    ///
+    /// --domain and --url narrow that down. --outcome, --status and --broken choose among all of its records.
+    Retry(Box<RetryArgs>),
     /// Remove a job that has ended, and its records
     Delete { job: JobRef },
     /// Remove the stored bodies that no record points to
@@ -110,6 +106,8 @@ pub(crate) enum Command {
         dry_run: bool,
     },
     /// See and change what domains are sent, for all jobs and at once
+    ///
+    /// An order for an IP address also covers every name that is reached at it.
     #[command(subcommand)]
     Domain(DomainCommand),
     /// Make, list and revoke keys for a fleet's API
@@ -134,16 +132,8 @@ pub(crate) enum Command {
         #[arg(long)]
         json: bool,
     },
-    /// Show what was sent to a domain, and for which jobs, against its budget
-    Audit {
-        domain: Domain,
-        /// How far back to look
-        #[arg(long, value_name = "DURATION", default_value = "24h", value_parser = parse_duration)]
-        since: Duration,
-        /// Print one JSON object
-        #[arg(long)]
-        json: bool,
-    },
+    /// Show what was sent to a domain, or to all names at an IP address, against its budget
+    Audit(AuditArgs),
     /// Run the API, the dashboard and the crawl in one process, with no servers
     Serve,
     /// Run a fleet's scheduler, which hands out the URLs that are due
@@ -179,6 +169,19 @@ pub(crate) struct JobsArgs {
     /// Print a JSON array
     #[arg(long)]
     pub json: bool,
+}
+
+#[derive(Args)]
+pub(crate) struct RetryArgs {
+    pub job: JobRef,
+    /// A credential that the job had, since those are not kept; may be repeated
+    #[arg(long = "header", short = 'H', value_name = "'NAME: VALUE'")]
+    pub headers: Vec<String>,
+    /// The same for its cookies
+    #[arg(long, value_name = "FILE")]
+    pub cookies: Option<PathBuf>,
+    #[command(flatten)]
+    pub filter: FilterArgs,
 }
 
 #[derive(Args)]
@@ -230,6 +233,16 @@ pub(crate) enum DomainCommand {
     },
     /// Undo `block`
     Unblock { domain: Domain },
+    /// Block a domain, and remove its content from the store and the cache; its records stay
+    Purge {
+        domain: Domain,
+        /// Only say what would go
+        #[arg(long)]
+        dry_run: bool,
+        /// Do not ask first
+        #[arg(long)]
+        yes: bool,
+    },
 }
 
 #[derive(Args)]

@@ -1,31 +1,95 @@
 //! `audit DOMAIN`. Times are in UTC, as a site's own log usually is.
 
-use std::time::Duration;
+use std::io::{BufWriter, Write};
 
 use anyhow::Result;
+use clap::Args;
 use indicatif::HumanCount;
+use mosey_frontier::limits::RESERVE;
 use mosey_frontier::steps::Hold;
-use mosey_model::{Domain, Time};
+use mosey_model::{Domain, Time, redact};
 use mosey_runtime::Services;
-use mosey_scheduler::audit::{Audit, LoggedRefusal, Pause, Peak, UNREPORTED, audit};
+use mosey_scheduler::audit::{Audit, LoggedRefusal, Pause, Peak, Request, Sent, UNREPORTED, sent_to};
 use mosey_scheduler::words;
 use serde_json::{Value, json};
 
-use crate::exit::Exit;
-use crate::terminal::print;
+use crate::exit::{Exit, usage};
+use crate::moment::Moment;
+use crate::terminal::{print, say};
 
 /// Of refusals, pauses and jobs each. `--json` has them all.
 const SHOWN: usize = 20;
 const BAR_WIDTH: f64 = 40.0;
 
-pub(crate) async fn run(services: &Services, domain: Domain, window: Duration, json: bool) -> Result<Exit> {
+#[derive(Args)]
+pub(crate) struct AuditArgs {
+    domain: Domain,
+    /// A duration such as 3h, or a time such as 2026-05-01T14:00, in UTC unless it has an offset
+    #[arg(long, value_name = "T", default_value = "24h")]
+    since: Moment,
+    /// The same [default: now]
+    #[arg(long, value_name = "T")]
+    until: Option<Moment>,
+    /// Print one line for each request, with its URL
+    #[arg(long)]
+    requests: bool,
+    /// Print one JSON object, or with --requests one for each
+    #[arg(long)]
+    json: bool,
+}
+
+pub(crate) async fn run(
+    services: &Services,
+    AuditArgs { domain, since, until, requests, json }: AuditArgs,
+) -> Result<Exit> {
     if services.settings.is_fleet() {
         // Another store would give a calm and wrong answer.
         services.check_store().await?;
     }
-    let audit = audit(services, &domain, window).await?;
+    // A permit may be for a moment that is still to come.
+    let span = |now| (since.time(now), until.map_or(now + RESERVE, |until| until.time(now)));
+    let sent = sent_to(services, &domain, span).await?;
+    if sent.since > sent.until {
+        let [since, until] = [sent.since, sent.until].map(utc);
+        return Err(usage(format!(
+            "--since is {since}, which is after --until, {until}: give an earlier --since"
+        )));
+    } else if requests {
+        return list(&sent, json).map(|()| Exit::Done);
+    }
+    let audit = Audit::of(sent);
     print(if json { as_json(&domain, &audit).to_string() } else { in_words(&domain, &audit).join("\n") })?;
     Ok(Exit::Done)
+}
+
+fn list(Sent { requests, since, until, .. }: &Sent, json: bool) -> Result<()> {
+    let mut out = BufWriter::new(std::io::stdout());
+    for request @ Request { starts, domain, url, address, job, key, answer, .. } in requests {
+        let (at, result, url) = (starts.timestamp(), request.result(), url.as_deref().map(redact::urls));
+        if json {
+            let took = answer.as_ref().map(|(_, answer)| answer.took.as_millis() as u64);
+            let line = json!({
+                "at": at, "domain": domain, "address": address, "url": url, "result": result, "duration_ms": took,
+                "job": job, "key": key,
+            });
+            writeln!(out, "{line}")?;
+        } else {
+            let address = address.as_ref().map_or("-", Domain::as_str);
+            writeln!(
+                out,
+                "{at:.3}  {address}  {result}  {job}  {}",
+                url.unwrap_or_else(|| format!("({domain})"))
+            )?;
+        }
+    }
+    out.flush()?;
+    say(format!(
+        "{} from {} to {} UTC",
+        words::count(requests.len() as u64, "request"),
+        utc(*since),
+        utc(*until)
+    ));
+    Ok(())
 }
 
 fn as_json(domain: &Domain, audit: &Audit) -> Value {
@@ -57,6 +121,7 @@ fn as_json(domain: &Domain, audit: &Audit) -> Value {
         "results": audit.results,
         "period_seconds": audit.period_length.as_secs(),
         "periods": Value::from_iter(periods),
+        "domains": audit.domains,
         "jobs": Value::from_iter(jobs),
         "keys": audit.keys,
         "refusals": Value::from_iter(refusals),
@@ -102,6 +167,15 @@ fn in_words(domain: &Domain, audit: &Audit) -> Vec<String> {
         }
         lines.push(format!("\nRequests in each {}", words::span(audit.period_length).replace(".0", "")));
         lines.extend(chart(audit));
+    }
+    if audit.domains.keys().any(|name| name != domain) {
+        let line =
+            |(name, requests): (&Domain, &u64)| format!("{name}  {}", words::count(*requests, "request"));
+        section(
+            &mut lines,
+            "Names at this address (the budgets above are each one's own)",
+            audit.domains.iter().map(line),
+        );
     }
     section(
         &mut lines,
@@ -168,6 +242,7 @@ fn pause(Pause { at, subject, cause, ends }: &Pause) -> String {
         Hold::BY_OPERATOR if ends <= at => "was resumed by an operator".into(),
         Hold::BY_OPERATOR if *ends == Time::NEVER => "was paused by an operator".into(),
         Hold::BY_OPERATOR => format!("was paused by an operator until {}", utc(*ends)),
+        _ if ends <= at => "had its pause ended by a `retry`".into(),
         cause => format!("{}, and was paused for {}", words::what_happened(cause), words::span(*ends - *at)),
     };
     format!("{}  {subject} {what}", utc(*at))

@@ -60,7 +60,7 @@ async fn look_at_fleet(services: &Services) -> Result<String, Fault> {
 
 fn differences(
     settings: &Settings,
-    SettingsInForce { budget, plans, tiers }: SettingsInForce,
+    SettingsInForce { budget, address_budget: address, plans, tiers }: SettingsInForce,
     now: Time,
 ) -> Vec<String> {
     let own = settings.budgets();
@@ -72,7 +72,11 @@ fn differences(
         (default != own.default)
             .then(|| format!("budget: {} here; {} in force", shown(own.default), shown(default))),
     );
-    let theirs = mosey_model::plan::Budgets { default, domains: plans.into_iter().collect() };
+    if address != own.address {
+        let [here, there] = [own.address, address].map(|budget| budget.map_or("none".into(), shown));
+        lines.push(format!("address_budget: {here} here; {there} in force"));
+    }
+    let theirs = mosey_model::plan::Budgets { default, address, domains: plans.into_iter().collect() };
     for domain in BTreeSet::from_iter(own.domains.keys().chain(theirs.domains.keys())) {
         if !own
             .domains

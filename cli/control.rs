@@ -68,7 +68,7 @@ pub(crate) async fn order(services: &Services, job: Option<JobRef>, order: JobOr
         None => find_job(services, &id).await?.job,
     };
     if job.state == JobState::Cancelled && order != JobOrder::Cancel {
-        bail!("job {id} was cancelled, which is for good: start a new one");
+        bail!("job {id} was cancelled: `mosey retry {id}` fetches what it left");
     } else if order == JobOrder::Resume {
         print(&id)?;
     }

@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use mosey_frontier::limits::CHUNK;
 use mosey_frontier::steps::{DomainReport, DomainSet, ReadDomain, ReadFleet};
 use mosey_model::budget::Limits;
-use mosey_model::orders::DomainOrder;
+use mosey_model::orders::{DomainOrder, Orders};
 use mosey_model::{Domain, Time};
 use mosey_runtime::Services;
 use mosey_scheduler::{orders, words};
@@ -18,6 +18,7 @@ use serde::Serialize;
 use crate::args::DomainCommand;
 use crate::exit::{Exit, usage};
 use crate::job_args::checked;
+use crate::purge;
 use crate::terminal::{print, say};
 
 #[derive(Serialize)]
@@ -74,6 +75,9 @@ pub(crate) async fn run(services: &Services, command: DomainCommand) -> Result<E
                 describe(&report, now)
             })?;
             return Ok(Exit::Done);
+        }
+        DomainCommand::Purge { domain, dry_run, yes } => {
+            return purge::run(services, domain, dry_run, yes).await;
         }
         DomainCommand::Set { domain, budget } => (domain, DomainOrder::Set(checked(budget.into())?)),
         DomainCommand::Reset { domain } => (domain, DomainOrder::Reset),
@@ -177,10 +181,13 @@ fn notes(report: &DomainReport, now: Time) -> Vec<String> {
     let blocked = report.orders.blocked.as_ref().map(|reason| format!("blocked: {reason}"));
     let pool =
         report.pool.as_ref().map(|pool| format!("it draws on {pool}'s budget together with other domains"));
+    let covers = (report.domain.is_address() && report.orders != Orders::default())
+        .then(|| "its orders cover every name that is reached at this address".into());
     blocked
         .into_iter()
         .chain(report.holds().map(|hold| words::hold(&hold, now)))
         .chain(set)
         .chain(pool)
+        .chain(covers)
         .collect()
 }

@@ -4,22 +4,20 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Result, bail};
-use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, ValueEnum};
 use mosey_content::document::BodyForm;
 use mosey_content::fields::{Each, Extraction, Field};
 use mosey_content::selection::{Main, Selection, Selector};
+use mosey_model::JobId;
 use mosey_model::job::{Earlier, JobRef};
-use mosey_model::record::Outcome;
-use mosey_model::{Domain, JobId};
 use mosey_runtime::Services;
 use mosey_scheduler::export::{self, ExportOptions, Format};
-use mosey_scheduler::rows::{Filter, RowOptions, parse_outcome, parse_status};
-use regex::Regex;
+use mosey_scheduler::rows::RowOptions;
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::control::named_or_newest;
 use crate::exit::Exit;
+use crate::filter::FilterArgs;
 use crate::lock::is_crawling;
 use crate::terminal::say;
 
@@ -58,6 +56,9 @@ pub(crate) struct ExportArgs {
     selection: SelectionArgs,
     #[command(flatten)]
     filter: FilterArgs,
+    /// Leave out pages that say noindex, or whose canonical URL is another page of the job
+    #[arg(long)]
+    indexable: bool,
 }
 
 #[derive(Args)]
@@ -125,37 +126,11 @@ struct SelectionArgs {
     no_links: bool,
 }
 
-#[derive(Args)]
-#[command(next_help_heading = "Filters (each may be repeated)")]
-struct FilterArgs {
-    #[arg(long, value_delimiter = ',', value_parser = outcome())]
-    outcome: Vec<Outcome>,
-    /// Such as 200 or 4xx
-    #[arg(long, value_delimiter = ',', value_parser = parse_status)]
-    status: Vec<(u16, u16)>,
-    #[arg(long, value_delimiter = ',')]
-    domain: Vec<Domain>,
-    /// Only what failed, or has a status of 400 or more
-    #[arg(long)]
-    broken: bool,
-    /// Matched anywhere in the URL
-    #[arg(long, value_name = "REGEX")]
-    url: Vec<Regex>,
-    /// Leave out pages that say noindex, or whose canonical URL is another page of the job
-    #[arg(long)]
-    indexable: bool,
-}
-
-fn outcome() -> impl TypedValueParser<Value = Outcome> {
-    PossibleValuesParser::new(Outcome::ALL.map(Outcome::name)).try_map(|name| parse_outcome(&name))
-}
-
 impl ExportArgs {
     /// Whether any of them was given.
     pub(crate) fn are_given(&self) -> bool {
-        let Self { output, format, body, links, sync, fields, selection, filter } = self;
+        let Self { output, format, body, links, sync, fields, selection, filter, indexable } = self;
         let FieldArgs { each, field, require, changed_since, key } = fields;
-        let FilterArgs { outcome, status, domain, broken, url, indexable } = filter;
         let SelectionArgs { main, remove, whole_page, no_links } = selection;
         let values = [
             output.is_some(),
@@ -165,25 +140,16 @@ impl ExportArgs {
             changed_since.is_some(),
             key.is_some(),
         ];
-        let lists = [
-            field.len(),
-            require.len(),
-            outcome.len(),
-            status.len(),
-            domain.len(),
-            url.len(),
-            main.len(),
-            remove.len(),
-        ];
+        let lists = [field.len(), require.len(), main.len(), remove.len()];
         values.contains(&true)
-            || lists != [0; 8]
-            || [links, sync, broken, indexable, whole_page, no_links].contains(&&true)
+            || lists != [0; 4]
+            || filter.are_given()
+            || [links, sync, indexable, whole_page, no_links].contains(&&true)
     }
 }
 
 impl From<ExportArgs> for ExportOptions {
     fn from(args: ExportArgs) -> Self {
-        let FilterArgs { outcome, status, domain, broken, url, indexable } = args.filter;
         let FieldArgs { each, field, require, changed_since, key } = args.fields;
         let SelectionArgs { main, remove, whole_page, no_links } = args.selection;
         let rows = RowOptions {
@@ -195,8 +161,8 @@ impl From<ExportArgs> for ExportOptions {
             selection: Selection { main: Main::new(main, whole_page), remove, no_links },
             extraction: Extraction { each, fields: field },
             with_links: args.links,
-            filter: Filter { outcome, status, domain, url, broken },
-            indexable,
+            filter: args.filter.into(),
+            indexable: args.indexable,
             ..RowOptions::default()
         };
         Self {

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeSet;
 use std::io::Write;
-use std::path::Path;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -16,9 +15,10 @@ use mosey_scheduler::jobs::records::RecordReader;
 use mosey_scheduler::jobs::results::find_job_if_any;
 use mosey_scheduler::jobs::retry::Credentials;
 use mosey_scheduler::jobs::status::JobStatus;
+use mosey_scheduler::service::archive::archive;
 use mosey_scheduler::words;
 
-use crate::args::JobsArgs;
+use crate::args::{JobsArgs, RetryArgs};
 use crate::control::named;
 use crate::exit::Exit;
 use crate::lock::CrawlLock;
@@ -115,19 +115,21 @@ async fn first_url(services: &Services, job: &JobId) -> Result<Option<String>, F
 
 pub(crate) async fn retry(
     services: &Services,
-    job: JobRef,
-    headers: &[String],
-    cookies: Option<&Path>,
+    RetryArgs { job, headers, cookies, filter }: RetryArgs,
 ) -> Result<Exit> {
-    let given =
-        Credentials { headers: credentials::headers(headers)?, cookies: credentials::cookies(cookies)? };
+    let given = Credentials {
+        headers: credentials::headers(&headers)?,
+        cookies: credentials::cookies(cookies.as_deref())?,
+    };
     let job = named(services, job).await?;
     let lock = CrawlLock::take_unless_served(services).await?;
-    let failed = mosey_scheduler::jobs::retry::retry(services, &job, given).await?;
+    let count = mosey_scheduler::jobs::retry::retry(services, &job, given, filter.into()).await?;
     print(&job)?;
-    say(format!("Job {job} has {} to fetch again.", words::count(failed, "failed URL")));
-    match lock.filter(|_| failed > 0) {
-        Some(lock) => embedded::run_and_conclude(services, lock, &job).await,
+    say(format!("Job {job} has {} to fetch.", words::count(count, "more URL")));
+    match lock {
+        Some(lock) if count > 0 => embedded::run_and_conclude(services, lock, &job).await,
+        // A round whose leftovers all had records has ended at once.
+        Some(_) => Ok(archive(services, &job).await.map(|()| Exit::Done)?),
         None => Ok(Exit::Done),
     }
 }

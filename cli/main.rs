@@ -10,12 +10,15 @@ mod domain;
 mod embedded;
 mod exit;
 mod export;
+mod filter;
 mod fleet;
 mod housekeeping;
 mod job_args;
 mod key;
 mod list;
 mod lock;
+mod moment;
+mod purge;
 mod schedule;
 mod serve;
 mod signals;
@@ -36,7 +39,7 @@ use mosey_runtime::{Services, telemetry};
 use mosey_scheduler::rows::pdf;
 use mosey_store::{Store, StoreAddress};
 
-use crate::args::{Cli, Command, ConfigCommand};
+use crate::args::{Cli, Command, ConfigCommand, DomainCommand};
 use crate::exit::{Exit, usage};
 
 #[global_allocator]
@@ -82,7 +85,7 @@ async fn run(cli: Cli) -> Result<Exit> {
         ));
     }
     if !settings.is_fleet()
-        && matches!(cli.command, Command::Crawl(_) | Command::Resume { .. } | Command::Retry { .. })
+        && matches!(cli.command, Command::Crawl(_) | Command::Resume { .. } | Command::Retry(_))
     {
         telemetry::start("mosey").map_err(usage)?;
     }
@@ -100,9 +103,7 @@ async fn run(cli: Cli) -> Result<Exit> {
         Command::Status { job: None, json } => status::fleet(&existing(settings).await?, json).await,
         Command::Export(args) => export::command(&existing(settings).await?, *args).await,
         Command::Jobs(args) => housekeeping::jobs(&existing(settings).await?, args).await,
-        Command::Retry { job, headers, cookies } => {
-            housekeeping::retry(&existing(settings).await?, job, &headers, cookies.as_deref()).await
-        }
+        Command::Retry(args) => housekeeping::retry(&existing(settings).await?, *args).await,
         Command::Delete { job } => {
             with_reserve(settings, async |services| housekeeping::delete(services, job).await).await
         }
@@ -113,13 +114,14 @@ async fn run(cli: Cli) -> Result<Exit> {
         Command::Completions { .. } | Command::ReadPdf => unreachable!("they need no settings"),
         Command::Cat { job, url } => cat::cat(&existing(settings).await?, job, &url).await,
         Command::Why { url, job, json } => why::run(&existing(settings).await?, &url, job, json).await,
-        Command::Audit { domain, since, json } => {
-            audit::run(&existing(settings).await?, domain, since, json).await
-        }
+        Command::Audit(args) => audit::run(&existing(settings).await?, args).await,
         Command::Schedule(command) => schedule::run(settings, command).await,
         Command::Stream(command) => stream::run(settings, command).await,
         Command::Config(ConfigCommand::Check) => config::check(settings).await,
         Command::Key(command) => key::run(settings, command).await,
+        Command::Domain(command @ DomainCommand::Purge { .. }) => {
+            domain::run(&existing(settings).await?, command).await
+        }
         Command::Domain(command) => domain::run(&Services::open(settings).await?, command).await,
     }
 }

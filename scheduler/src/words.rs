@@ -120,9 +120,14 @@ pub fn stopped_by(job: &Job) -> Option<&'static str> {
         StoppedBy::MaxPagesPerDomain => {
             "A domain reached --max-pages-per-domain, and its other URLs were left out."
         }
-        StoppedBy::MaxTime => "It reached --max-time, and skipped the URLs that were waiting.",
+        StoppedBy::MaxTime => {
+            "It reached --max-time, and skipped the URLs that were waiting: `mosey retry` fetches them."
+        }
         StoppedBy::IntakeInterrupted => {
             "Its list was not read to the end: the command that started it was interrupted."
+        }
+        StoppedBy::Cancel => {
+            "It was cancelled, and some of its URLs are still left: `mosey retry` fetches them."
         }
         StoppedBy::RedisFull => "It left URLs out: Redis was short of memory.",
         StoppedBy::DataLost => "It lacks URLs and records: one of the shards in Redis lost its data.",

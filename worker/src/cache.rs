@@ -133,13 +133,16 @@ impl Cache {
         CacheChange { key: key.into(), entry, life: self.keep.max(self.ttl(domain)) }
     }
 
-    /// `None` if it has gone, or cannot be read.
+    /// `None` if it has gone, is purged, or cannot be read.
     pub(crate) async fn stored_reply(
         &self,
         context: &Context<'_>,
         readers: &Readers,
         entry: &CacheEntry,
     ) -> Option<Reply> {
+        if context.services.store.purges().await.ok()?.covers(&Domain::of(&context.task.url), entry.checked) {
+            return None;
+        }
         let place = entry.place();
         let _in_hand = self.in_hand.acquire_many((place.length.min(PIECE) >> 10) as u32).await;
         let member = context.services.store.warc_member(&place).await.ok()?;

@@ -237,7 +237,9 @@ impl ApiCall {
             };
             if let Err(refusal) = lend(Some(loan)).await {
                 let report = Report { unspent: Some(grant.at), ..Report::default() };
-                return briefly(frontier.release(Release { permit, charge, report })).await.and(Err(refusal));
+                return briefly(frontier.release(Release { permit, charge, address: None, report }))
+                    .await
+                    .and(Err(refusal));
             }
         }
         Ok(acquired)

@@ -106,6 +106,25 @@ pub(super) fn each<T, E: Display>(
     bounded(name, values)?.iter().map(named).collect()
 }
 
+pub(super) fn filter(
+    outcome: &[String],
+    status: &[String],
+    domain: &[String],
+    url: &[String],
+    broken: bool,
+) -> Result<Filter, Refusal> {
+    let items = |values: &[String]| {
+        Vec::from_iter(values.iter().flat_map(|value| value.split(',')).map(String::from))
+    };
+    Ok(Filter {
+        outcome: each("outcome", &items(outcome), parse_outcome)?,
+        status: each("status", &items(status), parse_status)?,
+        domain: each("domain", &items(domain), FromStr::from_str)?,
+        url: each("url", url, |pattern| RegexBuilder::new(pattern).size_limit(LARGEST_PATTERN).build())?,
+        broken,
+    })
+}
+
 impl RowQuery {
     /// `url` has the patterns of that filter.
     pub(super) fn options(
@@ -113,9 +132,6 @@ impl RowQuery {
         default_body: Option<BodyForm>,
         url: &[String],
     ) -> Result<RowOptions, Refusal> {
-        let items = |values: &[String]| {
-            Vec::from_iter(values.iter().flat_map(|value| value.split(',')).map(String::from))
-        };
         if self.whole_page && !self.main.is_empty() {
             return Err(Refusal::invalid("give `main` or `whole_page`, and not both"));
         }
@@ -136,15 +152,7 @@ impl RowQuery {
                 each: each("each", self.each.as_slice(), str::parse)?.pop(),
                 fields: each("field", &self.field, str::parse)?,
             },
-            filter: Filter {
-                outcome: each("outcome", &items(&self.outcome), parse_outcome)?,
-                status: each("status", &items(&self.status), parse_status)?,
-                domain: each("domain", &items(&self.domain), FromStr::from_str)?,
-                url: each("url", url, |pattern| {
-                    RegexBuilder::new(pattern).size_limit(LARGEST_PATTERN).build()
-                })?,
-                broken: self.broken,
-            },
+            filter: filter(&self.outcome, &self.status, &self.domain, url, self.broken)?,
             indexable: self.indexable,
             ..RowOptions::default()
         })

@@ -61,6 +61,11 @@ impl Seed {
         self.candidate.task
     }
 
+    /// A URL that an earlier round never got to. It is taken only within the scope that `needs` names.
+    pub(crate) fn left_over(task: &Task, needs: Vec<String>) -> Self {
+        Self { candidate: Candidate::new(task, needs), anchors: Vec::new() }
+    }
+
     /// A URL that was accepted before. It does not widen the scope, and no limit on pages turns it away.
     pub(crate) fn again(task: &Task) -> Self {
         Self {
@@ -147,7 +152,9 @@ impl OpenJob {
     }
 
     pub(crate) async fn reopen(frontier: &Frontier, reopen: Reopen) -> Result<Self, IntakeError> {
-        let job = Self::created(frontier, reopen.job.id.clone(), None).await?;
+        let Job { id, rules, counts, .. } = &reopen.job;
+        let pages_left = rules.max_pages.map(|most| most.saturating_sub(counts.pages_accepted()));
+        let job = Self::created(frontier, id.clone(), pages_left).await?;
         let opener = Some(reopen.opener.clone());
         accepted(frontier.insist(reopen).await?)?;
         Ok(Self { opener, ..job })

@@ -1,17 +1,19 @@
 //! Reads a job's records, from the frontier or from the store.
 
 use std::cmp::Reverse;
+use std::sync::Arc;
 
 use futures_util::{StreamExt, TryStreamExt, stream};
 use mosey_frontier::steps::{JobReport, ReadRecords};
 use mosey_model::job::{Job, RecordLog};
-use mosey_model::record::{Outcome, Record};
+use mosey_model::record::Record;
 use mosey_model::spelling::is_route;
 use mosey_model::{Domain, Fault, JobId, Shard};
 use mosey_runtime::Services;
 use mosey_store::RECORDS_IN_AN_INDEX;
 use url::Url;
 
+use super::choice::Choice;
 use super::results::{find_job_if_any, missing};
 use crate::words;
 
@@ -24,6 +26,8 @@ pub struct RecordReader<'a> {
     services: &'a Services,
     job: JobId,
     round: u32,
+    /// Of the rounds up to `round`.
+    choices: Arc<[Choice]>,
     /// As they were at the start, each with how many of its records have been read.
     logs: Vec<(RecordLog, u64)>,
     /// The frontier's number for the first record of the home shard's log. `None` if it has no records left.
@@ -35,8 +39,15 @@ pub struct RecordReader<'a> {
 impl<'a> RecordReader<'a> {
     /// A job that has ended needs only the store.
     pub async fn open(services: &'a Services, job: JobId) -> Result<Self, Fault> {
-        let mut reader =
-            Self { services, job, round: 0, logs: Vec::new(), live_from: None, is_growing: false };
+        let mut reader = Self {
+            services,
+            job,
+            round: 0,
+            choices: Arc::default(),
+            logs: Vec::new(),
+            live_from: None,
+            is_growing: false,
+        };
         let id = &reader.job;
         // The frontier goes first: if Redis lost writes, the job has gone on since its summary was stored.
         let in_frontier = services.frontier.job(id).await;
@@ -58,7 +69,7 @@ impl<'a> RecordReader<'a> {
             );
             return Ok(reader);
         };
-        reader.round = found.round;
+        (reader.round, reader.choices) = (found.round, Choice::all_of(&found)?.into());
         reader.follow(&found);
         Ok(reader)
     }
@@ -81,6 +92,7 @@ impl<'a> RecordReader<'a> {
         if round < self.round {
             self.logs.retain(|(log, _)| log.round == round);
             (self.round, self.live_from, self.is_growing) = (round, None, false);
+            self.choices = Arc::default();
         }
         self
     }
@@ -194,11 +206,11 @@ impl<'a> RecordReader<'a> {
             .map_err(|error| Fault::Fatal(format!("a record of job {} is unreadable: {error}", self.job)))
     }
 
-    /// A `retry` asks again for every URL that failed.
+    /// By the record of a later round.
     fn is_replaced(&self, log: RecordLog, line: &str) -> Result<bool, Fault> {
-        Ok(log.round < self.round
-            && line.contains("\"failed\"")
-            && self.parse(line)?.outcome == Outcome::Failed)
+        let mut later = self.choices.iter().filter(|choice| choice.may_take(log.round, line)).peekable();
+        let record = later.peek().map(|_| self.parse(line)).transpose()?;
+        Ok(record.is_some_and(|record| later.any(|choice| choice.takes(&record))))
     }
 
     pub async fn next_records(&mut self) -> Result<Vec<Record>, Fault> {
@@ -255,6 +267,6 @@ impl<'a> RecordReader<'a> {
             )));
         }
         lines.truncate((log.count - from).try_into().unwrap_or(usize::MAX));
-        Ok(lines)
+        store.without_purged(lines).await
     }
 }

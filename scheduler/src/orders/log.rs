@@ -176,20 +176,23 @@ async fn apply(
     fn chunk<T>(items: &mut Vec<T>) -> Vec<T> {
         items.split_off(items.len().saturating_sub(CHUNK as usize))
     }
+    let mut of_others = Vec::new();
     if shard != Shard::HOME {
         let layout = frontier.layout().await?;
         rest.keys.clear();
-        // A domain here may share the budget of one that lies elsewhere.
-        for (_, orders) in rest.domains.iter_mut().filter(|(domain, _)| layout.shard_of(domain) != shard) {
+        of_others.extend(rest.domains.extract_if(.., |(domain, _)| layout.shard_of(domain) != shard));
+        // Only an address's pause or block reaches other domains.
+        for (_, orders) in of_others.iter_mut().filter(|(domain, _)| !domain.is_address()) {
             *orders = Orders { limits: orders.limits, ..Orders::default() };
         }
     }
     loop {
         let entry =
             OrderEntry { domains: chunk(&mut rest.domains), keys: chunk(&mut rest.keys), is_snapshot: false };
-        let is_last = rest.is_empty();
+        let elsewhere = chunk(&mut of_others);
+        let is_last = rest.is_empty() && of_others.is_empty();
         let upto = if is_last { number } else { after };
-        let is_applied = frontier.run(ApplyOrders { epoch, after, upto, entry }).await?;
+        let is_applied = frontier.run(ApplyOrders { epoch, after, upto, entry, elsewhere }).await?;
         if is_last || !is_applied {
             return Ok(is_applied);
         }

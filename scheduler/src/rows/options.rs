@@ -74,6 +74,11 @@ impl RowOptions {
 }
 
 impl Filter {
+    /// And not only URLs.
+    pub(crate) fn names_answers(&self) -> bool {
+        !self.outcome.is_empty() || !self.status.is_empty() || self.broken
+    }
+
     pub(crate) fn passes(&self, record: &Record) -> bool {
         self.passes_url(&record.url, &record.domain)
             && self.passes_answer(Some(record.outcome), record.status)

@@ -13,7 +13,7 @@ use tokio::sync::watch;
 
 use super::files::RecordFiles;
 pub(crate) use super::files::erase_if_deleted;
-use super::head;
+use super::{head, leftovers};
 
 const JOBS_AT_ONCE: usize = 8;
 
@@ -52,7 +52,7 @@ pub async fn archive_in(services: &Services, shard: Shard, id: &JobId) -> Result
     Ok(())
 }
 
-/// Stores the last indexes and the summary, and takes the job out of the frontier.
+/// Stores the leftovers, the last indexes and the summary, and takes the job out of the frontier.
 async fn retire(services: &Services, files: &RecordFiles<'_>, job: &Job, epoch: Time) -> Result<(), Fault> {
     let Services { frontier, store, .. } = services;
     // The options go with the first `Retire`, by when the summary is stored.
@@ -61,6 +61,7 @@ async fn retire(services: &Services, files: &RecordFiles<'_>, job: &Job, epoch: 
         if let Some(tenant) = &spec.tenant {
             store.mark_as_tenants(tenant, &job.id).await?;
         }
+        leftovers::save(services, job).await?;
         let mut logs = job.all_logs();
         logs.retain(|log| log.round == job.round && !log.count.is_multiple_of(RECORDS_IN_AN_INDEX));
         let indexed = try_join_all(logs.into_iter().map(|log| files.index(log, job, epoch))).await?;

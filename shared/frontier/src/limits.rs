@@ -50,6 +50,10 @@ limits! {
         TICK = Duration::from_millis(5);
         /// After a pause, a domain's budget climbs from a quarter to all of it in this time.
         RAMP = Duration::from_secs(10);
+        /// The longest that a domain with an address to itself goes without asking the address's budget.
+        ALONE = Duration::from_secs(10);
+        /// How often a domain whose address is paused sees whether it still is.
+        ADDRESS_RECHECK = Duration::from_secs(3);
         /// State that no longer limits anything is forgotten after this.
         IDLE = Duration::from_secs(60);
         /// Trouble that nobody has probed for this long is forgotten, and so is an ended job.

@@ -16,6 +16,21 @@ impl Default for Budget {
     }
 }
 
+impl Budget {
+    /// The default for all domains on one server address together.
+    pub const OF_AN_ADDRESS: Self = Self { rate: 50.0, burst: 1, concurrency: 100 };
+    /// The most that can be set.
+    pub const BOUNDLESS: Self = Self { rate: 1e9, burst: 1_000_000, concurrency: 1_000_000 };
+
+    pub fn at_least(self, floor: Self) -> Self {
+        Self {
+            rate: self.rate.max(floor.rate),
+            burst: self.burst.max(floor.burst),
+            concurrency: self.concurrency.max(floor.concurrency),
+        }
+    }
+}
+
 /// The parts of a budget that someone has set.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]

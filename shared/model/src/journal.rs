@@ -25,6 +25,11 @@ pub enum Event {
         key: Option<String>,
         starts: Time,
         budget: Budget,
+        /// Version 1 has neither.
+        #[serde(default)]
+        url: Option<String>,
+        #[serde(default)]
+        address: Option<Domain>,
     },
     /// With no answer if nothing reached the site. A worker that dies writes none of these.
     Released { permit: Token, answer: Option<Answer> },

@@ -12,6 +12,8 @@ use crate::{Domain, Time};
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub struct Budgets {
     pub default: Budget,
+    /// For all domains on one server address together.
+    pub address: Option<Budget>,
     pub domains: BTreeMap<Domain, Plan>,
 }
 

@@ -1,6 +1,7 @@
 //! The one record that each URL of a job ends with.
 
 use std::fmt;
+use std::net::IpAddr;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -123,6 +124,10 @@ pub struct Record {
     pub attempts: u32,
     #[schema(value_type = String)]
     pub domain: Domain,
+    /// Of the server that replied. Null if none did, or if a proxy chose it.
+    #[serde(default)]
+    #[schema(value_type = Option<String>)]
+    pub address: Option<IpAddr>,
     pub depth: u32,
     pub role: Role,
     pub referrer: Option<String>,
@@ -161,6 +166,7 @@ impl Record {
             detail: None,
             attempts: task.attempts,
             domain,
+            address: None,
             depth: task.depth,
             role: task.role(),
             referrer: task.referrer(),

@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::Time;
 use crate::record::Reason;
 use crate::time::micros;
+use crate::{Domain, Time};
 
 /// Failures in a row that put a domain or an origin on probes.
 pub const STRIKES: u32 = 5;
@@ -28,6 +28,9 @@ pub struct Grant {
     pub domain_trouble: Option<Trouble>,
     /// Set if this request is the origin's probe.
     pub origin_trouble: Option<Trouble>,
+    /// Set if it has a slot of this address's budget.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub address: Option<Domain>,
 }
 
 /// A domain that refuses, or an origin that is down. Workers compute it; the frontier keeps it.
@@ -42,6 +45,9 @@ pub struct Trouble {
     pub drop_unanswered: Option<Time>,
     /// All jobs that are this old give up on it.
     pub drop_all: Option<Time>,
+    /// When the site's Retry-After ends. Version 1 has none, so all of its pause counts as asked for.
+    #[serde(default)]
+    pub asked_until: Option<Time>,
     /// The proxy that was refused, which the probe must use too.
     pub proxy: Option<u32>,
     /// No page has had a part in it, so a robots.txt that answers ends it.
@@ -105,4 +111,7 @@ pub struct Answer {
     pub refused: bool,
     #[serde(with = "micros")]
     pub took: Duration,
+    /// Which of its name's addresses replied.
+    #[serde(default)]
+    pub address: Option<Domain>,
 }

@@ -152,6 +152,7 @@ fn failed(
         pauses,
         round,
         drop_unanswered,
+        asked_until: Some(now + failure.retry_after),
         drop_all: (now - since >= rules.patience).then_some(since),
         proxy: failure.proxy.filter(|_| failure.kind.is_refusal()),
         robots_only: false,
@@ -254,6 +255,7 @@ mod tests {
             wait: Duration::ZERO,
             domain_trouble: None,
             origin_trouble,
+            address: None,
         };
         let after = |report: Report| match report.origin {
             Verdict::Failed { trouble, .. } => probe(Some(*trouble)),
@@ -268,7 +270,13 @@ mod tests {
 
     #[test]
     fn a_page_that_has_failed_before_adds_no_strike() {
-        let grant = Grant { at: Time(0), wait: Duration::ZERO, domain_trouble: None, origin_trouble: None };
+        let grant = Grant {
+            at: Time(0),
+            wait: Duration::ZERO,
+            domain_trouble: None,
+            origin_trouble: None,
+            address: None,
+        };
         let strikes = |kind, refusals| match report(
             &Failure::new(kind, Reason::Refused, ""),
             (refusals, 0),

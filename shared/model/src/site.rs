@@ -1,5 +1,6 @@
 //! Which site a URL belongs to.
 
+use std::net::IpAddr;
 use std::str::FromStr;
 use std::sync::Arc;
 
@@ -21,6 +22,14 @@ text_type!(Domain, Origin);
 impl Domain {
     pub fn of(url: &Url) -> Self {
         Self::of_host(&url.host().unwrap_or(Host::Domain("")))
+    }
+
+    pub fn of_address(address: IpAddr) -> Self {
+        Self(address.to_canonical().to_string().into())
+    }
+
+    pub fn is_address(&self) -> bool {
+        self.0.parse::<IpAddr>().is_ok()
     }
 
     fn of_host(host: &Host<impl AsRef<str>>) -> Self {
@@ -55,7 +64,7 @@ impl FromStr for Domain {
 /// An IP address, `localhost`, or a name under a real public suffix.
 pub fn is_plausible_host(host: &str) -> bool {
     host == "localhost"
-        || host.trim_matches(['[', ']']).parse::<std::net::IpAddr>().is_ok()
+        || host.trim_matches(['[', ']']).parse::<IpAddr>().is_ok()
         || psl::domain(host.as_bytes()).is_some_and(|name| name.suffix().is_known())
 }
 

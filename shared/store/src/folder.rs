@@ -123,6 +123,25 @@ impl Objects for Folder {
         .await
     }
 
+    /// In place, since a writer may be appending to the file.
+    async fn blank(&self, name: &str, places: Vec<Range<u64>>) -> io::Result<()> {
+        let path = self.root.join(name);
+        blocking(move || {
+            let Some(file) = unless_missing(File::options().write(true).open(path))? else { return Ok(()) };
+            let mut out = BufWriter::with_capacity(256 << 10, &file);
+            for Range { start, end } in places {
+                // Its writer cuts off a commit that has failed.
+                if end <= file.metadata()?.len() {
+                    out.seek(SeekFrom::Start(start))?;
+                    crate::warc::write_filler(&mut out, end - start)?;
+                }
+            }
+            out.flush()?;
+            file.sync_data()
+        })
+        .await
+    }
+
     fn warc_writer(self: Arc<Self>) -> Box<dyn WarcWriter> {
         Box::new(Appender { root: self.root.clone(), file: None })
     }

@@ -37,7 +37,7 @@ impl Store {
         Ok(files)
     }
 
-    async fn signature(&self) -> Result<Signature, Fault> {
+    pub(crate) async fn signature(&self) -> Result<Signature, Fault> {
         let identity = self.get("store.json").await?.ok_or_else(|| io::ErrorKind::NotFound.into());
         identity.and_then(|json| Signature::of(&json)).map_err(|error| self.fault(error))
     }
@@ -104,6 +104,7 @@ impl Store {
         let summary = self.summary(job).await?;
         let mut files = self.segment_files(job).await?;
         files.extend(self.robots_files(job).await?);
+        files.extend(self.leftover_files(job).await?.into_iter().map(|(_, name)| name));
         files.extend(self.record_and_index_files(job).await?.into_iter().map(|file| file.name));
         // Summaries are found by counting up, so the last round's goes first.
         let rounds = summary.iter().flat_map(|summary| (0..=summary.job.round).rev());

@@ -85,6 +85,10 @@ impl Store {
         self.put_once(&name, member).await.map(drop)
     }
 
+    pub async fn jobs_with_robots(&self) -> Result<Vec<JobId>, Fault> {
+        self.job_ids("robots").await
+    }
+
     pub async fn robots_files(&self, job: &JobId) -> Result<Vec<String>, Fault> {
         let mut files = self.files_in(&format!("robots/{job}")).await?;
         files.retain(|name| name.ends_with(".warc.gz"));

@@ -1,5 +1,8 @@
 //! The journal's entries in the store, a folder for each hour. A file has one of 16 groups of domains.
 
+use std::collections::BTreeSet;
+use std::time::Duration;
+
 use mosey_model::journal::JournalEntry;
 use mosey_model::{Domain, Fault, Layout, Time};
 
@@ -40,10 +43,21 @@ impl Store {
         .await
     }
 
-    /// The files that may have the domain's entries from `since` on.
-    pub async fn journal_files(&self, domain: &Domain, since: Time) -> Result<Vec<String>, Fault> {
-        let own = journal_group(domain);
-        self.journal_files_of(|hour| hour >= hour_of(since).as_str(), |group| own.starts_with(group)).await
+    /// The files that may have the entries of these domains, or of any, for the requests that began in that time.
+    pub async fn journal_files(
+        &self,
+        domains: Option<&BTreeSet<Domain>>,
+        since: Time,
+        until: Time,
+    ) -> Result<Vec<String>, Fault> {
+        let groups = domains.map(|domains| BTreeSet::from_iter(domains.iter().map(journal_group)));
+        // A permit comes a moment before its request, and the answer after it.
+        let [first, last] = [Time(since.0 - 1_000_000), until + Duration::from_hours(1)].map(hour_of);
+        self.journal_files_of(
+            |hour| (first.as_str()..=last.as_str()).contains(&hour),
+            |group| group.is_empty() || groups.as_ref().is_none_or(|groups| groups.contains(group)),
+        )
+        .await
     }
 
     /// Passes over whatever else is in the folder.

@@ -28,6 +28,9 @@ pub(crate) trait Objects: Send + Sync {
     /// One that has gone already is no error.
     async fn remove(&self, name: &str) -> std::io::Result<()>;
 
+    /// Durably puts filler in these places of a WARC file, unless that has gone.
+    async fn blank(&self, name: &str, places: Vec<Range<u64>>) -> std::io::Result<()>;
+
     fn warc_writer(self: Arc<Self>) -> Box<dyn WarcWriter>;
 }
 

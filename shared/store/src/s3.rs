@@ -12,6 +12,7 @@ use object_store::path::Path;
 use object_store::prefix::PrefixStore;
 use object_store::{
     ClientConfigKey, Error, GetOptions, MultipartUpload, ObjectStore, ObjectStoreExt, PutMode, RetryConfig,
+    UpdateVersion,
 };
 use url::Url;
 
@@ -152,6 +153,26 @@ impl Objects for S3 {
 
     async fn remove(&self, name: &str) -> io::Result<()> {
         ask(0, self.files.delete(&name.into())).await
+    }
+
+    /// It fails if another purge has written the object meanwhile.
+    async fn blank(&self, name: &str, places: Vec<Range<u64>>) -> io::Result<()> {
+        if self.size(name).await? == 0 {
+            return Ok(());
+        }
+        let object = ask(0, self.files.get(&name.into())).await?;
+        let as_read =
+            UpdateVersion { e_tag: object.meta.e_tag.clone(), version: object.meta.version.clone() };
+        let mut bytes = Vec::from(ask(object.meta.size, object.bytes()).await?);
+        for Range { start, end } in places {
+            let mut place =
+                bytes.get_mut(start as usize..end as usize).ok_or(io::ErrorKind::UnexpectedEof)?;
+            crate::warc::write_filler(&mut place, end - start)?;
+        }
+        let size = bytes.len() as u64;
+        ask(size, self.files.put_opts(&name.into(), bytes.into(), PutMode::Update(as_read).into()))
+            .await
+            .map(drop)
     }
 
     fn warc_writer(self: Arc<Self>) -> Box<dyn WarcWriter> {

@@ -93,6 +93,27 @@ impl Segments {
         }
     }
 
+    /// Also of those whose URLs have been taken.
+    pub async fn names(&self) -> Result<Vec<String>, Fault> {
+        let files = self.store.list(&self.folder).await?;
+        let own = files.iter().filter_map(|file| file.strip_prefix(&self.prefix)?.strip_suffix(".gz"));
+        Ok(own.map(String::from).collect())
+    }
+
+    /// None if it has gone.
+    pub async fn lines(&self, name: &str) -> Result<Vec<String>, Fault> {
+        let name = self.path(name);
+        let packed = self.store.get(&name).await?.unwrap_or_default();
+        let (mut blocks, mut lines) = (Blocks { name, packed, start: 0, read: 0 }, Vec::new());
+        while !blocks.is_empty() {
+            match blocks.next_block() {
+                Ok(block) => lines.extend(block.lines.lines().map(String::from)),
+                Err(damage) => return Err(Fault::Fatal(damage.to_string())),
+            }
+        }
+        Ok(lines)
+    }
+
     pub async fn remove(&self, name: &str) -> Result<(), Fault> {
         self.store.remove(&self.path(name)).await
     }

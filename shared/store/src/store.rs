@@ -12,6 +12,7 @@ use serde::Serialize;
 use crate::address::StoreAddress;
 use crate::identity::Identity;
 use crate::objects::{Objects, PIECE, WarcWriter};
+use crate::purges::KnownPurges;
 use crate::spool::{Spool, spool};
 use crate::{folder, s3};
 
@@ -19,6 +20,7 @@ pub(crate) const FORMAT: u32 = 2;
 #[derive(Clone)]
 pub struct Store {
     pub(crate) objects: Arc<dyn Objects>,
+    pub(crate) known_purges: Arc<KnownPurges>,
     address: StoreAddress,
 }
 
@@ -32,7 +34,7 @@ impl Store {
                     .map_err(|error| Fault::Fatal(format!("cannot use {address}: {error}")))?,
             ),
         };
-        Ok(Self { objects, address: address.clone() })
+        Ok(Self { objects, known_purges: Arc::default(), address: address.clone() })
     }
 
     pub fn address(&self) -> &StoreAddress {

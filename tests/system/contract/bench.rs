@@ -73,6 +73,7 @@ pub(crate) fn trouble() -> Trouble {
         round: START,
         drop_unanswered: None,
         drop_all: None,
+        asked_until: Some(START),
         proxy: None,
         robots_only: false,
         cause: "429".into(),
@@ -166,7 +167,13 @@ impl Bench {
     /// As the log's next entry.
     pub(crate) fn apply(&self, entry: OrderEntry) {
         let OrderState { epoch, applied, .. } = self.run(ReadOrderState {});
-        assert!(self.run(ApplyOrders { epoch: epoch.unwrap(), after: applied, upto: applied + 1, entry }));
+        assert!(self.run(ApplyOrders {
+            epoch: epoch.unwrap(),
+            after: applied,
+            upto: applied + 1,
+            entry,
+            elsewhere: Vec::new()
+        }));
     }
 
     pub(crate) fn mark_archived(&self, job: &JobId, upto: u64) -> MarkArchived {
@@ -246,6 +253,7 @@ impl Bench {
                 timeout: TIMEOUT,
                 reach: RESERVE,
                 shared: None,
+                target: Default::default(),
                 ahead: false,
             }),
         )
@@ -260,7 +268,7 @@ impl Bench {
     }
 
     pub(crate) fn release(&self, issued: &Issued, permit: Token, report: Report) -> Released {
-        self.run(Release { permit, charge: charge(issued), report })
+        self.run(Release { permit, charge: charge(issued), address: None, report })
     }
 
     pub(crate) fn settle(&self, issued: &Issued) -> bool {
@@ -276,7 +284,10 @@ impl Bench {
     }
 
     pub(crate) fn command(&self, site: &str, order: DomainOrder) -> DomainReport {
-        let domain = Domain::of(&url(site));
+        self.command_domain(Domain::of(&url(site)), order)
+    }
+
+    pub(crate) fn command_domain(&self, domain: Domain, order: DomainOrder) -> DomainReport {
         if let Home::Sqlite(_) = self.home {
             return self.run(OrderDomain { domain, order });
         }

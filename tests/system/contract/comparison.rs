@@ -159,6 +159,7 @@ impl Game {
                     timeout: TIMEOUT,
                     reach: RESERVE,
                     shared: None,
+                    target: Default::default(),
                     ahead: self.tickets.len().is_multiple_of(5),
                 }) {
                     self.permits.push((permit, charge, grant.at));
@@ -302,9 +303,12 @@ impl Game {
                         result: "200".into(),
                         refused: false,
                         took: ms(5),
+                        address: None,
                     }),
                 };
-                if let Some(strain) = self.both(Release { permit, charge: charge.clone(), report }).strain {
+                if let Some(strain) =
+                    self.both(Release { permit, charge: charge.clone(), address: None, report }).strain
+                {
                     let throttle = Throttle { rate: self.limits().rate, memory: "memory".into() };
                     let cut = self.random.bool();
                     self.both(SetThrottle {
@@ -375,7 +379,7 @@ fn both_back_ends_answer_random_steps_alike_and_lose_no_url() {
             concurrency: game.random.u32(1..6),
         };
         let domains = if seed % 2 == 0 { game.plans() } else { BTreeMap::new() };
-        let budgets = Budgets { default, domains };
+        let budgets = Budgets { default, address: None, domains };
         game.benches.iter().for_each(|bench| bench.join(budgets.clone()));
         game.start_job();
         (0..1200).for_each(|_| game.step());

@@ -3,7 +3,7 @@
 use mosey_frontier::limits::{LEASE_GRACE, RAMP, STRIKES};
 use mosey_frontier::steps::*;
 use mosey_model::budget::Budget;
-use mosey_model::report::{Report, Trouble, Verdict};
+use mosey_model::report::{Report, RetryAfter, Trouble, Verdict};
 
 use super::bench::*;
 
@@ -15,6 +15,7 @@ on_both_back_ends!(
     a_job_says_that_it_waits_for_a_probe_until_that_is_answered,
     an_origin_that_is_down_holds_up_no_other_on_its_domain,
     giving_up_spares_jobs_that_were_answered_or_came_later,
+    a_probe_is_brought_forward_as_far_as_the_latest_retry_after_allows,
 );
 
 fn refusal(strikes: u32, pause_ms: u64) -> Report {
@@ -139,4 +140,19 @@ fn a_job_says_that_it_waits_for_a_probe_until_that_is_answered(bench: Bench) {
     assert_eq!(of_domain.unwrap().cause, Hold::BY_PROBE);
     bench.release(&ticket, probe, healthy());
     assert_eq!(causes(), [""; 0]);
+}
+
+fn a_probe_is_brought_forward_as_far_as_the_latest_retry_after_allows(bench: Bench) {
+    let bench = bench.staffed(FAST);
+    bench.job(&["a/1"]);
+    let ticket = &bench.dispatch()[0];
+    let [first, second] = [(); 2].map(|()| bench.permit(ticket));
+    bench.release(ticket, first, refusal(STRIKES, 60_000));
+    bench.release(ticket, second, Report { retry_after: Some(RetryAfter(ms(3000))), ..refusal(STRIKES, 3000) });
+    let wait_after = |despite_refusals| {
+        let Charge { domain, origin, .. } = charge(ticket);
+        bench.run(ProbeNow { domain, origin, despite_refusals });
+        bench.acquire(ticket).1
+    };
+    assert_eq!([wait_after(false), wait_after(true)], [60_000, 3000].map(|wait| Acquired::Later(ms(wait))));
 }

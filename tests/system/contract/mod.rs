@@ -18,6 +18,7 @@ macro_rules! on_both_back_ends {
     )*};
 }
 
+mod addresses;
 pub(crate) mod bench;
 mod browsers;
 mod cache;

@@ -78,8 +78,15 @@ fn a_redis_that_may_lack_orders_grants_no_permit_and_applies_only_the_next_entry
     assert!(matches!(bench.acquire(&tickets[0]).1, Acquired::Later(_)));
     assert_eq!(bench.dispatch(), []);
 
-    let apply =
-        |epoch, after| bench.run(ApplyOrders { epoch, after, upto: after + 1, entry: OrderEntry::default() });
+    let apply = |epoch, after| {
+        bench.run(ApplyOrders {
+            epoch,
+            after,
+            upto: after + 1,
+            entry: OrderEntry::default(),
+            elsewhere: Vec::new(),
+        })
+    };
     assert_eq!(
         [apply(Time(0), 0), apply(epoch, 1), apply(epoch, 0), apply(epoch, 0)],
         [false, false, true, true]

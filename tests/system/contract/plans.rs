@@ -27,7 +27,7 @@ fn rate(rate: f64) -> Limits {
 
 fn planned(bench: Bench, plans: impl IntoIterator<Item = (&'static str, Plan)>) -> Bench {
     let domains = plans.into_iter().map(|(site, plan)| (Domain::of(&url(site)), plan)).collect();
-    bench.join(Budgets { default: FAST, domains });
+    bench.join(Budgets { default: FAST, address: None, domains });
     bench.set_capacity(Some(500));
     bench
 }

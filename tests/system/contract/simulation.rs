@@ -138,7 +138,7 @@ impl<'a> Simulation<'a> {
             let task = issued.task.unpack().unwrap();
             let failure = failed.then(|| Failure::new(Kind::Transient, Reason::ServerError, "500"));
             let sample = strain::sample(&task, failure.as_ref(), took);
-            let answer = Some(Answer { result: "200".into(), refused: false, took });
+            let answer = Some(Answer { result: "200".into(), refused: false, took, address: None });
             if let Some(window) =
                 bench.release(&issued, permit, Report { sample, answer, ..retry::answered() }).strain
             {

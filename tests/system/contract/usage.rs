@@ -62,7 +62,11 @@ fn two_jobs_on_two_domains_use_both_budgets(bench: Bench) {
 
 fn a_slow_domain_or_job_leaves_the_others_their_whole_rate(bench: Bench) {
     let slow = Plan { limits: rate(0.8), ..Plan::default() };
-    bench.join(Budgets { default: budget(40.0), domains: [(Domain::of(&url("a")), slow)].into() });
+    bench.join(Budgets {
+        default: budget(40.0),
+        address: None,
+        domains: [(Domain::of(&url("a")), slow)].into(),
+    });
     bench.set_capacity(Some(500));
     bench.job_with(
         JobSpec { depth: Some(0), limits: rate(3.0), ..JobSpec::default() },

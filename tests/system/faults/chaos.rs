@@ -3,11 +3,12 @@
 //! For a long run and its figures: `CHAOS_SECONDS=1200 CHAOS_SEED=7 scripts/test chaos -- --nocapture`.
 //! `CHAOS_FAULTS` makes it go on until there have been that many.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use fastrand::Rng;
 
 use super::{CONCURRENCY, RATE, RECOVERY, fleet, freeze};
+use crate::service::schedules::{backdate, runs};
 use crate::support::archive;
 use crate::support::cluster::Cluster;
 use crate::support::judge::over_budget;
@@ -21,6 +22,9 @@ const HOSTS: [&str; 3] = [A, B, C];
 const PAGES: usize = 100;
 /// Pages left, for each host, below which another job is started: no fault may find the fleet idle.
 const BACKLOG: usize = 200;
+
+/// Messages for the stream, before each fault.
+const MESSAGES: usize = 5;
 
 type Fault = fn(&mut World, f64);
 
@@ -132,6 +136,7 @@ struct World {
     broker: RabbitMq,
     random: Rng,
     jobs: Vec<(String, Vec<String>)>,
+    streamed: Vec<String>,
 }
 
 impl World {
@@ -151,7 +156,11 @@ impl World {
         let settings =
             json!({ "redis": redis, "amqp": to_broker.url(), "retry": retry, "backlog_window": "2kB" });
         let fleet = fleet(settings).with(2, 4);
-        Self { fleet, origin, to_broker, frontier, broker, random: Rng::with_seed(seed), jobs: Vec::new() }
+        fleet.ok(&["stream", "create", "pages"]);
+        fleet.queues().bind_results(1_000_000);
+        fleet.ok(&["schedule", "add", "teas", "--cron", "* * * * *", &origin.url(C, "/scheduled"), "--max-age", "0s"]);
+        backdate(&fleet, &fleet.setting("namespace"));
+        Self { streamed: Vec::new(), fleet, origin, to_broker, frontier, broker, random: Rng::with_seed(seed), jobs: Vec::new() }
     }
 
     fn single(&mut self) -> &mut (Redis, Proxy) {
@@ -167,7 +176,39 @@ impl World {
     }
 
     fn accepted(&self) -> usize {
-        self.jobs.len() * PAGES * HOSTS.len()
+        self.jobs.len() * PAGES * HOSTS.len() + self.streamed.len()
+    }
+
+    fn send_messages(&mut self) {
+        let urls = self.origin.urls_under(C, &format!("/streamed/{}/", self.streamed.len()), MESSAGES);
+        self.fleet.queues().send("pages", &urls);
+        self.streamed.extend(urls);
+    }
+
+    fn await_stream(&self) {
+        let mut unanswered = BTreeSet::from_iter(self.streamed.iter().map(String::as_str));
+        wait_until("a result for each message", 3.0 * PATIENCE, || {
+            for result in self.fleet.queues().take_results() {
+                assert_eq!(result["status"], 200, "{result}");
+                unanswered.remove(result["url"].as_str().unwrap());
+            }
+            unanswered.is_empty()
+        });
+    }
+
+    /// Each run has its record, and began in a minute of its own.
+    fn end_schedule(&self) -> usize {
+        wait_until("a scheduled run", PATIENCE, || !runs(&self.fleet).is_empty());
+        self.fleet.ok(&["schedule", "remove", "teas"]);
+        let (runs, mut minutes) = (runs(&self.fleet), BTreeSet::new());
+        for run in &runs {
+            let records = self.fleet.finish(run["id"].as_str().unwrap());
+            assert_all_fetched(&records, &[self.origin.url(C, "/scheduled")]);
+            minutes.insert(run["created_at"].as_str().unwrap()[..16].to_owned());
+        }
+        // One that was decided on just before a minute's end may begin in the next.
+        assert!(runs.len() <= minutes.len() + 1 + minutes.len() / 10, "{runs:?}");
+        runs.len()
     }
 
     fn repeats(&self) -> usize {
@@ -226,6 +267,7 @@ fn play(frontier: Frontier, own_faults: &[(&'static str, Fault)]) {
         }
         let ((name, inject), length) = (deck.pop().unwrap(), 0.5 + 3.5 * world.random.f64());
         println!("{:7.1} s  {name}", now() - began);
+        world.send_messages();
         inject(&mut world, length);
         *injected.entry(name).or_insert(0) += 1;
         let recovery = world.await_recovery();
@@ -235,9 +277,12 @@ fn play(frontier: Frontier, own_faults: &[(&'static str, Fault)]) {
     }
 
     let records: Vec<_> = world.jobs.iter().map(|(job, _)| world.fleet.finish(job)).collect();
+    world.await_stream();
+    let scheduled = world.end_schedule();
     let over: usize = HOSTS.iter().map(|host| over_budget(&world.origin.on(host), RATE, 1)).sum();
     println!("seed {seed}, {:.0} s, {} faults: {injected:#?}", now() - began, injected.values().sum::<u64>());
-    println!("URLs: {}", world.accepted());
+    println!("messages: {}; scheduled runs: {scheduled}", world.streamed.len());
+    println!("URLs: {}", world.accepted() - world.streamed.len());
     println!("records: {}", records.iter().map(Vec::len).sum::<usize>());
     println!("requests over budget: {over}");
     println!("pages fetched twice: {}", world.origin.hits_where(|hit| hit.is_page() && hit.nth == 2).len());

@@ -41,7 +41,8 @@ fn fill(bench: &Bench) {
     );
     let hosts = [("www.b.test".into(), limits)].into();
     let plan = Plan { limits, hours: Some(hours), pool: Some("b.test".parse().unwrap()), hosts };
-    let budgets = Budgets { default: FAST, domains: [("b.test".parse().unwrap(), plan)].into() };
+    let budgets =
+        Budgets { default: FAST, address: None, domains: [("b.test".parse().unwrap(), plan)].into() };
     bench.join(budgets);
     bench.run(Beat { member: token("worker"), role: MemberKind::Worker, capacity: Some(100), renders: 0 });
     bench.run(Beat {
@@ -84,10 +85,12 @@ fn fill(bench: &Bench) {
             timeout: TIMEOUT,
             reach: RESERVE,
             shared: None,
+            target: Default::default(),
             ahead: false,
         })
     };
-    let answer = |result: &str, refused| Some(Answer { result: result.into(), refused, took: ms(3) });
+    let answer =
+        |result: &str, refused| Some(Answer { result: result.into(), refused, took: ms(3), address: None });
     for name in ["a/failed", "a/claimed", "b/refused"] {
         acquire(name);
     }

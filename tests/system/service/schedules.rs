@@ -7,14 +7,14 @@ use crate::support::prelude::*;
 const YEARLY: [&str; 2] = ["--cron", "0 0 1 1 *"];
 
 /// As if it had been added so long ago that it has missed decades of runs.
-fn backdate(lab: &Lab, namespace: &str) {
+pub(crate) fn backdate(lab: &Lab, namespace: &str) {
     let path = lab.store().join(format!("schedules/{namespace}/teas.json"));
     let mut stored: Value = serde_json::from_slice(&fs::read(&path).unwrap()).unwrap();
     stored["content"]["created"] = 0.into();
     fs::write(path, stored.to_string()).unwrap();
 }
 
-fn runs(lab: &Lab) -> Vec<Value> {
+pub(crate) fn runs(lab: &Lab) -> Vec<Value> {
     lab.json(&["jobs", "--name", "teas"]).as_array().unwrap().clone()
 }
 

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use mosey_frontier::limits::RESERVE;
-use mosey_frontier::steps::{AcquireShared, AcquiredShared, ReleaseShared};
+use mosey_frontier::steps::{AcquireShared, AcquiredShared, Pool, ReleaseShared};
 use mosey_model::budget::Budget;
 use mosey_model::{Domain, Token};
 
@@ -11,13 +11,17 @@ use crate::contract::bench::{Bench, START, TIMEOUT, ms, url};
 
 fn step(site: &str, wait: Duration) -> AcquireShared {
     let [pool, domain] = ["pool", site].map(|site| Domain::of(&url(site)));
+    let pool = Pool { name: pool, budget: None, floor: None };
     AcquireShared { pool, domain, permit: Token::generate(), wait, reach: RESERVE, timeout: TIMEOUT }
 }
 
 #[test]
 fn domains_that_are_refused_are_called_back_one_token_apart() {
     let bench = Bench::redis().staffed(Budget { rate: 2.0, burst: 1, concurrency: 10 });
-    assert_eq!(bench.run(step("a", ms(0))), AcquiredShared::Granted { at: START, wait: ms(0) });
+    assert_eq!(
+        bench.run(step("a", ms(0))),
+        AcquiredShared::Granted { at: START, wait: ms(0), alone_for: ms(0) }
+    );
 
     let answers = ["b", "c", "d", "c"].map(|site| bench.run(step(site, ms(0))));
 
@@ -29,8 +33,16 @@ fn a_token_goes_back_only_if_none_was_spent_since() {
     let bench = Bench::redis().staffed(Budget { rate: 25.0, burst: 1, concurrency: 10 });
     let take = || {
         let asked = step("a", ms(10));
-        let AcquiredShared::Granted { at, wait } = bench.run(asked.clone()) else { panic!() };
-        (wait, ReleaseShared { pool: asked.pool, permit: asked.permit, unspent: Some(at) })
+        let AcquiredShared::Granted { at, wait, .. } = bench.run(asked.clone()) else { panic!() };
+        (
+            wait,
+            ReleaseShared {
+                pool: asked.pool.name,
+                is_address: false,
+                permit: asked.permit,
+                unspent: Some(at),
+            },
+        )
     };
     let [(first, early), (second, late)] = [take(), take()];
 
@@ -50,6 +62,14 @@ fn its_slots_are_shared_and_a_crowd_that_waits_for_one_is_spread_out() {
     let answers = Vec::from_iter((0..400).map(|n| bench.run(step(&format!("site-{n}"), ms(0)))));
     assert_eq!([answers[0], answers[399]], [AcquiredShared::Busy, AcquiredShared::Later(ms(2000))]);
 
-    bench.run(ReleaseShared { pool: first.pool, permit: first.permit, unspent: None });
-    assert_eq!(bench.run(step("b", ms(0))), AcquiredShared::Granted { at: START, wait: ms(0) });
+    bench.run(ReleaseShared {
+        pool: first.pool.name,
+        is_address: false,
+        permit: first.permit,
+        unspent: None,
+    });
+    assert_eq!(
+        bench.run(step("b", ms(0))),
+        AcquiredShared::Granted { at: START, wait: ms(0), alone_for: ms(0) }
+    );
 }

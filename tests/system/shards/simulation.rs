@@ -122,13 +122,14 @@ impl Stage {
             timeout,
             reach,
             shared: None,
+            target: Default::default(),
             ahead: false,
         };
         let Acquired::Granted(grant) = frontier.run(acquire).await? else {
             return frontier.run(Requeue { ticket, claimant: Some(claimant), retry: None }).await;
         };
         self.requests.borrow_mut().entry(issued.domain.clone()).or_default().push(grant.at);
-        frontier.release(Release { permit, charge, report: Report::default() }).await?;
+        frontier.release(Release { permit, charge, address: None, report: Report::default() }).await?;
 
         let page = issued.task.unpack()?;
         let candidates: Vec<_> =

@@ -107,7 +107,7 @@ impl Queues {
             channel.confirm_select(Default::default()).await?;
             for (number, message) in messages.iter().enumerate() {
                 let properties =
-                    lapin::BasicProperties::default().with_correlation_id(number.to_string().into());
+                    lapin::BasicProperties::default().with_correlation_id(number.to_string().into()).with_delivery_mode(2);
                 let queue = self.name(&format!("in.{stream}"));
                 channel
                     .basic_publish("".into(), queue, Default::default(), message.as_bytes(), properties)

@@ -1,5 +1,6 @@
 //! A request, and what came of trying to send it.
 
+use mosey_model::Domain;
 use mosey_model::failure::{Failure, Kind};
 use mosey_model::record::Reason;
 use mosey_model::report::Answer;
@@ -50,6 +51,7 @@ impl Sent<'_> {
             Err(Failure { kind: Kind::Local, reason: Reason::Connection | Reason::Dns, .. }) => return None,
             Err(failure) => (failure.cause(), failure.kind.is_refusal()),
         };
-        Some(Answer { result, refused, took: self.slot.elapsed() })
+        let address = self.answer.as_ref().ok().and_then(|reply| reply.address).map(Domain::of_address);
+        Some(Answer { result, refused, took: self.slot.elapsed(), address })
     }
 }

@@ -132,7 +132,8 @@ impl Fetcher {
         let is_unanswered =
             matches!(answer, Err(Failure { reason: Reason::Timeout | Reason::Connection, .. }));
         if is_unanswered && lateness > STALL {
-            slot.answer = Some(Answer { result: "stalled".into(), refused: false, took: self.timeout });
+            slot.answer =
+                Some(Answer { result: "stalled".into(), refused: false, took: self.timeout, address: None });
             return Fetched::Stalled(slot);
         }
         if let Some(proxy) = proxy {
@@ -142,6 +143,7 @@ impl Fetcher {
                 result: failure.cause(),
                 refused: false,
                 took: slot.elapsed(),
+                address: None,
             });
             answer = Box::pin(proxy.answer_for(url, answer)).await;
         }

@@ -9,7 +9,7 @@ use std::time::Duration;
 use mosey_frontier::Frontier;
 use mosey_frontier::limits::RESERVE;
 use mosey_frontier::steps::{
-    Acquire, Acquired, Charge, Release, Released, SetThrottle, reach_after, time_to_ask_again,
+    Acquire, Acquired, Charge, Release, Released, SetThrottle, Target, reach_after, time_to_ask_again,
 };
 use mosey_model::failure::Failure;
 use mosey_model::record::Reason;
@@ -89,6 +89,7 @@ impl Permits {
     pub(crate) async fn acquire(
         &self,
         charge: &Charge,
+        target: &Arc<Target>,
         token_due: Instant,
         ahead: bool,
         had_waited: Option<Duration>,
@@ -117,6 +118,7 @@ impl Permits {
             let acquire = Acquire {
                 permit: id.clone(),
                 charge: charge.clone(),
+                target: target.clone(),
                 timeout: self.lease,
                 reach,
                 shared: None,
@@ -239,7 +241,12 @@ impl Slot<'_> {
         let is_healthy = report.domain == Verdict::Healthy && report.origin == Verdict::Healthy;
         let is_unhurried = self.is_unhurried && is_healthy && self.elapsed() < UNHURRIED * 4 / 5;
         let report = Report { answer: self.answer, ..report };
-        let release = Release { permit: self.id, charge: self.charge.clone(), report: report.clone() };
+        let release = Release {
+            permit: self.id,
+            charge: self.charge.clone(),
+            address: self.grant.address.clone(),
+            report: report.clone(),
+        };
         let frontier = if is_unhurried { &self.permits.unhurried } else { &self.permits.frontier };
         let released = frontier.release(release).await?;
         if !self.waiters.lacks_tokens.load(Ordering::Relaxed) {

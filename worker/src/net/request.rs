@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant, SystemTime};
 
 use mosey_content::extent::{self, Extent};
-use mosey_frontier::steps::Charge;
+use mosey_frontier::steps::{Charge, Target};
 use mosey_model::failure::{Failure, Kind};
 use mosey_model::record::Reason;
 use mosey_model::report::Report;
@@ -149,19 +149,25 @@ impl Net {
     ) -> Result<(Sent<'_>, Option<Remedy>), Unsent> {
         let url = ask.url;
         let contact = context.job.spec.contact.as_deref().or(context.services.settings.contact.as_deref());
-        let mut is_ipv4 = false;
+        let (mut is_ipv4, mut addresses) = (false, Vec::new());
         let lookup_failure = match self.addresses.look_up(url).await {
             Ok(found) => {
                 is_ipv4 = found.iter().all(IpAddr::is_ipv4);
-                self.addresses.pin(url, guard::vet(context, url, found, contact.is_some()).await?);
+                addresses = guard::vet(context, url, found, contact.is_some()).await?;
+                self.addresses.pin(url, addresses.clone());
                 None
             }
             // It takes a permit all the same, since only a release can put the origin on probes.
             Err(failure) => Some(failure),
         };
+        if url.domain().is_some() && self.proxies.as_ref().is_some_and(|proxies| proxies.resolve_names()) {
+            addresses.clear();
+        }
+        let target = Target::new(url, &addresses);
         let first_asked = Instant::now();
         for voided in 0..VOID_PERMITS {
-            let permit = self.acquire(context, charge, (voided > 0).then(|| first_asked.elapsed())).await?;
+            let permit =
+                self.acquire(context, charge, &target, (voided > 0).then(|| first_asked.elapsed())).await?;
             let began = SystemTime::now();
             let refused = permit.refused_proxy().or(context.task.proxy);
             let proxy = self.proxies.as_ref().and_then(|proxies| proxies.pick(refused));
@@ -215,6 +221,7 @@ impl Net {
         &self,
         context: &Context<'_>,
         charge: &Charge,
+        target: &Arc<Target>,
         had_waited: Option<Duration>,
     ) -> Result<Permit<'_>, Unsent> {
         let Context { span, page_waits, withdraw, token_due, .. } = context;
@@ -223,7 +230,7 @@ impl Net {
         let waiting = observe::PermitWait::begin(span);
         page_waits.inspect(|count| _ = count.fetch_add(1, Ordering::Relaxed));
         let acquired =
-            self.permits.acquire(charge, token_due, page_waits.is_some(), had_waited, withdraw).await;
+            self.permits.acquire(charge, target, token_due, page_waits.is_some(), had_waited, withdraw).await;
         page_waits.inspect(|count| _ = count.fetch_sub(1, Ordering::Relaxed));
         waiting.end(acquired.is_ok());
         acquired

@@ -344,11 +344,12 @@ impl<'a> Loader<'a> {
     async fn store(&self, mut reply: Reply) -> Result<Option<CacheEntry>, Fault> {
         let Some(entry) = CacheEntry::of(&reply, 0) else { return Ok(None) };
         reply.drop_cookies();
+        let source = (Domain::of(&reply.url), reply.asked_at);
         let member = self.backing.readers.run(move || reply.members(false).map_err(Failure::local)).await;
         let unwritable = |failure: &Failure| {
             tracing::warn!("cannot write a temporary file (see TMPDIR): {}", failure.detail)
         };
         let Ok(member) = member.inspect_err(unwritable) else { return Ok(None) };
-        Ok(Some(entry.stored_at(self.backing.bodies.commit(member).await?, false)))
+        Ok(Some(entry.stored_at(self.backing.bodies.commit(member, source).await?, false)))
     }
 }

@@ -105,8 +105,9 @@ impl Settled {
             settle.epoch = Some(epoch);
             match Box::pin(send_ahead(frontier, &ticket, handful.admission)).await? {
                 Added::Taken(out_of_scope) => admitted.remember(&handful.keys, Some(out_of_scope)),
-                Added::Closed | Added::Stale => break Handful::default(),
-                Added::Later => return frontier.insist(give_back).await,
+                Added::Stale => break Handful::default(),
+                // With its links lost, it is better skipped: a `retry` then asks for it again.
+                Added::Closed | Added::Later => return frontier.insist(give_back).await,
             }
         };
         admitted.remember(&last.keys, frontier.insist(Settle { links: last.admission, ..settle }).await?);

@@ -22,7 +22,10 @@ fn granted(second: i64, rate: f64) -> JournalEntry {
     let permit = Token::generate();
     let job = mosey_frontier::new_job_id();
     let budget = Budget { rate, ..Budget::default() };
-    entry(second, Event::Granted { permit, job, key: None, starts: time(second), budget })
+    entry(
+        second,
+        Event::Granted { permit, job, key: None, starts: time(second), budget, url: None, address: None },
+    )
 }
 
 fn hold(cause: &str, ends: Time) -> Hold {
@@ -68,7 +71,7 @@ fn requests_are_counted_by_domain_and_by_whole_second() {
 #[test]
 fn refusals_server_errors_and_silence_are_trouble() {
     let released = |(result, refused): (&str, bool)| {
-        let answer = Answer { result: result.into(), refused, took: Duration::ZERO };
+        let answer = Answer { result: result.into(), refused, took: Duration::ZERO, address: None };
         entry(0, Event::Released { permit: Token::generate(), answer: Some(answer) })
     };
     let answers = [("200", false), ("404", false), ("429", true), ("502", false), ("timeout", false)];

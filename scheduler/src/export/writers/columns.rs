@@ -10,7 +10,7 @@ use crate::export::options::ExportOptions;
 use crate::jobs::records::RecordReader;
 
 const OF_RECORDS: &str = "title outcome status reason detail location content_type size digest fetched_at duration_ms \
-                          attempts domain depth role referrer redacted trace_id partial";
+                          attempts domain depth role referrer redacted trace_id partial address";
 const OF_LINKS: &str = "source target text rel outcome status final_url final_status reason";
 const MOST_META_COLUMNS: usize = 200;
 

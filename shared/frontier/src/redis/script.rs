@@ -18,8 +18,8 @@ macro_rules! modules {
 }
 
 const MODULES: &[(&str, &str)] = &modules!(
-    accounts admission answers backlog batch budgets cache cells chores condemned context cookies decide delays dispatch
-    domains fleet gates heads health holds insight intake issued jobs journal keys leases lifecycle loans
+    accounts addresses admission answers backlog batch budgets cache cells chores condemned context cookies decide delays dispatch
+    domains fleet gates heads health holds insight intake issued jobs journal keys leases leftovers lifecycle loans
     mail marks meta orders packed parts pending permits places pools pressure queues quotas records release
     retirement robots room server settle sites spill status sweep tenants tickets turns upgrade wake webhooks window
 );

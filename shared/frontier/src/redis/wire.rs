@@ -12,7 +12,7 @@ use mosey_model::job::Offer;
 use mosey_model::record::Reason;
 use mosey_model::report::{Report, Sample, Verdict};
 use mosey_model::time::micros;
-use mosey_model::{Ticket, Time};
+use mosey_model::{Domain, Ticket, Time};
 use rmp_serde::Serializer;
 use serde::Serialize;
 
@@ -87,7 +87,7 @@ fn note_reads<'a>(step: &'a StepRequest, tickets: &mut Set<&'a Ticket>, cells: &
     }
 }
 
-fn add_acquire(row: &mut Row, Acquire { permit, charge, timeout, reach, shared, ahead }: &Acquire) {
+fn add_acquire(row: &mut Row, Acquire { permit, charge, target, timeout, reach, shared, ahead }: &Acquire) {
     #[derive(Serialize)]
     struct Rare<'a> {
         guest: Option<&'a Guest>,
@@ -96,15 +96,18 @@ fn add_acquire(row: &mut Row, Acquire { permit, charge, timeout, reach, shared, 
     }
     let rare = Rare { guest: charge.guest.as_deref(), shared: *shared, ahead: *ahead };
     let rare = (rare.guest.is_some() || rare.shared.is_some() || rare.ahead).then_some(rare);
-    row.add(8)
+    let addresses = Vec::from_iter(target.addresses.iter().map(Domain::as_str)).join(" ");
+    row.add(10)
         .add(permit)
         .add_charge(charge)
+        .add(&target.url)
+        .add((!addresses.is_empty()).then_some(addresses))
         .add(micros::count(*timeout))
         .add(micros::count(*reach))
         .add(rare);
 }
 
-fn add_release(row: &mut Row, Release { permit, charge, report }: &Release) {
+fn add_release(row: &mut Row, Release { permit, charge, address, report }: &Release) {
     let is_healthy_page = matches!(
         report,
         Report {
@@ -119,9 +122,10 @@ fn add_release(row: &mut Row, Release { permit, charge, report }: &Release) {
     );
     let is_quick = report.sample.and(report.answer.as_ref()).map(|answer| answer.took < QUICK);
     let took = report.sample.map_or(Duration::ZERO, |sample| sample.took);
-    row.add(10)
+    row.add(11)
         .add(permit)
         .add_charge(charge)
+        .add(address)
         .add_packed(&report.answer)
         .add(is_quick)
         .add(micros::count(took));

@@ -57,7 +57,12 @@ impl Tx<'_> {
 
     fn take_if_new(&self, job: &mut Job, candidate: &Candidate) -> Result<bool> {
         let known = self.known_since(job, &candidate.mark)?;
-        if job.out_of_time || known >= Some(candidate.changed) {
+        if known >= Some(candidate.changed) {
+            return Ok(false);
+        } else if job.out_of_time {
+            if !self.has_mark(&job.id, Mark::Seen, &candidate.mark)? {
+                self.leave_over(&job.id, Some(&candidate.mark), &candidate.task.0)?;
+            }
             return Ok(false);
         }
         if !candidate.is_uncounted

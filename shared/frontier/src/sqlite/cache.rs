@@ -5,7 +5,7 @@ use rusqlite::{Result, params};
 use super::apply::Apply;
 use super::sql::Sql;
 use super::state::Tx;
-use crate::steps::{CacheChange, ReadCache};
+use crate::steps::{CacheChange, ReadCache, ScrubCache};
 
 impl Tx<'_> {
     pub(super) fn read_cache(&self, key: Option<&str>) -> Result<Option<String>> {
@@ -32,5 +32,13 @@ impl Apply for ReadCache {
 impl Apply for CacheChange {
     fn apply(&self, tx: &mut Tx<'_>) -> Result<()> {
         tx.change_cache(self)
+    }
+}
+
+impl Apply for ScrubCache {
+    fn apply(&self, tx: &mut Tx<'_>) -> Result<bool> {
+        // Free pages still have the records that have moved to the store.
+        tx.needs_scrubbing = true;
+        tx.db.run(r#"DELETE FROM cache WHERE instr(entry, '"h":')"#, []).map(|_| false)
     }
 }

@@ -26,8 +26,9 @@ impl Tx<'_> {
         let read = |row: &Row<'_>| Ok((QueuedUrl::read(row)?, row.get::<_, i64>(6)?));
         for (url, row) in self.db.all(sql, params![self.now, CHUNK], read)? {
             self.db.run("DELETE FROM retries WHERE rowid = ?", [row])?;
-            if let Some(job) = self.open_job(&url.job)? {
-                self.return_to_queue(&job, &url)?;
+            match self.open_job(&url.job)? {
+                Some(job) => self.return_to_queue(&job, &url)?,
+                None => self.leave_over_if_cancelled(&url)?,
             }
         }
         Ok(())

@@ -70,7 +70,7 @@ impl Apply for Join {
         let data_lost = self.returning && meta.store.is_none();
         let store = meta.store.get_or_insert_with(|| self.store.clone()).clone();
         if let Some(budgets) = self.budgets.as_ref().filter(|_| store == self.store) {
-            meta.budget = Some(budgets.default);
+            (meta.budget, meta.address_budget) = (Some(budgets.default), budgets.address);
             tx.db.run("DELETE FROM plans", [])?;
             for (domain, plan) in &budgets.domains {
                 tx.db.run("INSERT INTO plans VALUES (?, ?)", params![domain, Packed(plan)])?;

@@ -1,11 +1,11 @@
 //! Token buckets with slots. A request passes its domain's gate, and any that its pool of domains, its
-//! job or its origin has.
+//! server's address, its job or its origin has.
 
 use std::time::Duration;
 
 use mosey_model::budget::{Budget, Limits};
 use mosey_model::job::Job;
-use mosey_model::{Domain, JobId, Origin, Time};
+use mosey_model::{Domain, JobId, Origin, Time, Token};
 use rusqlite::Result;
 
 use super::state::Tx;
@@ -25,6 +25,10 @@ pub(super) struct Gate {
 impl Gate {
     pub(super) fn of_pace(pace: &Pace) -> Self {
         Self::of_rate(format!("{} pace", pace.host), pace.rate)
+    }
+
+    pub(super) fn of_budget(id: String, Budget { rate, burst, concurrency }: Budget) -> Self {
+        Self { id, rate: Some(rate), burst, concurrency: Some(concurrency), probing: false }
     }
 
     fn of_rate(id: String, rate: f64) -> Self {
@@ -65,12 +69,7 @@ impl Tx<'_> {
 
     pub(super) fn pool_gate(&mut self, domain: &Domain) -> Result<Option<Gate>> {
         let Some(pool) = &self.plan_for(domain)?.pool else { return Ok(None) };
-        let Budget { rate, burst, concurrency } = self.budget_for(pool)?;
-        Ok(Some(Gate {
-            concurrency: Some(concurrency),
-            burst,
-            ..Gate::of_rate(format!("{pool} pool"), rate)
-        }))
+        Ok(Some(Gate::of_budget(format!("{pool} pool"), self.budget_for(pool)?)))
     }
 
     pub(super) fn host_gate(&mut self, domain: &Domain, origin: &Origin) -> Result<Option<Gate>> {
@@ -96,6 +95,12 @@ impl Tx<'_> {
     pub(super) fn gates_for(&mut self, job: &JobId, domain: &Domain, origin: &Origin) -> Result<Vec<Gate>> {
         let gates = [Some(self.domain_gate(domain)?), self.pool_gate(domain)?, self.job_gate(job, domain)?];
         Ok(gates.into_iter().chain(self.origin_gates(domain, origin)?).flatten().collect())
+    }
+
+    pub(super) fn has_free_slot(&self, gate: &Gate, permit: &Token) -> bool {
+        let slots = &self.leases.slots;
+        gate.concurrency.is_none_or(|most| slots.live(&gate.id, self.now) < most)
+            || slots.holds(&gate.id, permit.as_str(), self.now)
     }
 
     /// Below zero while a token is reserved for a later moment.

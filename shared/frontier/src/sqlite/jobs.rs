@@ -19,6 +19,8 @@ impl Tx<'_> {
         if job.round > 0 && !job.sealed {
             (job.abandoned, job.counts.archived) = (true, job.counts.settled);
             self.db.run("DELETE FROM records WHERE job = ?", [&job.id])?;
+        } else if !job.sealed {
+            job.stopped_by.get_or_insert(StoppedBy::IntakeInterrupted);
         }
         (job.state, job.ended, job.sealed) = (state, Some(self.now), true);
         self.forget_waits(&job.id)?;
@@ -100,6 +102,7 @@ impl Apply for CreateJob {
             problems: Vec::new(),
             offers: Vec::new(),
             logs: Vec::new(),
+            retried: Vec::new(),
             logged: 0,
             head: None,
         };

@@ -13,9 +13,10 @@ use super::gates::Gate;
 use super::queues::Mark;
 use super::sql::Sql;
 use super::state::{Cell, GateState, Site, SiteHealth, Tx};
-use crate::limits::{IDLE, LEASE_GRACE, MEMORY, PENDING, RESERVE, ROBOTS_LIFE, STRIKES};
+use crate::limits::{ADDRESS_RECHECK, IDLE, LEASE_GRACE, MEMORY, PENDING, RESERVE, ROBOTS_LIFE, STRIKES};
 use crate::steps::{
-    Acquire, Acquired, Charge, Hold, ReadRobots, Release, Released, RobotsProgress, RobotsState, SaveRobots,
+    Acquire, Acquired, Charge, Hold, ProbeNow, ReadRobots, Release, Released, RobotsProgress, RobotsState,
+    SaveRobots,
 };
 
 /// A domain's gate, or an origin.
@@ -85,6 +86,34 @@ fn judge(
     pause
 }
 
+/// Returns the cause and the new end, if the pause is now shorter.
+fn shorten_pause(cell: &mut Cell<impl HasHealth>, now: Time) -> Option<(String, Time)> {
+    let health = cell.value.health();
+    let trouble = health.trouble.as_ref().filter(|_| health.probe.is_none())?;
+    let (cause, ends) = (trouble.cause.clone(), trouble.asked_until?.max(now));
+    (Some(ends) < health.paused_until).then(|| {
+        cell.keep(now).health().paused_until = Some(ends);
+        (cause, ends)
+    })
+}
+
+impl Apply for ProbeNow {
+    fn apply(&self, tx: &mut Tx<'_>) -> Result<()> {
+        let Self { domain, origin, despite_refusals } = self;
+        let of_origin = shorten_pause(tx.sites.cell(origin.as_str())?, tx.now);
+        let of_domain = despite_refusals.then_some(tx.gates.cell(domain.as_str())?);
+        let of_domain = of_domain.and_then(|cell| shorten_pause(cell, tx.now));
+        for (subject, pause) in [(origin.as_str(), of_origin), (domain.as_str(), of_domain)] {
+            if let Some((cause, ends)) = pause {
+                tx.note_hold(domain, subject, &cause, ends)?;
+                tx.journal(domain, Event::Paused { subject: subject.into(), cause, ends })?;
+                tx.wake(domain, None, Some(origin))?;
+            }
+        }
+        Ok(())
+    }
+}
+
 impl Apply for Acquire {
     fn apply(&self, tx: &mut Tx<'_>) -> Result<Acquired> {
         let acquired = self.grant(tx)?;
@@ -104,9 +133,11 @@ impl Acquire {
         let permit = &self.permit;
         let now = tx.now;
         let orders = tx.orders_for(domain)?;
+        let (address, of_address) = tx.choose_address(&self.target.addresses)?.unzip();
+        let of_address = of_address.unwrap_or_default();
         if tx.runnable_job(job)?.is_none() || tx.find_ticket(ticket)?.is_none() {
             return Ok(Acquired::Withdrawn);
-        } else if let Some(reason) = orders.blocked {
+        } else if let Some(reason) = orders.blocked.or(of_address.blocked) {
             return Ok(Acquired::Blocked(reason));
         }
         let held_until = orders
@@ -115,21 +146,29 @@ impl Acquire {
             .max(paused_for(&tx.sites.get(origin.as_str())?.health, permit));
         if let Some(held_until) = held_until.filter(|time| *time > now) {
             return Ok(Acquired::Later(held_until - now));
+        } else if let Some(paused_until) = of_address.paused_until {
+            return tx.come_back(domain, ADDRESS_RECHECK.min(paused_until - now));
         }
-        let gates = tx.gates_for(job, domain, origin)?;
+        let mut gates = tx.gates_for(job, domain, origin)?;
         let mut wait = Duration::ZERO;
         for gate in &gates {
             wait = wait.max(gate.time_to_gain(1.0 - tx.tokens_at(gate, now)?));
         }
-        let slots = &tx.leases.slots;
-        let is_full = |gate: &Gate| {
-            gate.concurrency.is_some_and(|most| slots.live(&gate.id, now) >= most)
-                && !slots.holds(&gate.id, permit.as_str(), now)
-        };
         if wait > self.reach {
             return Ok(Acquired::Later(wait));
-        } else if gates.iter().any(is_full) {
+        } else if !gates.iter().all(|gate| tx.has_free_slot(gate, permit)) {
             return Ok(Acquired::Busy);
+        }
+        let mut drawn_on = None;
+        if let Some(address) = &address
+            && let Some(gate) = tx.address_gate(address, domain)?
+        {
+            match tx.ask_address(&gate, domain, permit, self.reach)? {
+                Ok(for_token) => wait = wait.max(for_token),
+                Err(refusal) => return Ok(refusal),
+            }
+            gates.push(gate);
+            drawn_on = Some(address.clone());
         }
         let at = now + wait;
         let lease_ends = at + self.timeout + LEASE_GRACE;
@@ -146,7 +185,15 @@ impl Acquire {
         let budget = tx.budget_for(domain)?;
         tx.journal(
             domain,
-            Event::Granted { permit: permit.clone(), job: job.clone(), key: None, starts: at, budget },
+            Event::Granted {
+                permit: permit.clone(),
+                job: job.clone(),
+                key: None,
+                starts: at,
+                budget,
+                url: Some(self.target.url.clone()),
+                address,
+            },
         )?;
         let domain_trouble = start_probe(tx.gates.cell(domain.as_str())?, permit, lease_ends);
         let origin_trouble = start_probe(tx.sites.cell(origin.as_str())?, permit, lease_ends);
@@ -155,7 +202,7 @@ impl Acquire {
                 tx.note_hold(domain, subject, Hold::BY_PROBE, lease_ends)?;
             }
         }
-        Ok(Acquired::Granted(Box::new(Grant { at, wait, domain_trouble, origin_trouble })))
+        Ok(Acquired::Granted(Box::new(Grant { at, wait, domain_trouble, origin_trouble, address: drawn_on })))
     }
 }
 
@@ -170,6 +217,12 @@ impl Release {
         };
         let domain = &self.charge.domain;
         let cell = tx.gates.cell(domain.as_str())?;
+        if let Some(Trouble { asked_until: Some(asked_until), .. }) = &mut cell.value.health.trouble
+            && *asked_until < tx.now + retry_after
+        {
+            *asked_until = tx.now + retry_after;
+            cell.keep(tx.now);
+        }
         let paused_until = cell.value.health.paused_until.filter(|_| cell.value.health.probe.is_none());
         let paused_until = paused_until.unwrap_or_default();
         let ends = tx.now + if paused_until > tx.now { retry_after } else { *pause };
@@ -200,7 +253,11 @@ impl Apply for Release {
         let mut strain = None;
         tx.journal(domain, Event::Released { permit: permit.clone(), answer: report.answer.clone() })?;
         if tx.leases.slots.holds(domain.as_str(), permit.as_str(), tx.now) {
-            for gate in &tx.gates_for(job, domain, origin)? {
+            let mut gates = tx.gates_for(job, domain, origin)?;
+            if let Some(address) = &self.address {
+                gates.extend(tx.address_gate(address, domain)?);
+            }
+            for gate in &gates {
                 if gate.concurrency.is_some() {
                     tx.leases.slots.end(&gate.id, permit.as_str());
                     tx.count_completion(gate)?;

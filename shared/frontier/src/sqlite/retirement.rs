@@ -60,6 +60,9 @@ impl Apply for Retire {
         if !job.state.has_ended() || !is_as_seen || job.counts.archived < job.counts.settled {
             return Ok(Retired::NotYet);
         }
+        let has_credentials = job.rules.has_credentials;
+        let memory = if job.abandoned { Duration::ZERO } else { MEMORY };
+        tx.close_tickets_of(&self.job)?;
         for sql in [
             "DELETE FROM marks WHERE (job, kind, mark) IN (SELECT * FROM marks WHERE job = ? LIMIT ?)",
             "DELETE FROM known WHERE (job, mark) IN (SELECT job, mark FROM known WHERE job = ? LIMIT ?)",
@@ -80,13 +83,15 @@ impl Apply for Retire {
             "DELETE FROM redirects WHERE job = ?",
             "DELETE FROM lines WHERE job = ?",
             "DELETE FROM retries WHERE job = ?",
+            "DELETE FROM leftovers WHERE job = ?",
             "DELETE FROM jobs WHERE id = ?",
         ] {
             tx.db.run(sql, [&self.job])?;
         }
         let had_cookies = tx.db.run("DELETE FROM cookies WHERE job = ?", [&self.job])? > 0;
-        tx.needs_scrubbing |= job.rules.has_credentials || had_cookies;
-        cell.expires = Some(tx.now + if job.abandoned { Duration::ZERO } else { MEMORY });
+        tx.needs_scrubbing |= has_credentials || had_cookies;
+        let cell = tx.jobs.cell(self.job.as_str())?;
+        cell.expires = Some(tx.now + memory);
         cell.edit();
         // The end of a job is the one moment at which a scan delays nothing.
         tx.db.run("DELETE FROM cells WHERE expires <= ?", [tx.now])?;

@@ -64,3 +64,5 @@ CREATE TABLE last_turns (kind TEXT, job TEXT, turn INTEGER, PRIMARY KEY (kind, j
 -- A sleeper is a job or an origin.
 CREATE TABLE naps (domain TEXT, sleeper TEXT, ends INTEGER, PRIMARY KEY (domain, sleeper)) WITHOUT ROWID;
 CREATE TABLE cookies (job TEXT, domain TEXT, name TEXT, cookie TEXT, UNIQUE (job, domain, name));
+-- URLs with no queue, of a job that was cancelled or is out of time.
+CREATE TABLE leftovers (job TEXT, mark TEXT, task TEXT, UNIQUE (job, mark));

@@ -24,6 +24,7 @@ use crate::steps::{Hold, Pace, Throttle, Window};
 pub(super) struct Globals {
     pub store: Option<String>,
     pub budget: Option<Budget>,
+    pub address_budget: Option<Budget>,
     /// Rises with each use, and gives places in queues and turns.
     pub counter: i64,
     /// Tickets so far.
@@ -61,8 +62,10 @@ pub(super) struct GateState {
     pub bucket: Option<(f64, Time)>,
     /// A second of the clock, the requests that ended in it, and those of the second before.
     pub completions: (i64, u32, u32),
-    /// A rendered page waits for a permit.
+    /// A rendered page waits for a permit, or the domain for its address.
     pub wanted_until: Option<Time>,
+    /// When a domain is to ask its address again. Of an address, the last such time that it has named.
+    pub called: Time,
     pub health: SiteHealth,
 }
 
@@ -195,7 +198,7 @@ pub(super) struct Tx<'a> {
     /// Those that this batch has marked as having answered a job.
     pub(super) answered: HashSet<(JobId, String)>,
     pub(super) failures_noted: u32,
-    /// Credentials have been deleted, and must not linger in free pages.
+    /// Credentials or purged content have been deleted, and must not linger in free pages.
     pub(super) needs_scrubbing: bool,
 }
 

@@ -7,7 +7,7 @@ use mosey_model::job::{Job, Problem};
 use mosey_model::journal::Event;
 use mosey_model::record::Outcome;
 use mosey_model::task::PackedTask;
-use mosey_model::{Ticket, Time, Token};
+use mosey_model::{JobId, Ticket, Time, Token};
 use rusqlite::{Result, params};
 
 use super::apply::Apply;
@@ -41,7 +41,18 @@ impl Tx<'_> {
             self.wake_after_one(&url.domain, &url.job, &url.origin)?;
         }
         self.wakes_scheduler = true;
+        self.leave_over_if_cancelled(url)?;
         self.open_job(&url.job)
+    }
+
+    /// Or they would be settled in its next round.
+    pub(super) fn close_tickets_of(&mut self, job: &JobId) -> Result<()> {
+        for ticket in self.db.column::<Ticket>("SELECT id FROM tickets WHERE job = ?", [job])? {
+            if let Some((url, _)) = self.find_ticket(&ticket)? {
+                self.close_ticket(&ticket, &url, false)?;
+            }
+        }
+        Ok(())
     }
 
     fn close_own_ticket(

@@ -10,3 +10,4 @@ CREATE TABLE awaiting_place (
 CREATE INDEX awaiting_place_by_time ON awaiting_place (kind, job, since, domain);
 CREATE TABLE last_turns (kind TEXT, job TEXT, turn INTEGER, PRIMARY KEY (kind, job)) WITHOUT ROWID;
 CREATE TABLE cookies (job TEXT, domain TEXT, name TEXT, cookie TEXT, UNIQUE (job, domain, name));
+CREATE TABLE leftovers (job TEXT, mark TEXT, task TEXT, UNIQUE (job, mark));

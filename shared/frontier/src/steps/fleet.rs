@@ -60,6 +60,7 @@ pub struct ReadSettings {}
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 pub struct SettingsInForce {
     pub budget: Option<Budget>,
+    pub address_budget: Option<Budget>,
     pub plans: Vec<(Domain, Plan)>,
     /// Each as JSON would have it.
     pub tiers: Vec<(String, serde_json::Value)>,

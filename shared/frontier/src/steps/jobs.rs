@@ -144,10 +144,14 @@ impl Candidate {
             origin: Origin::of(&task.url),
             rank: task.depth,
             task: task.pack(),
-            is_uncounted: task.hops > 0 || task.role().is_aside(),
+            is_uncounted: Self::is_uncounted(task),
             changed: task.changed,
             needs,
         }
+    }
+
+    pub fn is_uncounted(task: &Task) -> bool {
+        task.hops > 0 || task.role().is_aside()
     }
 
     /// Of its task and its anchors.

@@ -38,6 +38,8 @@ pub struct ApplyOrders {
     pub after: u64,
     pub upto: u64,
     pub entry: OrderEntry,
+    /// Of other shards' domains. A domain here may share their budgets, or be reached at them.
+    pub elsewhere: Vec<(mosey_model::Domain, mosey_model::orders::Orders)>,
 }
 
 /// Redis has every entry that was in the log when `epoch` began.

@@ -1,7 +1,8 @@
+use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use mosey_model::budget::Limits;
+use mosey_model::budget::{Budget, Limits};
 use mosey_model::report::{Grant, Report};
 use mosey_model::time::micros;
 use mosey_model::{Domain, JobId, Origin, Ticket, Time, Token};
@@ -47,11 +48,43 @@ impl Charge {
     }
 }
 
+/// Where a request goes.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Target {
+    /// For the journal.
+    pub url: String,
+    /// Those of its host, unless somebody else resolves it. The first pays, or the first that has orders.
+    pub addresses: Vec<Domain>,
+}
+
+impl Target {
+    /// The addresses are sorted, so that names with the same ones draw on the same budget.
+    pub fn new(url: &url::Url, addresses: &[IpAddr]) -> Arc<Self> {
+        let mut addresses = addresses.to_vec();
+        addresses.sort_unstable();
+        Arc::new(Self {
+            url: url.to_string(),
+            addresses: addresses.into_iter().map(Domain::of_address).collect(),
+        })
+    }
+}
+
+/// A budget that several domains share.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Pool {
+    pub name: Domain,
+    /// Set if the name is a server's address, whose budget depends on the domain that asks.
+    pub budget: Option<Budget>,
+    /// That domain's own, unless an operator's order for the address outranks it.
+    pub floor: Option<Budget>,
+}
+
 /// Checks any pause, takes a slot and spends a token.
 #[derive(Clone, Debug, Serialize)]
 pub struct Acquire {
     pub permit: Token,
     pub charge: Charge,
+    pub target: Arc<Target>,
     #[serde(with = "micros")]
     pub timeout: Duration,
     /// How far ahead it may reserve a token.
@@ -66,7 +99,13 @@ pub struct Acquire {
 /// What a shared budget in another shard has said.
 #[derive(Clone, Copy, Debug, Serialize)]
 pub enum SharedAnswer {
-    Granted(#[serde(with = "micros")] Duration),
+    Granted {
+        #[serde(with = "micros")]
+        wait: Duration,
+        /// For so long the domain need not ask its address.
+        #[serde(with = "micros")]
+        alone_for: Duration,
+    },
     /// The domain gets no tickets until shortly before then.
     Later(#[serde(with = "micros")] Duration),
 }
@@ -74,9 +113,9 @@ pub enum SharedAnswer {
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 pub enum Acquired {
     Granted(Box<Grant>),
-    /// It could be granted after this wait, if a budget in another shard agrees. Nothing was taken.
+    /// It could be granted after this wait, if these budgets in other shards agree. Nothing was taken.
     AskShared {
-        pool: Domain,
+        pools: Vec<Pool>,
         #[serde(with = "micros")]
         wait: Duration,
     },
@@ -149,6 +188,8 @@ pub struct SetThrottle {
 pub struct Release {
     pub permit: Token,
     pub charge: Charge,
+    /// That of its grant.
+    pub address: Option<Domain>,
     pub report: Report,
 }
 
@@ -161,6 +202,15 @@ pub struct Released {
     pub strain: Option<Strain>,
     /// A budget that the domain shares, if that lies in another shard.
     pub pool: Option<Domain>,
+}
+
+/// Ends the part of an origin's pause that the site did not ask for, so that its next probe goes now.
+#[derive(Clone, Debug, Serialize)]
+pub struct ProbeNow {
+    pub domain: Domain,
+    pub origin: Origin,
+    /// The same for the domain, which is paused by refusals.
+    pub despite_refusals: bool,
 }
 
 /// Gives an origin's robots.txt, or makes this ticket the one that fetches it.

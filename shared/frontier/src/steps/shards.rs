@@ -12,6 +12,7 @@ use mosey_model::{Domain, Fault, JobId, Layout, Origin, Shard, Time, Token};
 use serde::{Deserialize, Serialize};
 
 use super::jobs::{Admission, Candidate};
+use super::permits::Pool;
 
 /// The reply is `None` for an empty namespace.
 #[derive(Clone, Debug, Serialize)]
@@ -233,7 +234,7 @@ pub struct NoteDelivered {
 /// Asks a shared budget for a token and a slot, no sooner than `wait` from now and no later than `reach`.
 #[derive(Clone, Debug, Serialize)]
 pub struct AcquireShared {
-    pub pool: Domain,
+    pub pool: Pool,
     pub domain: Domain,
     pub permit: Token,
     #[serde(with = "micros")]
@@ -250,6 +251,8 @@ pub enum AcquiredShared {
         at: Time,
         #[serde(with = "micros")]
         wait: Duration,
+        #[serde(with = "micros")]
+        alone_for: Duration,
     },
     Later(#[serde(with = "micros")] Duration),
     Busy,
@@ -258,6 +261,7 @@ pub enum AcquiredShared {
 #[derive(Clone, Debug, Serialize)]
 pub struct ReleaseShared {
     pub pool: Domain,
+    pub is_address: bool,
     pub permit: Token,
     /// The `at` of a grant that was not used.
     pub unspent: Option<Time>,

@@ -254,3 +254,10 @@ pub struct Swept {
     /// Jobs that have ended, or that have a file's worth of records for the store.
     pub to_archive: Vec<JobId>,
 }
+
+/// For a purge. An entry of the cache does not say whose it is, but only those of pictures have any content: a title.
+/// This drops them from one part of the cache, and replies whether there is a further part.
+#[derive(Clone, Debug, Serialize)]
+pub struct ScrubCache {
+    pub part: u32,
+}

@@ -182,6 +182,7 @@ fn check_values(settings: &Settings) -> Result<(), String> {
         }
     }
     settings.budget.check().map_err(|(key, why)| format!("`budget.{key}` {why}"))?;
+    settings.address_budget.limits().check().map_err(|(key, why)| format!("`address_budget.{key}` {why}"))?;
     super::domains::plans(&settings.domains).map(drop)
 }
 
@@ -268,6 +269,7 @@ mod tests {
             ("[budget]\nrat = 2", "`budget.rat`"),
             ("[retry.refused]\nbass = '1s'", "`retry.refused.bass`"),
             ("[budget]\nrate = 0", "`budget.rate`"),
+            ("[address_budget]\nconcurrency = 0", "`address_budget.concurrency`"),
             ("[budget]\nrate = nan", "`budget.rate`"),
             ("[budget]\nrate = 'fast'", "budget.rate"),
             ("[budget]\nburst = -1", "budget.burst"),

@@ -69,7 +69,10 @@ end
 -- For a URL that the job has not seen.
 local function take(job, mark, item, kind, are_seeds)
   local known = known_since(job, mark)
-  if job.out_of_time or (known and known >= kind[5]) then
+  if known and known >= kind[5] then
+    return false
+  elseif job.out_of_time then
+    call('HSETNX', job_key(job.id, 'left'), mark, (queues.read_item(item)))
     return false
   elseif kind[4] then
     return accept(job, kind, known)

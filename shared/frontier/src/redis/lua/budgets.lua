@@ -13,6 +13,18 @@ local default = meta.get('budget') and cmsgpack.unpack(meta.get('budget')) or DE
 -- Most fleets have no orders, and many no plans.
 local has_orders, has_plans = call('EXISTS', key('orders')) == 1, call('EXISTS', key('plans')) == 1
 
+budgets.BOUNDLESS = { rate = 1e9, burst = 1e6, concurrency = 1e6 }
+
+function budgets.has_any_orders()
+  return has_orders
+end
+
+-- For all domains on one server address together, unless the settings have none.
+function budgets.of_addresses()
+  local packed = meta.get('address_budget')
+  return packed and cmsgpack.unpack(packed)
+end
+
 -- They are not to be changed.
 function budgets.orders(domain)
   if not has_orders then
@@ -57,6 +69,7 @@ end
 function budgets.replace(new)
   call('UNLINK', key('plans'))
   meta.set('budget', cmsgpack.pack(new.default))
+  meta.set('address_budget', new.address and cmsgpack.pack(new.address))
   for domain, plan in pairs(new.domains) do
     call('HSET', key('plans'), domain, cmsgpack.pack(plan))
   end
@@ -84,7 +97,7 @@ local function hours_now(hours)
   return limits, math.min(shift_ends or NEVER, now + (ends or WEEK) - point)
 end
 
-local function over(limits, base)
+function budgets.over(limits, base)
   return {
     rate = limits.rate or base.rate,
     burst = limits.burst or base.burst,
@@ -100,10 +113,10 @@ function budgets.of(domain)
   local plan = budgets.plan(domain)
   local budget = plan.pool and plan.pool ~= domain and budgets.of(plan.pool) or default
   if plan ~= NO_PLAN then
-    budget = over(hours_now(plan.hours), over(plan.limits, budget))
+    budget = budgets.over(hours_now(plan.hours), budgets.over(plan.limits, budget))
   end
   local limits = budgets.orders(domain).limits
-  return next(limits) and over(limits, budget) or budget
+  return next(limits) and budgets.over(limits, budget) or budget
 end
 
 function budgets.next_change(domain)

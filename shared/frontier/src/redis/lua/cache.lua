@@ -40,6 +40,17 @@ function cache.CacheChange(change)
   end
 end
 
+function cache.ScrubCache(step)
+  local hash = key('cache:' .. step.part)
+  local fields = call('HGETALL', hash)
+  for i = 1, #fields, 2 do
+    if fields[i + 1]:find('"h":', 1, true) then
+      call('HDEL', hash, fields[i])
+    end
+  end
+  return step.part + 1 < LIMIT.CACHE_HASHES
+end
+
 -- The index gives way before jobs have to: it would otherwise keep a Redis full for weeks.
 function cache.sweep()
   local yields = (server.memory_share()) >= 0.7

@@ -101,7 +101,10 @@ end
 
 function fleet.ReadSettings()
   local budget = meta.get('budget')
-  return { budget = budget and cmsgpack.unpack(budget), plans = entries('plans'), tiers = entries('tiers') }
+  return {
+    budget = budget and cmsgpack.unpack(budget), address_budget = budgets.of_addresses(),
+    plans = entries('plans'), tiers = entries('tiers'),
+  }
 end
 
 function fleet.ReadFleet()

@@ -1,5 +1,5 @@
 -- A gate is a token bucket with slots. A request passes its domain's, and any that its pool of domains,
--- its job or its origin has.
+-- its server's address, its job or its origin has.
 --
 -- Its `state` is the cell `gate:<id>`. There `slots` has the expiry of each open request's lease, by its permit.
 
@@ -55,6 +55,11 @@ end
 function gates.of_shared(pool)
   local budget = budgets.of(pool)
   return gate_of(pool .. ' pool', budget.rate, budget.burst, budget.concurrency)
+end
+
+function gates.of_address(address, budget)
+  budget = budget or budgets.BOUNDLESS
+  return gate_of(address .. ' address', budget.rate, budget.burst, budget.concurrency)
 end
 
 function gates.of_pool(domain)

@@ -69,6 +69,10 @@ function health.obey_refusal(domain, permit, failed, retry_after)
   local state = cells.get(name)
   local paused_until = state.trouble and not state.probe and state.paused_until or 0
   local ends = now + (paused_until > now and retry_after or failed.pause)
+  if state.trouble and (state.trouble.asked_until or NEVER) < now + retry_after then
+    state.trouble.asked_until = now + retry_after
+    cells.keep(name, now)
+  end
   if ends <= paused_until then
     return false
   end
@@ -83,6 +87,20 @@ function health.obey_refusal(domain, permit, failed, retry_after)
     note_pause(state, domain, domain)
   end
   return is_news
+end
+
+-- Returns whether the pause is now shorter.
+function health.shorten_pause(name, domain, subject)
+  local state = cells.get(name)
+  local ends = state.trouble and not state.probe and math.max(now, state.trouble.asked_until or NEVER)
+  if not ends or ends >= (state.paused_until or 0) then
+    return false
+  end
+  state.paused_until = ends
+  cells.keep(name, now)
+  holds.note(domain, subject, state.trouble.cause, ends)
+  note_pause(state, domain, subject)
+  return true
 end
 
 return health

@@ -7,7 +7,7 @@ local packed = require('packed')
 
 local call, now, list = redis.call, context.now, context.key('journal')
 local pack, ENTRY = cmsgpack.pack, packed.struct(3) .. cmsgpack.pack(now)
-local GRANTED, RELEASED = packed.variant('Granted') .. packed.struct(5), packed.variant('Released') .. packed.struct(2)
+local GRANTED, RELEASED = packed.variant('Granted') .. packed.struct(7), packed.variant('Released') .. packed.struct(2)
 local journal, new_entries, packed_budgets = {}, {}, {}
 
 function journal.add(domain, event)
@@ -17,10 +17,10 @@ function journal.add(domain, event)
   end
 end
 
-function journal.add_grant(domain, permit, job, starts, budget)
+function journal.add_grant(domain, permit, job, starts, budget, url, address)
   packed_budgets[budget] = packed_budgets[budget] or pack(budget)
-  new_entries[#new_entries + 1] =
-    ENTRY .. pack(domain) .. GRANTED .. pack(permit, job.id, job.rules.tenant, starts) .. packed_budgets[budget]
+  new_entries[#new_entries + 1] = ENTRY .. pack(domain) .. GRANTED .. pack(permit, job.id, job.rules.tenant, starts)
+    .. packed_budgets[budget] .. pack(url, address)
 end
 
 -- `answer` is packed already.

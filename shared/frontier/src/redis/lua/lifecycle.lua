@@ -41,6 +41,8 @@ function lifecycle.finish(job, state)
   if job.round > 0 and not job.sealed and not context.is_part then
     job.abandoned, job.counts.archived, job.head = true, job.counts.settled, nil
     call('DEL', records.list(job.id))
+  elseif not job.sealed and not context.is_part then
+    job.stopped_by = job.stopped_by or 'intake_interrupted'
   end
   job.state, job.ended, job.sealed = state, now, true
   places.forget(job)

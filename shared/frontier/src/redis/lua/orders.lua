@@ -62,6 +62,9 @@ function orders.ApplyOrders(step)
     apply_to_domain(change[1], change[2])
     blocks = blocks or change[2].blocked
   end
+  for _, change in ipairs(step.elsewhere) do
+    budgets.save_orders(change[1], change[2])
+  end
   for _, new in ipairs(step.entry.keys) do
     apply_to_key(new)
   end

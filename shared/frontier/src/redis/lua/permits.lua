@@ -1,5 +1,6 @@
 -- Grants a permit: checks any pause, takes a slot and spends a token at each gate.
 
+local addresses = require('addresses')
 local budgets = require('budgets')
 local cells = require('cells')
 local context = require('context')
@@ -14,7 +15,7 @@ local server = require('server')
 local sites = require('sites')
 
 local now, max, pack = context.now, math.max, cmsgpack.pack
-local GRANTED, LATER, BUSY = packed.variant('Granted') .. packed.struct(4), packed.variant('Later'), pack('Busy')
+local GRANTED, LATER, BUSY = packed.variant('Granted') .. packed.struct(5), packed.variant('Later'), pack('Busy')
 local USUAL = {}
 local permits = {}
 
@@ -43,42 +44,81 @@ local function pass(passed, permit, ticket, at, lease_ends)
   end
 end
 
--- Returns the reply, and whether it is a grant. With a refusal that will pass comes how long it lasts.
-local function grant(permit, job, ticket, domain, origin, timeout, reach, shared)
-  local orders, site = budgets.orders(domain), sites.get(origin)
-  if orders.blocked and server.has_orders() then
-    return pack({ Blocked = orders.blocked })
+-- The domain gets no tickets until shortly before then.
+local function come_back(gate, wait)
+  if wait > LIMIT.HORIZON then
+    gate.state.wanted_until = now + wait - LIMIT.HORIZON
+    cells.keep(gate.cell, now + wait)
   end
-  local passed = gates.of_request(job, domain, origin, site)
-  local own, wait, is_busy = passed[1], 0, false
-  local held_for = time_held(permit, timeout, orders, own.state, site)
-  if held_for > 0 then
-    return LATER .. pack(held_for), false, held_for
-  end
+  return LATER .. pack(wait), false, wait
+end
+
+-- How long until every gate has a token, and whether one lacks a slot.
+local function look_at(passed, permit)
+  local wait, is_busy = 0, false
   for i = 1, #passed do
     local for_token = gates.time_to_token(passed[i])
     wait, is_busy = for_token > wait and for_token or wait, is_busy or not gates.has_free_slot(passed[i], permit)
   end
-  local pool = not shared and gates.pool_elsewhere(domain)
-  if shared and shared.Later then
-    own.state.wanted_until = now + shared.Later - LIMIT.HORIZON
-    cells.keep(own.cell, now + shared.Later)
-    return pack(shared), false, shared.Later
-  elseif wait > (shared and shared.Granted + LIMIT.TICK or reach) then
+  return wait, is_busy
+end
+
+-- Returns the reply, and whether it is a grant. With a refusal that will pass comes how long it lasts.
+local function grant(permit, job, ticket, domain, origin, timeout, reach, shared, url, all_addresses)
+  local orders, site, address, of_address = budgets.orders(domain), sites.get(origin), nil, nil
+  if all_addresses then
+    address, of_address = addresses.choose(all_addresses)
+  end
+  local blocked = orders.blocked or of_address and of_address.blocked
+  if blocked and server.has_orders() then
+    return pack({ Blocked = blocked })
+  end
+  local passed = gates.of_request(job, domain, origin, site)
+  local own = passed[1]
+  local held_for = time_held(permit, timeout, orders, own.state, site)
+  if held_for > 0 then
+    return LATER .. pack(held_for), false, held_for
+  elseif of_address and of_address.paused_until then
+    return come_back(own, math.min(of_address.paused_until - now, LIMIT.ADDRESS_RECHECK))
+  elseif shared and shared.Later then
+    return come_back(own, shared.Later)
+  end
+  local wait, is_busy = look_at(passed, permit)
+  if wait > (shared and shared.Granted.wait + LIMIT.TICK or reach) then
     return LATER .. pack(wait), false, wait
   elseif is_busy then
     return BUSY, false, 0
-  elseif pool then
-    return pack({ AskShared = { pool = pool, wait = wait } })
   end
-  wait = shared and max(wait, shared.Granted) or wait
+  local at_address = not shared and address and addresses.pool(address, of_address, domain, own.state)
+  local pool = not shared and gates.pool_elsewhere(domain)
+  if pool or at_address and context.is_part then
+    local pools = { at_address or nil }
+    pools[#pools + 1] = pool and { name = pool } or nil
+    return pack({ AskShared = { pools = pools, wait = wait } })
+  elseif at_address then
+    -- Imported here, since most domains have their address to themselves.
+    local pools = require('pools')
+    shared = pools.AcquireShared({
+      pool = at_address, domain = domain, permit = permit, wait = wait, reach = reach, timeout = timeout,
+    })
+    if shared == 'Busy' then
+      return BUSY, false, 0
+    elseif shared.Later then
+      return come_back(own, shared.Later)
+    end
+  end
+  if shared and shared.Granted.alone_for > 0 then
+    own.state.alone_at, own.state.alone_until = address, now + shared.Granted.alone_for
+  end
+  wait = shared and max(wait, shared.Granted.wait) or wait
   local at = now + wait
   local lease_ends = at + timeout + LIMIT.LEASE_GRACE
   pass(passed, permit, ticket, at, lease_ends)
-  journal.add_grant(domain, permit, job, at, budgets.of(domain))
+  journal.add_grant(domain, permit, job, at, budgets.of(domain), url, address)
   return GRANTED .. pack(at, wait,
     own.state.trouble and health.start_probe(own.cell, permit, lease_ends, domain, domain),
-    site.trouble and health.start_probe('site:' .. origin, permit, lease_ends, domain, origin)), true
+    site.trouble and health.start_probe('site:' .. origin, permit, lease_ends, domain, origin),
+    at_address and address or nil), true
 end
 
 -- `loans:<tenant> <domain>` has the leases of another crawler's permits. While jobs wait for the domain, it has
@@ -99,15 +139,16 @@ local function lend(permit, job, ticket, domain, origin, timeout, ...)
 end
 
 -- `rare` has `guest`, `shared` and `ahead`.
-function permits.Acquire(permit, job_id, ticket, domain, origin, timeout, reach, rare)
+function permits.Acquire(permit, job_id, ticket, domain, origin, url, all_addresses, timeout, reach, rare)
   rare = rare or USUAL
   local job, is_own = jobs.find(job_id) or jobs.guest(job_id, rare.guest), issued.is_own(ticket)
   if job_id == 'external' then
-    return lend(permit, job, ticket, domain, origin, timeout, reach, rare.shared)
+    return lend(permit, job, ticket, domain, origin, timeout, reach, rare.shared, url, all_addresses)
   elseif is_own and not (jobs.is_runnable(job) and issued.is_out(ticket)) then
     return pack('Withdrawn')
   end
-  local reply, is_granted, refused_for = grant(permit, job, ticket, domain, origin, timeout, reach, rare.shared)
+  local reply, is_granted, refused_for =
+    grant(permit, job, ticket, domain, origin, timeout, reach, rare.shared, url, all_addresses)
   if not is_own then
     sites.hear_from(origin, ticket, is_granted and timeout or 0)
   end

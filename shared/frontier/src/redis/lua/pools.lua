@@ -1,6 +1,7 @@
--- A budget that several domains share, in a namespace that is split. It lives in the shard of its own name.
--- `called:<pool>` has the domains that it has refused, by when they are to come back.
+-- A budget that several domains share, which lives in the shard of its own name: a server address's, or in a
+-- namespace that is split any. `called:<gate>` has the domains that it has refused, by when they are to come back.
 
+local cells = require('cells')
 local context = require('context')
 local gates = require('gates')
 local server = require('server')
@@ -10,8 +11,8 @@ local max = math.max
 local pools = {}
 
 -- They are spaced by `gap`, so that many domains do not all ask for the next token or slot.
-local function call_back(step, wait, gap)
-  local called = context.key('called:' .. step.pool)
+local function call_back(gate, step, wait, gap)
+  local called = context.key('called:' .. gate.cell)
   call('ZREMRANGEBYSCORE', called, '-inf', now)
   local time = tonumber(call('ZSCORE', called, step.domain))
   if not time then
@@ -23,28 +24,56 @@ local function call_back(step, wait, gap)
   return max(wait, time - now)
 end
 
+-- Its state has the last domain that asked as `asker`, and from when that counts as alone. While such a domain
+-- does not ask, the others leave its budget over, which is `lent`.
+local function gate_of_address(pool, domain)
+  local gate = gates.of_address(pool.name, pool.budget)
+  local state = gate.state
+  if state.asker ~= domain then
+    state.asker, state.alone_from = domain, now + (state.asker and LIMIT.ALONE or SECOND)
+    cells.keep(gate.cell, now)
+  end
+  local lent = pool.floor and state.lent
+  if lent and lent.domain ~= domain and lent.ends > now then
+    gate.rate = max(pool.floor.rate, gate.rate - lent.rate)
+    gate.concurrency = max(pool.floor.concurrency, gate.concurrency - lent.concurrency)
+  end
+  return gate
+end
+
+-- For ten of the domain's requests, or a second if that is longer.
+local function leave_alone(gate, step, at)
+  local own = step.pool.floor
+  if not own or at < gate.state.alone_from then
+    return 0
+  end
+  local span = math.min(LIMIT.ALONE, max(SECOND, math.floor(10 * SECOND / own.rate)))
+  gate.state.lent = { domain = step.domain, ends = now + span, rate = own.rate, concurrency = own.concurrency }
+  return span
+end
+
 function pools.AcquireShared(step)
   local held_until = server.held_until(step.timeout)
   if held_until > now or not server.has_orders() then
     return { Later = max(held_until - now, LIMIT.RECHECK) }
   end
-  local gate = gates.of_shared(step.pool)
+  local gate = step.pool.budget and gate_of_address(step.pool, step.domain) or gates.of_shared(step.pool.name)
   local wait = max(step.wait, gates.time_to_token(gate))
   local gap = gates.time_to_gain(gate, 1)
   if wait > step.reach then
-    return { Later = wait > LIMIT.RESERVE and call_back(step, wait, gap) or wait }
+    return { Later = wait > LIMIT.RESERVE and call_back(gate, step, wait, gap) or wait }
   elseif not gates.has_free_slot(gate, step.permit) then
-    wait = call_back(step, LIMIT.TICK, max(gap, LIMIT.TICK))
+    wait = call_back(gate, step, LIMIT.TICK, max(gap, LIMIT.TICK))
     return wait > LIMIT.RECHECK and { Later = wait } or 'Busy'
   end
   local at = now + wait
   gates.set_tokens(gate, gates.tokens_at(gate, at) - 1, at)
   gates.take_slot(gate, step.permit, at + step.timeout + LIMIT.LEASE_GRACE)
-  return { Granted = { at = at, wait = wait } }
+  return { Granted = { at = at, wait = wait, alone_for = leave_alone(gate, step, at) } }
 end
 
 function pools.ReleaseShared(step)
-  local gate = gates.of_shared(step.pool)
+  local gate = step.is_address and gates.of_address(step.pool) or gates.of_shared(step.pool)
   if gates.has_slot(gate, step.permit) and step.unspent and step.unspent == gate.state.spent then
     gates.set_tokens(gate, gate.state.tokens + 1, step.unspent)
   end

@@ -28,13 +28,14 @@ local function free_slots(passed, permit, unspent)
 end
 
 -- `answer` is packed, for the journal. `took` is the sample's. A healthy answer to a page comes with no `report`.
-function release.Release(permit, job_id, ticket, domain, origin, answer, is_quick, took, report, guest)
+function release.Release(permit, job_id, ticket, domain, origin, address, answer, is_quick, took, report, guest)
   report = report or HEALTHY
   journal.add_release(domain, permit, answer)
   local job, site, paused, window = jobs.find(job_id), sites.get(origin), false, nil
   local passed = gates.of_request(job or jobs.guest(job_id, guest), domain, origin, site)
   local own = passed[1]
   if gates.has_slot(own, permit) then
+    passed[#passed + 1] = address and not context.is_part and gates.of_address(address) or nil
     free_slots(passed, permit, report.unspent)
     if is_quick ~= nil then
       sites.note_speed(origin, site, is_quick)
@@ -64,6 +65,13 @@ function release.Release(permit, job_id, ticket, domain, origin, answer, is_quic
     return cmsgpack.pack({ troubled = troubled, paused = paused, strain = window, pool = pool })
   end
   return NO_NEWS
+end
+
+function release.ProbeNow(step)
+  local of_origin = health.shorten_pause('site:' .. step.origin, step.domain, step.origin)
+  if step.despite_refusals and health.shorten_pause('gate:' .. step.domain, step.domain, step.domain) or of_origin then
+    wake.domain(step.domain, nil, step.origin)
+  end
 end
 
 function release.JudgeOrigin(step)

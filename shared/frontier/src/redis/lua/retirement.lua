@@ -4,12 +4,14 @@ local backlog = require('backlog')
 local cells = require('cells')
 local context = require('context')
 local chores = require('chores')
+local issued = require('issued')
 local jobs = require('jobs')
 local mail = require('mail')
 local marks = require('marks')
 local queues = require('queues')
 local records = require('records')
 local server = require('server')
+local tickets = require('tickets')
 
 local call, now, key, job_key = redis.call, context.now, context.key, context.job_key
 local KEYS_OF_A_JOB = {
@@ -88,6 +90,23 @@ local function leave_domains(job)
   return call('EXISTS', domains) == 0
 end
 
+-- Or they would be settled in its next round. Returns whether none are left.
+local function close_tickets(job)
+  if job.state == 'cancelled' and job.ticket_cursor ~= '0' then
+    issued.write()
+    local scan = call('HSCAN', issued.URLS, job.ticket_cursor or '0', 'COUNT', LIMIT.CHUNK)
+    for i = 1, #scan[2], 2 do
+      local url = issued.unpack(scan[2][i + 1])
+      if url.job == job.id then
+        tickets.close(scan[2][i], url)
+      end
+    end
+    job.ticket_cursor = scan[1]
+  end
+  call('UNLINK', job_key(job.id, 'left'))
+  return (job.ticket_cursor or '0') == '0'
+end
+
 function retirement.Retire(step)
   local job = jobs.find(step.job)
   if not job or job.expires then
@@ -110,7 +129,7 @@ function retirement.Retire(step)
   end
   jobs.save(job)
   mail.remove(job)
-  if not marks.remove_some(job) or not leave_domains(job) or #parked == LIMIT.CHUNK then
+  if not close_tickets(job) or not marks.remove_some(job) or not leave_domains(job) or #parked == LIMIT.CHUNK then
     return 'InPart'
   end
   call('ZREM', key('jobs'), job.id)

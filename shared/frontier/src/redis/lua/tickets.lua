@@ -31,6 +31,9 @@ function tickets.close(ticket, url, had_permit)
     end
     wake.domain(url.domain, url.job, url.origin, true)
   end
+  if job and job.state == 'cancelled' and not job.expires then
+    redis.call('HSET', context.job_key(job.id, 'left'), ticket, url.task)
+  end
   context.wakes.tickets = true
   return not jobs.has_ended(job) and job or nil
 end

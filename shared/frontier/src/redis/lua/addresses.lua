@@ -1,0 +1,43 @@
+-- What a domain owes to the server address at which it is reached: an operator's orders for it, and its budget.
+--
+-- That budget is never below the domain's own, so a domain that has its address to itself need not ask. The address
+-- says for how long, which the domain's gate keeps as `alone_at` and `alone_until`.
+
+local budgets = require('budgets')
+local context = require('context')
+
+local now, max = context.now, math.max
+local addresses = {}
+
+-- `list` has spaces between them. Returns the one that pays, and its orders if it has any.
+function addresses.choose(list)
+  if budgets.has_any_orders() then
+    for address in list:gmatch('%S+') do
+      local orders = budgets.orders(address)
+      if orders.blocked or orders.paused_until or next(orders.limits) then
+        return address, orders
+      end
+    end
+  end
+  return list:match('%S+')
+end
+
+-- The pool that has to be asked, if any. `state` is that of the domain's gate.
+function addresses.pool(address, orders, domain, state)
+  local limits = orders and next(orders.limits) and orders.limits
+  local base = (limits or state.alone_at ~= address or state.alone_until <= now) and budgets.of_addresses()
+  if not base and not limits then
+    return nil
+  end
+  local own = budgets.of(domain)
+  local budget = base and {
+    rate = max(base.rate, own.rate), burst = max(base.burst, own.burst),
+    concurrency = max(base.concurrency, own.concurrency),
+  } or budgets.BOUNDLESS
+  if limits then
+    return { name = address, budget = budgets.over(limits, budget) }
+  end
+  return { name = address, budget = budget, floor = own }
+end
+
+return addresses
