@@ -9,14 +9,15 @@ use axum::extract::State;
 use axum::extract::rejection::JsonRejection;
 use axum::http::StatusCode;
 use mosey_frontier::steps::JobOrder;
+use mosey_model::JobId;
 use mosey_model::budget::Limits;
 use mosey_model::job::JobState;
 use mosey_model::orders::DomainOrder;
 use mosey_model::text::parse_duration;
-use mosey_model::{Domain, JobId};
 use serde::Deserialize;
 
 use super::error::{DashboardError, from_redis};
+use super::lookup;
 use super::state::Dashboard;
 use crate::orders;
 
@@ -53,7 +54,7 @@ pub(super) async fn order_job(
         _ => return Err(DashboardError::Invalid("the order must be pause, resume or cancel".into())),
     };
     let reply = from_redis(dashboard.services.frontier.control(&job, order)).await?;
-    let job = reply.ok_or(DashboardError::NoSuchJob)?;
+    let job = reply.ok_or_else(|| DashboardError::NoSuchJob("no unfinished job has this id".into()))?;
     if job.state.has_ended() && (job.state, order) != (JobState::Cancelled, JobOrder::Cancel) {
         return Err(DashboardError::JobEnded(format!("the job is already {}", job.state)));
     }
@@ -66,7 +67,7 @@ pub(super) async fn order_domain(
     form: Result<Json<DomainForm>, JsonRejection>,
 ) -> Result<StatusCode, DashboardError> {
     let Json(form) = form.map_err(|error| DashboardError::Invalid(error.body_text()))?;
-    let domain: Domain = form.domain.parse().map_err(DashboardError::Invalid)?;
+    let domain = lookup::domain(&dashboard, &form.domain).await?;
     let order = form.to_order().map_err(DashboardError::Invalid)?;
     let report = from_redis(orders::order_domain(&dashboard.services, domain, order)).await?;
     tracing::info!(domain = %report.domain, "the dashboard ordered: {}", form.order);

@@ -27,12 +27,16 @@ const FILES: &[(&str, &str, &str)] = &[
     page_file!("failures.js", SCRIPT),
     page_file!("fleet.js", SCRIPT),
     page_file!("format.js", SCRIPT),
+    page_file!("job-link.js", SCRIPT),
+    page_file!("job-panel.js", SCRIPT),
     page_file!("jobs.js", SCRIPT),
     page_file!("keys.js", SCRIPT),
     page_file!("live.js", SCRIPT),
     page_file!("login.js", SCRIPT),
     page_file!("main.js", SCRIPT),
     page_file!("plot.js", SCRIPT),
+    page_file!("shards.js", SCRIPT),
+    page_file!("standing.js", SCRIPT),
 ];
 
 pub(super) fn routes<S: Clone + Send + Sync + 'static>() -> Router<S> {

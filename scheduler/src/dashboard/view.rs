@@ -1,4 +1,4 @@
-//! All that the page shows, in one reply whose size does not grow with the crawl. `page/types.d.ts`
+//! What the page shows every second, in one reply whose size does not grow with the crawl. `page/types.d.ts`
 //! has the same shapes.
 
 use std::sync::Arc;
@@ -10,14 +10,15 @@ use futures_util::future::try_join_all;
 use jiff::tz::TimeZone;
 use mosey_frontier::Frontier;
 use mosey_frontier::limits::CHUNK;
-use mosey_frontier::steps::{DomainReport, DomainSet, JobReport, KeyReport, ListKeys, ReadDomain};
+use mosey_frontier::steps::{DomainReport, DomainSet, KeyReport, ListKeys, ReadDomain};
 use mosey_model::budget::{Budget, Limits};
-use mosey_model::job::{Counts, JobState};
 use mosey_model::{Domain, Fault, JobId, Time};
 use serde::{Deserialize, Serialize};
 
 use super::error::{DashboardError, from_redis};
 use super::history::{DomainPlot, FailedUrl, FleetPlot, History};
+use super::job_row::JobRow;
+use super::standing::Snapshot;
 use super::state::Dashboard;
 use crate::words;
 
@@ -25,7 +26,6 @@ const JOBS_ON_A_PAGE: usize = 8;
 const DOMAINS_ON_A_PAGE: usize = 12;
 const KEYS_SHOWN: usize = 12;
 const ENDED_JOBS: usize = 3;
-const WAITS_OF_A_JOB: usize = 4;
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -45,11 +45,12 @@ pub(super) struct View {
     time_zone: String,
     namespace: String,
     fleet: FleetPanel,
-    jobs: Paged<JobView>,
+    jobs: Paged<JobRow>,
     domains: Paged<DomainPanel>,
     domain: Option<DomainPanel>,
     failures: Vec<FailureView>,
     keys: Paged<KeyReport>,
+    standing: Option<Arc<Snapshot>>,
 }
 
 #[derive(Serialize)]
@@ -72,18 +73,6 @@ struct FleetPanel {
     obstacles: Vec<String>,
     data_lost_at: Option<Time>,
     plot: FleetPlot,
-}
-
-#[derive(Serialize)]
-struct JobView {
-    id: JobId,
-    state: JobState,
-    priority: i32,
-    created: Time,
-    ended: Option<Time>,
-    counts: Counts,
-    time_left: Option<String>,
-    notes: Vec<String>,
 }
 
 #[derive(Serialize)]
@@ -179,6 +168,7 @@ async fn read(dashboard: &Dashboard, selection: &Selection, domain: Option<Domai
         domains,
         domain,
         failures,
+        standing: dashboard.standing.latest(fleet.now),
         keys: if settings.is_fleet() {
             read_keys(frontier).await?
         } else {
@@ -211,35 +201,14 @@ async fn read_jobs(
     mut ids: Vec<JobId>,
     mut recent: Vec<JobId>,
     number: u32,
-) -> Result<Paged<JobView>, Fault> {
+) -> Result<Paged<JobRow>, Fault> {
     recent.retain(|id| !ids.contains(id));
     ids.extend(recent.into_iter().take(ENDED_JOBS));
     let mut rest = ids.into_iter().skip(number as usize * JOBS_ON_A_PAGE);
     let reads: Vec<_> =
         rest.by_ref().take(JOBS_ON_A_PAGE).map(|job| async move { frontier.job(&job).await }).collect();
-    let items = try_join_all(reads).await?.iter().flatten().map(JobView::of).collect();
+    let items = try_join_all(reads).await?.iter().flatten().map(JobRow::of).collect();
     Ok(Paged { number, items, more: rest.next().is_some() })
-}
-
-impl JobView {
-    fn of(report: &JobReport) -> Self {
-        let job = &report.job;
-        let waits = if job.state.has_ended() { Vec::new() } else { words::waits(report) };
-        let untold = waits.len().saturating_sub(WAITS_OF_A_JOB);
-        let notes = (waits.into_iter().take(WAITS_OF_A_JOB).map(|(_, sentence)| sentence))
-            .chain((untold > 0).then(|| format!("and more, which `mosey status {}` lists", job.id)))
-            .chain(words::stopped_by(job).map(String::from));
-        Self {
-            id: job.id.clone(),
-            state: job.state,
-            priority: job.rules.priority,
-            created: job.created,
-            ended: job.ended,
-            counts: job.counts,
-            time_left: words::time_left(report).map(words::span),
-            notes: notes.collect(),
-        }
-    }
 }
 
 impl DomainPanel {

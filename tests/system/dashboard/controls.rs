@@ -97,7 +97,7 @@ fn bad_input_is_explained_and_changes_nothing() {
     let mut page = dashboard(&fleet);
 
     page.enter("#lookup input", "two words");
-    page.await_text("#panel .complaint", "Expected a domain such as example.org");
+    page.await_text("#panel .complaint", "That is no domain: expected a domain such as example.org");
     page.click("#panel .close");
 
     page.enter("#lookup input", "example.org");

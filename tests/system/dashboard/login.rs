@@ -7,21 +7,25 @@ use crate::support::lab::MOSEY;
 use crate::support::prelude::*;
 use crate::support::process::Process;
 
-/// For the view and for each order, asked for as a proxy on this machine would pass them on.
-fn statuses(fleet: &Fleet, key: Option<&str>) -> [u16; 3] {
+/// For each route, asked for as a proxy on this machine would pass them on.
+fn statuses(fleet: &Fleet, key: Option<&str>) -> [u16; 7] {
     let host = fleet.settings["api"]["listen"].as_str().unwrap();
     let port = host.rsplit_once(':').unwrap().1.parse().unwrap();
     let key = key.map(|key| format!("\r\nX-API-Key: {key}")).unwrap_or_default();
     let headers = format!("Host: {host}\r\nX-Mosey-Dashboard: 1\r\nContent-Type: application/json{key}");
     let requests = [
         Request::get(port, "/dashboard/view"),
+        Request::get(port, "/dashboard/job-view?id=none"),
+        Request::get(port, "/dashboard/lookup?domain=example.org"),
+        Request::get(port, "/dashboard/shards"),
+        Request::new("POST", port, "/dashboard/retry").body(json!({ "job": "none" })),
         Request::new("POST", port, "/dashboard/domain").body(json!({ "domain": A, "order": "pause" })),
         Request::new("POST", port, "/dashboard/job").body(json!({ "job": "none", "order": "pause" })),
     ];
     requests.map(|request| request.header(&headers).send().status)
 }
 
-const ADMITTED: [u16; 3] = [200, 204, 400];
+const ADMITTED: [u16; 7] = [200, 400, 200, 200, 400, 204, 400];
 
 #[test]
 fn with_no_key_set_only_the_printed_key_or_an_operators_opens_it_and_the_log_has_neither() {
@@ -32,7 +36,7 @@ fn with_no_key_set_only_the_printed_key_or_an_operators_opens_it_and_the_log_has
     let operators = fleet.ok(&["key", "create", "boss", "--operator"]);
 
     for key in [None, Some(""), Some(&made[1..]), Some(&tenants)] {
-        assert_eq!(statuses(&fleet, key), [401; 3], "{key:?}");
+        assert_eq!(statuses(&fleet, key), [401; 7], "{key:?}");
     }
     assert_eq!(fleet.json(&["domain", "list"]), json!([]));
     assert_eq!(statuses(&fleet, Some(made)), ADMITTED);
@@ -45,7 +49,7 @@ fn with_no_key_set_only_the_printed_key_or_an_operators_opens_it_and_the_log_has
 fn a_key_that_is_set_is_needed_on_loopback_and_is_never_printed() {
     let fleet = listening(json!({ "api": { "operator_key": KEY } })).with(1, 0);
 
-    assert_eq!(statuses(&fleet, None), [401; 3]);
+    assert_eq!(statuses(&fleet, None), [401; 7]);
     assert_eq!(statuses(&fleet, Some(KEY)), ADMITTED);
     assert_eq!(fleet.schedulers[0].stdout(), "");
 }

@@ -2,11 +2,16 @@
 
 mod browser;
 mod controls;
+mod job;
 mod login;
+mod lookup;
 mod safety;
+mod shards;
+mod standing;
 mod watching;
 
 use self::browser::Browser;
+use crate::support::http::Request;
 use crate::support::prelude::*;
 use crate::support::{ports, settings};
 
@@ -20,6 +25,14 @@ fn listening(settings: Value) -> Fleet {
 
 fn address(fleet: &Fleet) -> String {
     format!("http://{}/", fleet.settings["api"]["listen"].as_str().unwrap())
+}
+
+/// To a route under `/dashboard/`, with `KEY`.
+fn request(fleet: &Fleet, method: &str, route: &str) -> Request {
+    let host = fleet.settings["api"]["listen"].as_str().unwrap();
+    let port = host.rsplit_once(':').unwrap().1.parse().unwrap();
+    Request::new(method, port, &format!("/dashboard/{route}"))
+        .header(&format!("Host: {host}\r\nX-API-Key: {KEY}\r\nContent-Type: application/json"))
 }
 
 /// The last one that its scheduler has printed.

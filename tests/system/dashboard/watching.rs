@@ -60,7 +60,7 @@ fn a_failure_links_to_its_trace_and_its_job_stays_in_view() {
     assert!(page.text("#failures").contains("the site answered 500"));
     let record: Value = serde_json::from_str(&fleet.ok(&["export", &job])).unwrap();
     let link = format!("http://traces.test/trace/{}", record["trace_id"].as_str().unwrap());
-    assert_eq!(page.eval("document.querySelector('#failures a').href"), link);
+    assert_eq!(page.eval("document.querySelector('#failures .trace a').href"), link);
     page.await_text("#jobs .badge", "done");
 }
 

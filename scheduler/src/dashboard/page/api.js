@@ -16,6 +16,12 @@ export class Problem extends Error {
   }
 }
 
+/** @param {unknown} error */
+export function asProblem(error) {
+  if (error instanceof Problem) return error;
+  throw error;
+}
+
 /**
  * @param {string} route
  * @param {RequestInit} [options]
@@ -61,11 +67,26 @@ export async function readView(choice) {
   return /** @type {View} */ (await request(`view?${query}`));
 }
 
+/** @param {string} id */
+export async function readJob(id) {
+  return /** @type {JobView} */ (await request(`job-view?${new URLSearchParams({ id })}`));
+}
+
+/** @param {string} domain As it was typed. */
+export async function lookUp(domain) {
+  return /** @type {Lookup} */ (await request(`lookup?${new URLSearchParams({ domain })}`));
+}
+
+export async function readShards() {
+  return /** @type {Shard[]} */ (await request("shards"));
+}
+
 /**
- * @param {"job" | "domain"} route
+ * @param {"job" | "domain" | "retry"} route
  * @param {Record<string, unknown>} fields
  */
 export async function sendOrder(route, fields) {
   const headers = { "content-type": "application/json", "x-mosey-dashboard": "1" };
-  await request(route, { method: "POST", headers, body: JSON.stringify(fields) });
+  const receipt = await request(route, { method: "POST", headers, body: JSON.stringify(fields) });
+  return /** @type {{ message: string } | null} */ (receipt);
 }

@@ -92,16 +92,29 @@ export function showRows(list, items, { key, create, update }) {
 }
 
 /**
- * What stands between backticks is set as code.
+ * As `say`, and what stands between backticks is set as code.
+ * @param {HTMLElement} element
+ * @param {string} text
+ */
+export function explain(element, text) {
+  element.hidden = text === "";
+  if (element.textContent === text.replaceAll("`", "")) return;
+  const parts = text
+    .split("`")
+    .map((textContent, index) =>
+      Object.assign(document.createElement(index % 2 ? "code" : "span"), { textContent }),
+    );
+  element.replaceChildren(...parts);
+}
+
+/**
  * @param {HTMLElement} list
  * @param {string[]} sentences
  */
 export function showSentences(list, sentences) {
   const create = (/** @type {string} */ sentence) => {
     const row = document.createElement("li");
-    sentence.split("`").forEach((text, index) => {
-      row.appendChild(document.createElement(index % 2 ? "code" : "span")).textContent = text;
-    });
+    explain(row, sentence);
     return row;
   };
   showRows(list, sentences, { key: (sentence) => sentence, create });

@@ -1,17 +1,20 @@
 // One domain, large, with its controls.
 
-import { allow, confirmed, find, mark, onPress, say, showSentences, write } from "./dom.js";
+import { asProblem, lookUp, Problem } from "./api.js";
+import { allow, confirmed, explain, find, mark, onPress, say, showSentences, write } from "./dom.js";
 import { count, rounded, sentence } from "./format.js";
 import { choose, order } from "./live.js";
 import { drawDomain, rateOf } from "./plot.js";
 
 const panel = /** @type {HTMLDialogElement} */ (find("#panel"));
 const complaint = find(".complaint", panel);
+const warning = find(".warning", panel);
 const forms = [...panel.querySelectorAll("form")];
 /** The domain that is shown, as the scheduler names it. */
 let name = "";
 /** The complaint is about the view, and not about an order. */
 let isViewMissing = false;
+let openings = 0;
 
 /** @param {Domain} domain */
 const hasOwnBudget = (domain) => Object.values(domain.set).some((value) => value !== null);
@@ -28,18 +31,28 @@ export function stateOf(domain) {
 }
 
 /** @param {string} typed A domain, a host or a URL. */
-export function openPanel(typed) {
+export async function openPanel(typed) {
+  const turn = ++openings;
   write(find("h2", panel), typed);
-  for (const part of [find(".content", panel), find(".badge", panel), complaint]) part.hidden = true;
+  for (const part of [find(".content", panel), find(".badge", panel), complaint, warning]) part.hidden = true;
   for (const form of forms) form.reset();
+  choose({ domain: null });
   panel.showModal();
-  choose({ domain: typed });
+  find(".searching", panel).hidden = false;
+  const found = await lookUp(typed).catch(asProblem);
+  if (turn !== openings || !panel.open) return;
+  find(".searching", panel).hidden = true;
+  if (found instanceof Problem) return explain(complaint, sentence(found.message));
+  explain(warning, found.warning ?? "");
+  choose({ domain: found.name });
 }
 
 /** @param {HTMLFormElement} form */
 async function submit(form) {
   const fields = { ...Object.fromEntries(new FormData(form)), domain: name, order: form.dataset.order };
-  const consequence = `Every waiting URL on ${name} ends as skipped, and unblocking does not bring it back.`;
+  const consequence = warning.hidden
+    ? `Every waiting URL on ${name} ends as skipped, and unblocking does not bring it back.`
+    : `This blocks ${name} ahead of time: nothing waits for it now, and any later URL on it ends as skipped.`;
   if (fields.order === "block" && !(await confirmed(consequence, "Block the domain"))) return;
   if (await order("domain", fields, complaint)) form.reset();
 }
@@ -68,6 +81,7 @@ export function showPanel({ domain }) {
   if (isViewMissing) say(complaint, "");
   isViewMissing = false;
   name = domain.name;
+  if (domain.waiting > 0 || domain.plot.requests.some(Boolean)) warning.hidden = true;
   const rate = rateOf(domain);
   const facts = [
     `${rate === null ? "–" : rounded(rate)} of ${domain.budget.rate} requests a second`,

@@ -1,16 +1,18 @@
-// The URLs that failed last. A crawled URL is never a link: only its trace is.
+// The URLs that failed last. A crawled URL is never a link: only its job and its trace are.
 
 import { copyOf, find, showRows, write } from "./dom.js";
 import { ago } from "./format.js";
+import { linkToJob } from "./job-link.js";
 
 const section = find("#failures");
 
 /** @param {Failure} failure */
-function create({ url, reason, detail, trace_id, trace_url }) {
+function create({ job, url, reason, detail, trace_id, trace_url }) {
   const row = copyOf("failure-row");
   write(find(".url", row), url);
   write(find(".badge", row), reason.replaceAll("_", " "));
   write(find(".detail", row), detail);
+  linkToJob(find(".job", row), job);
   if (trace_url !== null) {
     const link = find(".trace", row).appendChild(document.createElement("a"));
     Object.assign(link, { href: trace_url, target: "_blank", rel: "noreferrer", textContent: "Trace" });

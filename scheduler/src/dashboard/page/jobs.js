@@ -2,10 +2,11 @@
 
 import { confirmed, copyOf, find, mark, onPress, pager, showRows, showSentences, write } from "./dom.js";
 import { ago, bytes, whole } from "./format.js";
+import { linkToJob } from "./job-link.js";
 import { choose, order } from "./live.js";
 
 /** @type {Record<Job["state"], Tone>} */
-const TONES = { running: "good", paused: "held", done: "plain", cancelled: "plain" };
+export const TONES = { running: "good", paused: "held", done: "plain", cancelled: "plain" };
 
 const section = find("#jobs");
 const showPage = pager(find(".pager", section), (number) => choose({ jobs_page: number }));
@@ -15,7 +16,7 @@ function create({ id }) {
   const row = copyOf("job-row");
   const give = (/** @type {string} */ name) =>
     order("job", { job: id, order: name }, find(".complaint", section));
-  write(find(".id", row), id);
+  linkToJob(find(".id", row), id);
   onPress(find(".toggle", row), () => give(row.dataset.state === "paused" ? "resume" : "pause"));
   onPress(find(".cancel", row), async () => {
     const consequence = `Job ${id} cannot be resumed once it is cancelled. Its records so far are kept.`;
@@ -34,13 +35,14 @@ function timing(job, now) {
 }
 
 /**
- * @param {HTMLElement} row
+ * @param {HTMLElement} row A row of the list, or the job's own panel.
  * @param {Job} job
  * @param {Time} now
  */
-function update(row, job, now) {
+export function showProgress(row, job, now) {
   const { accepted, settled, fetched, unchanged, cached, skipped, failed } = job.counts;
   const facts = [
+    job.name,
     `${whole(fetched)} fetched`,
     unchanged > 0 && `${whole(unchanged)} unchanged`,
     cached > 0 && `${whole(cached)} cached`,
@@ -55,8 +57,6 @@ function update(row, job, now) {
   write(find(".settled", row), `${whole(settled)} of ${whole(accepted)} URLs`);
   write(find(".time", row), timing(job, now));
   write(find(".facts", row), facts.filter(Boolean).join(" · "));
-  write(find(".toggle", row), job.state === "paused" ? "Resume" : "Pause");
-  find(".orders", row).hidden = job.ended !== null;
   showSentences(find(".notes", row), job.notes);
 }
 
@@ -65,7 +65,11 @@ export function showJobs({ jobs, now }) {
   showRows(find(".rows", section), jobs.items, {
     key: (job) => job.id,
     create,
-    update: (row, job) => update(row, job, now),
+    update: (row, job) => {
+      showProgress(row, job, now);
+      write(find(".toggle", row), job.state === "paused" ? "Resume" : "Pause");
+      find(".orders", row).hidden = job.ended !== null;
+    },
   });
   find(".empty", section).hidden = jobs.items.length > 0;
   showPage(jobs);

@@ -1,7 +1,7 @@
 // Keeps the view fresh: every second, and at once after a choice or an order.
 
-import { Problem, readView, sendOrder } from "./api.js";
-import { say } from "./dom.js";
+import { asProblem, Problem, readView, sendOrder } from "./api.js";
+import { explain } from "./dom.js";
 import { sentence } from "./format.js";
 import { watchForKeys } from "./login.js";
 
@@ -14,12 +14,6 @@ export const choice = { jobs_page: 0, domains_page: 0, ordered: false, domain: n
 let listener = () => {};
 let latest = 0;
 let timer = 0;
-
-/** @param {unknown} error */
-function asProblem(error) {
-  if (error instanceof Problem) return error;
-  throw error;
-}
 
 async function refresh() {
   clearTimeout(timer);
@@ -53,8 +47,8 @@ export function choose(changes) {
  * @param {HTMLElement} complaint
  */
 export async function order(route, fields, complaint) {
-  const problem = await sendOrder(route, fields).catch(asProblem);
-  say(complaint, problem ? sentence(problem.message) : "");
+  const news = await sendOrder(route, fields).catch(asProblem);
+  explain(complaint, news instanceof Problem ? sentence(news.message) : "");
   refresh();
-  return !problem;
+  return !(news instanceof Problem);
 }

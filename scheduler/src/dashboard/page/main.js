@@ -6,15 +6,30 @@ import { showPanel, showPanelProblem } from "./domain-panel.js";
 import { showDomains } from "./domains.js";
 import { showFailures } from "./failures.js";
 import { showFleet } from "./fleet.js";
+import { showJobPanel } from "./job-panel.js";
 import { showJobs } from "./jobs.js";
 import { showKeys } from "./keys.js";
 import { choice, choose, follow } from "./live.js";
 import { hideLogin, showLogin } from "./login.js";
+import { hideShards, showShards } from "./shards.js";
+import { showStanding } from "./standing.js";
 
 const main = find("main");
+const PARTS = [
+  showFleet,
+  showJobs,
+  showJobPanel,
+  showDomains,
+  showPanel,
+  showFailures,
+  showStanding,
+  showKeys,
+];
 
 /** @param {Problem} problem */
 function showProblem({ code, message }) {
+  if (code === "redis_unavailable") showShards();
+  else hideShards();
   if (code === "no_key") {
     mark(find("#link"), ["logged out", "warn"]);
     say(find("#outage"), "");
@@ -40,7 +55,8 @@ function showView(view) {
   say(find("#outage"), "");
   main.classList.remove("stale");
   main.hidden = false;
-  for (const show of [showFleet, showJobs, showDomains, showPanel, showFailures, showKeys]) show(view);
+  for (const show of PARTS) show(view);
+  showShards();
 }
 
 follow((news) => (news instanceof Problem ? showProblem(news) : showView(news)));

@@ -1,4 +1,4 @@
-// The reply of `dashboard/view`, as `view.rs` writes it.
+// The replies of the routes under `dashboard/`.
 
 /** Microseconds since the Unix epoch, on Redis's clock. */
 type Time = number;
@@ -22,6 +22,7 @@ interface View {
   domain: Domain | null;
   keys: Page<Key>;
   failures: Failure[];
+  standing: { at: Time; streams: Listing<Stream>; schedules: Listing<Schedule> } | null;
 }
 
 interface Fleet {
@@ -40,6 +41,7 @@ interface Fleet {
 
 interface Job {
   id: string;
+  name: string | null;
   state: "running" | "paused" | "done" | "cancelled";
   priority: number;
   created: Time;
@@ -50,6 +52,60 @@ interface Job {
   >;
   time_left: string | null;
   notes: string[];
+}
+
+interface JobView extends Job {
+  key: string | null;
+  retries: number;
+  has_credentials: boolean;
+  options: JobOption[];
+  problems: JobProblem[];
+  is_stored: boolean;
+}
+
+interface JobOption {
+  name: string;
+  value: string;
+}
+
+/** The URLs that failed or were skipped for one reason, and the first of them. */
+interface JobProblem {
+  outcome: "failed" | "skipped";
+  reason: string;
+  status: number | null;
+  count: number;
+  url: string;
+  detail: string;
+}
+
+interface Listing<T> {
+  items: T[];
+  more: boolean;
+  problem: string | null;
+}
+
+interface Stream {
+  name: string;
+  queue: string;
+  state: { waiting: number; consumers: number } | null;
+}
+
+interface Schedule {
+  name: string;
+  cron: string;
+  timezone: string;
+  next: string;
+  last: { job: string; at: Time; state: Job["state"] | null; failed: number } | null;
+}
+
+interface Shard {
+  number: number;
+  health: "up" | "down" | "recovering" | "full";
+}
+
+interface Lookup {
+  name: string;
+  warning: string | null;
 }
 
 interface Domain {
