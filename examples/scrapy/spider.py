@@ -1,4 +1,4 @@
-"""PYTHONPATH=. scrapy runspider spider.py -a url=URL -s MOSEY_API=http://127.0.0.1:7474 -s MOSEY_KEY=KEY"""
+"""scrapy runspider spider.py -a url=URL -s MOSEY_API=http://127.0.0.1:7474 -s MOSEY_KEY=KEY"""
 
 from collections.abc import AsyncIterator, Iterator
 from typing import Any
@@ -12,9 +12,6 @@ class Titles(Spider):
     url: str
     custom_settings = {  # noqa: RUF012
         "DOWNLOADER_MIDDLEWARES": {"mosey_budget.MoseyBudget": 1000},
-        "CONCURRENT_REQUESTS": 8,
-        "CONCURRENT_REQUESTS_PER_DOMAIN": 8,
-        "DOWNLOAD_DELAY": 0,
         "ROBOTSTXT_OBEY": True,
         "TELNETCONSOLE_ENABLED": False,
     }
