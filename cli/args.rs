@@ -12,11 +12,12 @@ use mosey_model::text::parse_duration;
 use mosey_runtime::settings::check_contact;
 
 use crate::audit::AuditArgs;
-use crate::export::{ExportArgs, ExportCommand};
+use crate::export::ExportCommand;
 use crate::filter::FilterArgs;
 use crate::job_args::JobArgs;
 use crate::key::KeyCommand;
 use crate::schedule::ScheduleCommand;
+use crate::start::CrawlArgs;
 use crate::stream::StreamCommand;
 
 /// A web crawler that a site sees as one polite client, however many workers it has.
@@ -182,14 +183,6 @@ pub(crate) struct RetryArgs {
     pub cookies: Option<PathBuf>,
     #[command(flatten)]
     pub filter: FilterArgs,
-}
-
-#[derive(Args)]
-pub(crate) struct CrawlArgs {
-    #[command(flatten)]
-    pub job: JobArgs,
-    #[command(flatten)]
-    pub export: ExportArgs,
 }
 
 #[derive(Subcommand)]

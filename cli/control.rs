@@ -7,9 +7,9 @@ use mosey_frontier::steps::{JobOrder, Seal};
 use mosey_model::JobId;
 use mosey_model::job::{JobRef, JobState, StoppedBy};
 use mosey_runtime::Services;
+use mosey_scheduler::archive::archive;
 use mosey_scheduler::jobs::names;
 use mosey_scheduler::jobs::results::{find_job, newest_job};
-use mosey_scheduler::service::archive::archive;
 use mosey_scheduler::words;
 
 use crate::exit::{Exit, usage};

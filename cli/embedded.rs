@@ -8,7 +8,7 @@ use mosey_model::JobId;
 use mosey_model::job::{Job, JobSpec, JobState, Mode};
 use mosey_runtime::Services;
 use mosey_runtime::settings::Settings;
-use mosey_scheduler::service::archive::archive;
+use mosey_scheduler::archive::archive;
 use mosey_scheduler::service::{Scheduler, journal};
 use mosey_scheduler::words;
 

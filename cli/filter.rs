@@ -4,7 +4,7 @@ use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use mosey_model::Domain;
 use mosey_model::record::Outcome;
-use mosey_scheduler::rows::{Filter, parse_outcome, parse_status};
+use mosey_scheduler::jobs::filter::{Filter, parse_outcome, parse_status};
 use regex::Regex;
 
 #[derive(Args)]

@@ -10,12 +10,12 @@ use jiff::tz::TimeZone;
 use mosey_model::job::{JobName, JobRef, Rules};
 use mosey_model::{Fault, JobId, redact};
 use mosey_runtime::Services;
+use mosey_scheduler::archive::archive;
 use mosey_scheduler::jobs::housekeeping;
 use mosey_scheduler::jobs::records::RecordReader;
 use mosey_scheduler::jobs::results::find_job_if_any;
 use mosey_scheduler::jobs::retry::Credentials;
 use mosey_scheduler::jobs::status::JobStatus;
-use mosey_scheduler::service::archive::archive;
 use mosey_scheduler::words;
 
 use crate::args::{JobsArgs, RetryArgs};

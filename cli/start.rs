@@ -19,8 +19,8 @@ use mosey_scheduler::jobs::seeds::{BadSeed, SeedRules};
 use mosey_scheduler::words;
 use tokio::sync::mpsc;
 
-use crate::args::CrawlArgs;
 use crate::exit::{Exit, usage};
+use crate::export::ExportArgs;
 use crate::job_args::{DepthArg, JobArgs};
 use crate::list::{self, Hints, ListRow, Repeats, RowLog, SeedBuffer, Unsorted};
 use crate::lock::{CrawlLock, is_crawling};
@@ -29,6 +29,14 @@ use crate::{embedded, watch};
 
 const SEEDS_IN_HAND: usize = 4000;
 const BAD_LINES_SHOWN: u64 = 20;
+
+#[derive(clap::Args)]
+pub(crate) struct CrawlArgs {
+    #[command(flatten)]
+    job: JobArgs,
+    #[command(flatten)]
+    export: ExportArgs,
+}
 
 pub(crate) async fn crawl(settings: Settings, CrawlArgs { mut job, export }: CrawlArgs) -> Result<Exit> {
     let mut export = export.are_given().then(|| ExportOptions::from(export));

@@ -12,8 +12,8 @@ use mosey_model::{Domain, Fault};
 use mosey_runtime::Services;
 use mosey_store::PURGE_NOTICE;
 
+use crate::archive::erase_if_deleted;
 use crate::orders::order_domain;
-use crate::service::archive::erase_if_deleted;
 
 const REASON: &str = "its content was purged";
 

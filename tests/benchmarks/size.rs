@@ -192,6 +192,6 @@ async fn dispatch_until_idle(Services { frontier, .. }: &Services) {
 async fn cancel(services: &Services, job: JobId) -> Duration {
     let began = Instant::now();
     services.frontier.run(Control { job: job.clone(), order: JobOrder::Cancel }).await.unwrap();
-    mosey_scheduler::service::archive::archive(services, &job).await.unwrap();
+    mosey_scheduler::archive::archive(services, &job).await.unwrap();
     began.elapsed()
 }

@@ -13,7 +13,8 @@ use utoipa::{IntoParams, ToSchema};
 
 use super::options::bounded;
 use super::refusal::Refusal;
-use crate::rows::{Filter, RowOptions, parse_outcome, parse_status};
+use crate::jobs::filter::{Filter, parse_outcome, parse_status};
+use crate::rows::RowOptions;
 
 /// Without them a reply would be something other than what was asked for.
 const OF_A_WHOLE_JOB: [&str; 4] = ["changed_since", "key", "links", "require"];

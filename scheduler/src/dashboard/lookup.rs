@@ -1,5 +1,6 @@
 //! Whether what was typed is a domain, and whether mosey knows it.
 
+use std::collections::BTreeSet;
 use std::net::Ipv4Addr;
 use std::sync::Arc;
 use std::time::Duration;
@@ -111,8 +112,9 @@ async fn is_current(Dashboard { services, feed, .. }: &Dashboard, domain: &Domai
 
 async fn is_in_journal(store: &Store, domain: &Domain) -> Result<bool, Fault> {
     let quoted = format!("\"{domain}\"");
-    for since in [Time::of(jiff::Timestamp::now() - RECENT), Time(0)] {
-        for file in store.journal_files(domain, since).await?.iter().rev() {
+    let (now, only) = (jiff::Timestamp::now(), BTreeSet::from([domain.clone()]));
+    for since in [Time::of(now - RECENT), Time(0)] {
+        for file in store.journal_files(Some(&only), since, Time::of(now)).await?.iter().rev() {
             if store.journal_entries(file, &quoted).await?.iter().any(|entry| entry.domain == *domain) {
                 return Ok(true);
             }

@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use super::error::DashboardError;
 use super::state::Dashboard;
+use crate::jobs::filter::Filter;
 use crate::jobs::intake::IntakeError;
 use crate::jobs::retry::{Credentials, retry};
 use crate::words;
@@ -50,7 +51,7 @@ pub(super) async fn order(
 
 async fn retry_and_log(services: Services, job: JobId) -> Result<u64, DashboardError> {
     tracing::info!(%job, "the dashboard ordered: retry");
-    retry(&services, &job, Credentials::default()).await.map_err(|error| {
+    retry(&services, &job, Credentials::default(), Filter::default()).await.map_err(|error| {
         tracing::warn!(%job, "the dashboard's retry did not start: {error}");
         let why = format!("the job was not retried: {error}");
         match error {

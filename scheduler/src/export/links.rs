@@ -12,8 +12,8 @@ use rusqlite::{Connection, OptionalExtension};
 use serde::{Deserialize, Serialize};
 use url::Url;
 
+use crate::jobs::filter::Filter;
 use crate::jobs::records::RecordReader;
-use crate::rows::Filter;
 
 #[derive(Serialize)]
 pub(super) struct LinkRow<'a> {

@@ -5,7 +5,7 @@ use mosey_model::record::{Outcome, Reason, Record};
 use mosey_model::task::Task;
 use mosey_model::{Domain, Fault};
 
-use crate::rows::Filter;
+use super::filter::Filter;
 
 #[derive(Clone)]
 pub(super) struct Choice {

@@ -12,7 +12,7 @@ use mosey_runtime::Services;
 use serde::Deserialize;
 
 use super::results::{all_jobs, find_job_if_any, find_spec, missing};
-use crate::service::archive::{archive, erase_if_deleted};
+use crate::archive::{archive, erase_if_deleted};
 
 /// A deleted job's mark is kept this long, for a process that wakes and writes one of its files again.
 const LONGEST_STALL: Duration = Duration::from_hours(30 * 24);

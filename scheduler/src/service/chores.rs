@@ -11,7 +11,8 @@ use mosey_runtime::Services;
 use tokio::sync::Notify;
 use tokio::task::JoinSet;
 
-use super::{backlog, head, parts};
+use super::{backlog, parts};
+use crate::archive::head;
 
 const AT_ONCE: usize = 32;
 

@@ -12,7 +12,7 @@ use serde::Serialize;
 use crate::address::StoreAddress;
 use crate::identity::Identity;
 use crate::objects::{Objects, PIECE, WarcWriter};
-use crate::purges::KnownPurges;
+use crate::purged::KnownPurges;
 use crate::spool::{Spool, spool};
 use crate::{folder, s3};
 

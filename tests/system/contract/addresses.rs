@@ -36,7 +36,15 @@ fn staffed(bench: Bench, default: Budget, address: Option<Budget>) -> Bench {
 fn acquire(bench: &Bench, issued: &Issued, addresses: &[&str]) -> (Token, Acquired) {
     let addresses = Vec::from_iter(addresses.iter().map(|address| address.parse().unwrap()));
     let (permit, target) = (Token::generate(), Target::new(&url(&short(issued)), &addresses));
-    let step = Acquire { permit: permit.clone(), charge: charge(issued), target, timeout: TIMEOUT, reach: RESERVE, shared: None, ahead: false };
+    let step = Acquire {
+        permit: permit.clone(),
+        charge: charge(issued),
+        target,
+        timeout: TIMEOUT,
+        reach: RESERVE,
+        shared: None,
+        ahead: false,
+    };
     (permit, bench.run(step))
 }
 
@@ -95,7 +103,12 @@ fn many_domains_use_one_budget_in_full_and_each_gets_its_turns(bench: Bench) {
     let starts = crawl(&bench, &mut Vec::new(), ms(10_000));
     assert_within(&starts, 10.0, 1.0);
     let served = std::collections::BTreeSet::from_iter(starts.iter().map(|(_, domain)| domain));
-    assert!(starts.len() >= 95 && served.len() == 30, "{} requests to {} domains", starts.len(), served.len());
+    assert!(
+        starts.len() >= 95 && served.len() == 30,
+        "{} requests to {} domains",
+        starts.len(),
+        served.len()
+    );
 }
 
 fn a_lone_domain_gets_all_of_its_own_budget(bench: Bench) {

@@ -148,7 +148,11 @@ fn a_probe_is_brought_forward_as_far_as_the_latest_retry_after_allows(bench: Ben
     let ticket = &bench.dispatch()[0];
     let [first, second] = [(); 2].map(|()| bench.permit(ticket));
     bench.release(ticket, first, refusal(STRIKES, 60_000));
-    bench.release(ticket, second, Report { retry_after: Some(RetryAfter(ms(3000))), ..refusal(STRIKES, 3000) });
+    bench.release(
+        ticket,
+        second,
+        Report { retry_after: Some(RetryAfter(ms(3000))), ..refusal(STRIKES, 3000) },
+    );
     let wait_after = |despite_refusals| {
         let Charge { domain, origin, .. } = charge(ticket);
         bench.run(ProbeNow { domain, origin, despite_refusals });

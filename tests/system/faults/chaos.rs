@@ -158,9 +158,27 @@ impl World {
         let fleet = fleet(settings).with(2, 4);
         fleet.ok(&["stream", "create", "pages"]);
         fleet.queues().bind_results(1_000_000);
-        fleet.ok(&["schedule", "add", "teas", "--cron", "* * * * *", &origin.url(C, "/scheduled"), "--max-age", "0s"]);
+        fleet.ok(&[
+            "schedule",
+            "add",
+            "teas",
+            "--cron",
+            "* * * * *",
+            &origin.url(C, "/scheduled"),
+            "--max-age",
+            "0s",
+        ]);
         backdate(&fleet, &fleet.setting("namespace"));
-        Self { streamed: Vec::new(), fleet, origin, to_broker, frontier, broker, random: Rng::with_seed(seed), jobs: Vec::new() }
+        Self {
+            streamed: Vec::new(),
+            fleet,
+            origin,
+            to_broker,
+            frontier,
+            broker,
+            random: Rng::with_seed(seed),
+            jobs: Vec::new(),
+        }
     }
 
     fn single(&mut self) -> &mut (Redis, Proxy) {

@@ -15,12 +15,12 @@ use mosey_model::record::{Reason, Record};
 use mosey_model::task::Task;
 use mosey_model::{Domain, JobId, Token};
 use mosey_runtime::{Services, settings};
+use mosey_scheduler::archive::archive;
 use mosey_scheduler::jobs::intake::{OpenJob, Seed};
 use mosey_scheduler::jobs::records::RecordReader;
 use mosey_scheduler::jobs::results::all_jobs;
 use mosey_scheduler::jobs::{housekeeping, retry};
 use mosey_scheduler::orders;
-use mosey_scheduler::service::archive::archive;
 use tokio::runtime::Runtime;
 
 use crate::contract::bench::{FAST, url};
@@ -107,7 +107,12 @@ impl Scene {
     }
 
     fn retry(&self, job: &JobId) {
-        assert_eq!(self.runtime.block_on(retry::retry(&self.services, job, Default::default())).unwrap(), 1);
+        assert_eq!(
+            self.runtime
+                .block_on(retry::retry(&self.services, job, Default::default(), Default::default()))
+                .unwrap(),
+            1
+        );
     }
 
     fn delete(&self, job: &JobId) {
@@ -235,7 +240,8 @@ fn a_retry_that_wakes_after_another_does_not_undo_it() {
     at_every_wait(|scene, waits| {
         let job = scene.job();
         scene.settle(&scene.ticket(), 500);
-        let stalled = scene.stall(waits, retry::retry(&scene.services, &job, Default::default()))?;
+        let stalled = scene
+            .stall(waits, retry::retry(&scene.services, &job, Default::default(), Default::default()))?;
         // Once it has opened its round, no other can.
         scene.run(ReadJob { job: job.clone() }).filter(|report| report.job.round == 0)?;
         scene.retry(&job);

@@ -6,11 +6,14 @@ use std::path::Path;
 
 use crate::support::archive;
 use crate::support::prelude::*;
+use crate::support::records::assert_one_each;
 
 in_both_modes!(one_sites_content_goes_and_the_others_stays);
 
 fn sites() -> Origin {
-    Origin::start(&[A, B], |hit| hit.is_page().then(|| Reply::html(format!("<title>words of {}</title>", hit.host))))
+    Origin::start(&[A, B], |hit| {
+        hit.is_page().then(|| Reply::html(format!("<title>words of {}</title>", hit.host)))
+    })
 }
 
 /// The files that have the site's words.
@@ -18,7 +21,9 @@ fn traces(folder: &Path, host: &str) -> Vec<String> {
     let in_file = |path: &Path| {
         let (bytes, mut unpacked) = (fs::read(path).unwrap_or_default(), Vec::new());
         let _ = flate2::read::MultiGzDecoder::new(&bytes[..]).read_to_end(&mut unpacked);
-        let has = [bytes, unpacked].iter().any(|text| String::from_utf8_lossy(text).contains(&format!("words of {host}")));
+        let has = [bytes, unpacked]
+            .iter()
+            .any(|text| String::from_utf8_lossy(text).contains(&format!("words of {host}")));
         Vec::from_iter(has.then(|| path.display().to_string()))
     };
     let paths = folder.read_dir().into_iter().flatten().map(|entry| entry.unwrap().path());
@@ -27,9 +32,12 @@ fn traces(folder: &Path, host: &str) -> Vec<String> {
 
 #[track_caller]
 fn assert_purged(lab: &Lab, job: &str, host: &str) {
-    let (own, others): (Vec<_>, Vec<_>) = lab.export(job).into_iter().partition(|record| record.domain == host);
+    let (own, others): (Vec<_>, Vec<_>) =
+        lab.export(job).into_iter().partition(|record| record.domain == host);
     assert!(!own.is_empty());
-    assert!(own.iter().all(|record| record.title.is_none() && record.digest.is_none() && record.warc.is_none()));
+    assert!(
+        own.iter().all(|record| record.title.is_none() && record.digest.is_none() && record.warc.is_none())
+    );
     archive::assert_bodies_are_stored(&lab.store(), &others);
     assert_eq!(traces(&lab.store(), host), [""; 0]);
 }
@@ -42,9 +50,14 @@ fn one_sites_content_goes_and_the_others_stays(lab: &Lab) {
 
     lab.run(&["domain", "purge", A]).exits(2).says("--yes");
     lab.run(&["domain", "purge", A, "--dry-run"]).exits(0).says("Would block").says("7 WARC records");
-    assert!(lab.ok(&["cat", &job, &urls[0]]).contains("words") && lab.json(&["domain", "show", A])["blocked"].is_null());
+    assert!(
+        lab.ok(&["cat", &job, &urls[0]]).contains("words")
+            && lab.json(&["domain", "show", A])["blocked"].is_null()
+    );
 
-    assert!(lab.run(&["domain", "purge", A, "--yes"]).exits(0).says("7 WARC records").text().contains("warc/"));
+    assert!(
+        lab.run(&["domain", "purge", A, "--yes"]).exits(0).says("7 WARC records").text().contains("warc/")
+    );
     assert_purged(lab, &job, A);
     archive::assert_valid(&lab.store());
     assert_eq!(lab.crawl(&urls[..1], &[])[0].reason.as_deref(), Some("blocked"));
@@ -64,11 +77,14 @@ fn it_takes_what_a_running_job_has_and_what_is_still_on_its_way() {
         answers.fetch_or(hit.path == "/slow", std::sync::atomic::Ordering::Relaxed);
         hit.is_page().then(|| page.after(if hit.path == "/slow" { 6.0 } else { 0.0 }))
     });
-    let fleet = Fleet::idle(json!({ "budget": { "rate": 100 }, "network": { "hosts": { "shop.test": A } } })).with(1, 1);
-    let urls = [origin.urls("shop.test", 5), vec![origin.url("shop.test", "/slow")], origin.urls(B, 5)].concat();
+    let fleet = Fleet::idle(json!({ "budget": { "rate": 100 }, "network": { "hosts": { "shop.test": A } } }))
+        .with(1, 1);
+    let urls =
+        [origin.urls("shop.test", 5), vec![origin.url("shop.test", "/slow")], origin.urls(B, 5)].concat();
     let job = fleet.enqueue(&urls, &[]);
     wait_until("all but the slow page", PATIENCE, || {
-        is_answering.load(std::sync::atomic::Ordering::Relaxed) && fleet.status(&job)["waiting"].as_u64() <= Some(1)
+        is_answering.load(std::sync::atomic::Ordering::Relaxed)
+            && fleet.status(&job)["waiting"].as_u64() <= Some(1)
     });
 
     fleet.run(&["domain", "purge", A, "--yes"]).exits(0).says("shop.test");

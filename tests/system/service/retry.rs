@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use crate::support::prelude::*;
+use crate::support::records::assert_one_each;
 
 in_both_modes!(
     filters_choose_what_is_retried_and_the_other_records_stay,
@@ -113,10 +114,13 @@ fn a_cancel_loses_no_url_wherever_it_waits_and_a_healed_site_is_probed_at_once()
 
 #[test]
 fn a_retry_waits_for_retry_after() {
-    let origin = Origin::start(&[A], |hit| hit.is_page().then(|| Reply::status(429).header("retry-after", "3000")));
+    let origin =
+        Origin::start(&[A], |hit| hit.is_page().then(|| Reply::status(429).header("retry-after", "3000")));
     let fleet = Fleet::idle(json!({ "retry": { "refused": { "attempts": 1 } } })).with(1, 1);
     let job = fleet.job(&origin.urls(A, 1), &[]);
     fleet.ok(&["retry", &job]);
-    wait_until("the pause in the time left", PATIENCE, || fleet.status(&job)["seconds_left"].as_u64() > Some(2900));
+    wait_until("the pause in the time left", PATIENCE, || {
+        fleet.status(&job)["seconds_left"].as_u64() > Some(2900)
+    });
     assert_eq!(origin.pages().len(), 1);
 }

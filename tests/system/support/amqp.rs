@@ -106,8 +106,9 @@ impl Queues {
         self.with(async |channel| {
             channel.confirm_select(Default::default()).await?;
             for (number, message) in messages.iter().enumerate() {
-                let properties =
-                    lapin::BasicProperties::default().with_correlation_id(number.to_string().into()).with_delivery_mode(2);
+                let properties = lapin::BasicProperties::default()
+                    .with_correlation_id(number.to_string().into())
+                    .with_delivery_mode(2);
                 let queue = self.name(&format!("in.{stream}"));
                 channel
                     .basic_publish("".into(), queue, Default::default(), message.as_bytes(), properties)

@@ -14,7 +14,7 @@ use mosey_model::job::Policy;
 use mosey_model::record::Reason;
 use mosey_model::report::Report;
 use mosey_model::task::Role;
-use mosey_model::{Fault, Origin, retry};
+use mosey_model::{Domain, Fault, Origin, retry};
 use reqwest::{StatusCode, header};
 use tokio::sync::{OnceCell, Semaphore, SemaphorePermit};
 use tokio::time::Instant;

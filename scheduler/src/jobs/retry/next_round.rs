@@ -6,7 +6,6 @@ use mosey_model::record::{Reason, Record};
 use mosey_runtime::Services;
 
 use super::leftovers::{self, LeftoverFile};
-use super::refusal;
 use crate::jobs::choice::Choice;
 use crate::jobs::intake::IntakeError;
 use crate::jobs::records::RecordReader;
@@ -113,4 +112,9 @@ impl NextRound {
         };
         (job, leftovers)
     }
+}
+
+/// Why there is no next round.
+pub(super) fn refusal(job: &Job, why: &str) -> IntakeError {
+    IntakeError::Refused(format!("job {} {why}", job.id))
 }

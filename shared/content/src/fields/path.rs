@@ -61,11 +61,6 @@ fn quoted(text: &str) -> Option<Result<(Option<&str>, &str), &'static str>> {
     )
 }
 
-/// An array's items, or else the value itself.
-pub(crate) fn items(value: &Value) -> &[Value] {
-    value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice)
-}
-
 /// Adds all that the path leads to, other than null.
 pub(super) fn follow<'a>(value: &'a Value, path: &[String], found: &mut Vec<&'a Value>) {
     let Some((name, rest)) = path.split_first() else {

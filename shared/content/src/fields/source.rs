@@ -6,9 +6,9 @@ use http::HeaderName;
 use scraper::ElementRef;
 use serde_json::Value;
 
-use super::path::{self, items};
+use super::path;
 use crate::document::Document;
-use crate::json_ld::JsonLd;
+use crate::json_ld::{JsonLd, items};
 use crate::selection::Selector;
 use crate::text;
 use crate::view::{Node, Part};

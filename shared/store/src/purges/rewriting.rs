@@ -7,9 +7,9 @@ use std::ops::Range;
 use mosey_model::record::{Record, WarcLocation};
 use mosey_model::{Domain, Fault};
 
-use super::without_content;
 use crate::folder::blocking;
 use crate::identity::{Provenance, warc_stem};
+use crate::purged::without_content;
 use crate::records::RecordFile;
 use crate::store::{Store, to_json};
 use crate::warc::next_member;

@@ -47,7 +47,7 @@ local function count_problem(job, outcome, reason, example, status)
       return
     end
   end
-  job.problems[#job.problems + 1] = { outcome = outcome, reason = reason, status = status, count = 1, example = example }
+  table.insert(job.problems, { outcome = outcome, reason = reason, status = status, count = 1, example = example })
 end
 
 local function note_offer(job, offer)

@@ -21,7 +21,7 @@ const REST_FOR_A_PART: Duration = Duration::from_millis(5);
 type Parts = BTreeMap<Shard, (Time, Part)>;
 
 /// Returns how long to rest if there is news, and if there is none.
-pub(super) async fn tend(services: &Services, id: &JobId) -> Result<(Duration, Duration), Fault> {
+pub(crate) async fn tend(services: &Services, id: &JobId) -> Result<(Duration, Duration), Fault> {
     let Some(Records { job, epoch, .. }) = RecordFiles::of(services, Shard::HOME, id).read().await? else {
         return Ok((Duration::ZERO, CHORE));
     };
