@@ -12,14 +12,16 @@ def main(amqp: str, namespace: str, stream: str, *urls: str) -> None:
         channel.confirm_delivery()
         # A service would declare a durable queue, so that results wait while it is down.
         results = channel.queue_declare("", exclusive=True).method.queue
+        assert isinstance(results, str)
         channel.queue_bind(results, f"{namespace}.results", f"{stream}.#")
         waiting = {str(number): url for number, url in enumerate(urls)}
         for number, url in waiting.items():
-            properties = pika.BasicProperties(correlation_id=number, delivery_mode=pika.DeliveryMode.Persistent)
-            channel.basic_publish("", f"{namespace}.in.{stream}", url, properties, mandatory=True)
+            tag = pika.BasicProperties(correlation_id=number, delivery_mode=pika.DeliveryMode.Persistent)
+            channel.basic_publish("", f"{namespace}.in.{stream}", url, tag, mandatory=True)
         for method, properties, body in channel.consume(results):
+            assert method and method.delivery_tag and properties and body
             # A result may come twice.
-            if url := waiting.pop(properties.correlation_id, ""):
+            if url := waiting.pop(str(properties.correlation_id), ""):
                 result = json.loads(body)
                 print(url, result["outcome"], result.get("status"), result.get("title"))
             channel.basic_ack(method.delivery_tag)

@@ -112,10 +112,17 @@ async fn is_current(Dashboard { services, feed, .. }: &Dashboard, domain: &Domai
 
 async fn is_in_journal(store: &Store, domain: &Domain) -> Result<bool, Fault> {
     let quoted = format!("\"{domain}\"");
-    let (now, only) = (jiff::Timestamp::now(), BTreeSet::from([domain.clone()]));
+    // An address may stand in any name's entries.
+    let (now, only) =
+        (jiff::Timestamp::now(), (!domain.is_address()).then(|| BTreeSet::from([domain.clone()])));
     for since in [Time::of(now - RECENT), Time(0)] {
-        for file in store.journal_files(Some(&only), since, Time::of(now)).await?.iter().rev() {
-            if store.journal_entries(file, &quoted).await?.iter().any(|entry| entry.domain == *domain) {
+        for file in store.journal_files(only.as_ref(), since, Time::of(now)).await?.iter().rev() {
+            if store
+                .journal_entries(file, &quoted)
+                .await?
+                .iter()
+                .any(|entry| only.is_none() || entry.domain == *domain)
+            {
                 return Ok(true);
             }
         }

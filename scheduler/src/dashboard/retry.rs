@@ -7,6 +7,7 @@ use axum::Json;
 use axum::extract::State;
 use axum::extract::rejection::JsonRejection;
 use mosey_model::JobId;
+use mosey_model::record::Outcome;
 use mosey_runtime::Services;
 use serde::{Deserialize, Serialize};
 
@@ -51,7 +52,9 @@ pub(super) async fn order(
 
 async fn retry_and_log(services: Services, job: JobId) -> Result<u64, DashboardError> {
     tracing::info!(%job, "the dashboard ordered: retry");
-    retry(&services, &job, Credentials::default(), Filter::default()).await.map_err(|error| {
+    // Not the backlog of a job that was cancelled.
+    let failed = Filter { outcome: vec![Outcome::Failed], ..Filter::default() };
+    retry(&services, &job, Credentials::default(), failed).await.map_err(|error| {
         tracing::warn!(%job, "the dashboard's retry did not start: {error}");
         let why = format!("the job was not retried: {error}");
         match error {

@@ -33,10 +33,10 @@ impl Choice {
         (1..=job.round).map(of_round).collect()
     }
 
-    pub(super) fn stored(&self) -> Retried {
+    pub(super) fn stored(&self, left_some: bool) -> Retried {
         let Filter { outcome, status, domain, url, broken } = self.filter.clone();
         let url = url.iter().map(|pattern| pattern.as_str().into()).collect();
-        Retried { round: self.round, outcome, status, domain, url, broken }
+        Retried { round: self.round, outcome, status, domain, url, broken, left_some }
     }
 
     /// Whether it may take this record of that round. Most lines need no parsing to tell that it does not.

@@ -8,6 +8,8 @@ use mosey_model::keys::digest;
 use mosey_model::record::Record;
 use mosey_model::{Domain, Time};
 
+use crate::warc::Head;
+
 /// Up to when each domain's content is purged, by `key_of`.
 #[derive(Default)]
 pub struct Purges(pub(crate) HashMap<String, Time>);
@@ -24,6 +26,16 @@ pub(crate) fn key_of(domain: &Domain) -> String {
 impl Purges {
     pub fn covers(&self, domain: &Domain, fetched: Time) -> bool {
         !self.0.is_empty() && self.0.get(&key_of(domain)).is_some_and(|until| fetched <= *until)
+    }
+
+    /// `head` is a WARC record's.
+    pub fn covers_record(&self, head: &Head) -> bool {
+        let fetched = || head.field("WARC-Date").parse().map_or(Time(0), Time::of);
+        !self.0.is_empty()
+            && head
+                .field("WARC-Target-URI")
+                .parse()
+                .is_ok_and(|url| self.covers(&Domain::of(&url), fetched()))
     }
 
     pub(crate) fn clean(&self, line: String) -> String {

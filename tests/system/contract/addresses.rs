@@ -141,19 +141,24 @@ fn its_slots_are_shared(bench: Bench) {
 }
 
 fn its_orders_cover_any_name_that_has_it_among_its_addresses(bench: Bench) {
-    let bench = staffed(bench, FAST, None);
-    bench.job(&shops(2, 1));
+    let bench = staffed(bench, budget(1000.0, 10), None);
+    let job = bench.job(&shops(2, 1));
     let tickets = bench.dispatch();
     let ask = |ticket: usize| acquire(&bench, &tickets[ticket], &["2001:db8::1", SERVER]).1;
     let order = |order| bench.command_domain("2001:db8::1".parse().unwrap(), order);
+    let milder = |order| bench.command_domain(SERVER.parse().unwrap(), order);
 
+    milder(DomainOrder::Set(Limits { rate: Some(50.0), ..Limits::default() }));
     order(DomainOrder::Block("asked".into()));
     assert_eq!(ask(0), Acquired::Blocked("asked".into()));
     order(DomainOrder::Unblock);
     order(DomainOrder::Pause(Duration::MAX));
-    assert_eq!(ask(0), Acquired::Later(ADDRESS_RECHECK));
+    assert_eq!([ask(0), ask(1)], [0, 1].map(|_| Acquired::Later(ADDRESS_RECHECK)));
+    let hold = Hold { subject: "2001:db8::1".into(), cause: Hold::BY_OPERATOR.into(), ends: Time::NEVER };
+    assert_eq!(bench.report(&job).holds, [hold]);
     order(DomainOrder::Resume);
-    order(DomainOrder::Set(Limits { rate: Some(2.0), burst: Some(1), concurrency: None }));
+    assert_eq!(bench.report(&job).holds, []);
+    milder(DomainOrder::Set(Limits { rate: Some(2.0), ..Limits::default() }));
     assert!(matches!(ask(0), Acquired::Granted(_)));
     assert_eq!(ask(1), Acquired::Later(ms(500)));
 }

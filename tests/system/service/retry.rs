@@ -71,7 +71,7 @@ fn a_job_that_was_cancelled_before_it_began_is_retried_one_domain_at_a_time(lab:
 
     retry(lab, &job, &["--domain", A], "1 more URL");
     assert_all_fetched(&lab.export_part(&job), &urls(A));
-    retry(lab, &job, &[], "1 more URL");
+    retry(lab, &job, &["--domain", B], "1 more URL");
     assert_all_fetched(&lab.export(&job), &[urls(A), urls(B)].concat());
     retry(lab, &job, &[], "0 more URLs");
 }

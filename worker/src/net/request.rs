@@ -160,9 +160,6 @@ impl Net {
             // It takes a permit all the same, since only a release can put the origin on probes.
             Err(failure) => Some(failure),
         };
-        if url.domain().is_some() && self.proxies.as_ref().is_some_and(|proxies| proxies.resolve_names()) {
-            addresses.clear();
-        }
         let target = Target::new(url, &addresses);
         let first_asked = Instant::now();
         for voided in 0..VOID_PERMITS {

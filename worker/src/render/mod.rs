@@ -94,7 +94,7 @@ pub(crate) async fn render(
         done = traffic.serve_during(&mut lease.events, work) => done?,
         never = pool.watch_memory() => never,
     };
-    traffic.into_loads().add_to(&mut rendering);
+    traffic.into_loads().add_to(&mut rendering, &context.services.store).await.map_err(Unrendered::Fault)?;
     if has_state {
         rendering.session = if lease.is_unused() { Session::Started } else { Session::Inherited };
         lease.has_state = true;

@@ -307,14 +307,15 @@ impl<'a> Loader<'a> {
             }
             let resource = Resource::of(&reply, &body);
             let member = (is_archived && !directives.noarchive).then(|| reply.member_without_cookies());
-            let member = member.transpose().map_err(Failure::local)?.map(|member| (member, reply.length));
-            Ok((resource, Some(reply).filter(|reply| !directives.noarchive && !reply.is_personal()), member))
+            let member = member.transpose().map_err(Failure::local)?;
+            Ok((resource, !directives.noarchive && !reply.is_personal(), reply, member))
         });
-        let (resource, reply, member) = read.await.map_err(|failure| left_out(failure.reason))?;
-        if let Some((member, length)) = member {
-            self.loads.lock().unwrap_or_else(PoisonError::into_inner).add(member, length);
+        let (resource, may_be_stored, reply, member) =
+            read.await.map_err(|failure| left_out(failure.reason))?;
+        if let Some(member) = member {
+            self.loads.lock().unwrap_or_else(PoisonError::into_inner).add(member, &reply);
         }
-        Ok((resource, reply))
+        Ok((resource, may_be_stored.then_some(reply)))
     }
 
     async fn stored(

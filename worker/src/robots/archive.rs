@@ -35,7 +35,12 @@ pub(super) async fn keep_text(context: &Context<'_>, text: &[u8]) -> Result<(), 
 pub(super) async fn keep(context: &Context<'_>, member: Option<Vec<u8>>) -> Result<(), Fault> {
     let Context { services, job, charge, .. } = context;
     if let Some(member) = member {
-        let add = || services.store.add_robots(&job.id, &charge.origin, member.clone());
+        let add = || async {
+            if services.store.purges().await?.covers(&charge.domain, context.claimed_at) {
+                return Ok(());
+            }
+            services.store.add_robots(&job.id, &charge.origin, member.clone()).await
+        };
         Outage::of("the store to take a robots.txt").outlast(add).await?;
     }
     job.archived_robots.insert(charge.origin.clone(), ());

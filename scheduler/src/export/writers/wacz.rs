@@ -2,12 +2,14 @@
 
 use std::fs::File;
 use std::io::{self, BufWriter, Read, Seek, Write};
+use std::sync::Arc;
 
 use aws_lc_rs::digest::{Context, SHA256};
 use jiff::Timestamp;
 use mosey_content::media::{Content, Label};
 use mosey_model::record::Record;
 use mosey_model::task::Role;
+use mosey_store::Purges;
 use rusqlite::Connection;
 use serde_json::{Value, json};
 use zip::ZipWriter;
@@ -69,7 +71,7 @@ impl Write for Package {
 
 impl Wacz {
     /// `name` is that of its WARC file.
-    pub(super) fn begin(file: File, name: &str, title: String) -> io::Result<Self> {
+    pub(super) fn begin(file: File, name: &str, title: String, purges: Arc<Purges>) -> io::Result<Self> {
         let zip = ZipWriter::new(BufWriter::new(file));
         let mut package = Package {
             zip,
@@ -83,7 +85,7 @@ impl Wacz {
         lines
             .execute_batch("CREATE TABLE entries (line TEXT); CREATE TABLE pages (line TEXT); BEGIN")
             .map_err(io::Error::other)?;
-        Ok(Self { warc: Warc::new(package, false), name: name.into(), title, lines, main_page: None })
+        Ok(Self { warc: Warc::new(package, false, purges), name: name.into(), title, lines, main_page: None })
     }
 
     /// `record` is the one that points at them, if any does.

@@ -1,6 +1,7 @@
 //! A WARC file: what the job was, the robots.txt that it obeyed, and each stored reply with its request.
 
 use std::io::{self, BufReader, Read, Seek, SeekFrom, Write};
+use std::sync::Arc;
 
 use anyhow::Result;
 use flate2::read::MultiGzDecoder;
@@ -8,6 +9,7 @@ use mosey_model::JobId;
 use mosey_model::job::JobSpec;
 use mosey_model::task::Role;
 use mosey_runtime::Services;
+use mosey_store::Purges;
 use mosey_store::warc::{self, Member};
 
 use crate::jobs::records::RecordReader;
@@ -20,6 +22,8 @@ pub(super) struct Warc<W> {
     is_unpacked: bool,
     /// Of the gzip members so far.
     length: u64,
+    /// For what has no record of its own: robots.txt, and what a rendered page loaded.
+    purges: Arc<Purges>,
 }
 
 /// What a job's archive starts with.
@@ -58,8 +62,8 @@ impl Preface {
 }
 
 impl<W: Write> Warc<W> {
-    pub(super) fn new(to: W, is_unpacked: bool) -> Self {
-        Self { to, is_unpacked, length: 0 }
+    pub(super) fn new(to: W, is_unpacked: bool, purges: Arc<Purges>) -> Self {
+        Self { to, is_unpacked, length: 0, purges }
     }
 
     /// `note` is told of each of the records, with its place in this file.
@@ -70,6 +74,9 @@ impl<W: Write> Warc<W> {
     ) -> io::Result<()> {
         let mut members = BufReader::new(members);
         while let Some(member) = warc::next_member(&mut members)? {
+            if self.purges.covers_record(&member.head) {
+                continue;
+            }
             let start = self.length;
             members.seek(SeekFrom::Start(member.place.start))?;
             self.copy(&mut members, member.place.end - member.place.start)?;

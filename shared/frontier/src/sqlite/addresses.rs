@@ -13,15 +13,17 @@ use crate::limits::{HORIZON, RECHECK, RESERVE, TICK};
 use crate::steps::Acquired;
 
 impl Tx<'_> {
-    /// The one that pays, and its orders.
+    /// The one that pays, which has the strictest orders, and those.
     pub(super) fn choose_address(&mut self, addresses: &[Domain]) -> Result<Option<(Domain, Orders)>> {
-        for address in addresses {
-            let orders = self.orders_for(address)?;
-            if orders != Orders::default() {
-                return Ok(Some((address.clone(), orders)));
-            }
-        }
-        Ok(addresses.first().map(|address| (address.clone(), Orders::default())))
+        let leniency = |Orders { blocked, paused_until, limits, .. }: &Orders| {
+            [blocked.is_some(), paused_until.is_some(), *limits != Limits::default(), true]
+                .iter()
+                .position(|has| *has)
+        };
+        let all = addresses.iter().map(|address| Ok((address, self.orders_for(address)?)));
+        let strictest =
+            all.collect::<Result<Vec<_>>>()?.into_iter().min_by_key(|(_, orders)| leniency(orders));
+        Ok(strictest.map(|(address, orders)| (address.clone(), orders)))
     }
 
     pub(super) fn address_gate(&mut self, address: &Domain, domain: &Domain) -> Result<Option<Gate>> {
@@ -29,7 +31,7 @@ impl Tx<'_> {
         let budget = match self.meta.get("")?.address_budget {
             Some(base) => base.at_least(self.budget_for(domain)?),
             None if limits == Limits::default() => return Ok(None),
-            None => Budget::BOUNDLESS,
+            None => Budget { burst: self.budget_for(domain)?.burst, ..Budget::BOUNDLESS },
         };
         Ok(Some(Gate::of_budget(format!("{address} address"), limits.over(budget))))
     }

@@ -55,11 +55,11 @@ impl Tx<'_> {
         self.db.run("INSERT OR REPLACE INTO redirects VALUES (?, ?, ?)", params![job, from, to]).map(drop)
     }
 
-    fn take_if_new(&self, job: &mut Job, candidate: &Candidate) -> Result<bool> {
+    fn take_if_new(&self, job: &mut Job, candidate: &Candidate, is_seed: bool) -> Result<bool> {
         let known = self.known_since(job, &candidate.mark)?;
         if known >= Some(candidate.changed) {
             return Ok(false);
-        } else if job.out_of_time {
+        } else if job.out_of_time && !is_seed {
             if !self.has_mark(&job.id, Mark::Seen, &candidate.mark)? {
                 self.leave_over(&job.id, Some(&candidate.mark), &candidate.task.0)?;
             }
@@ -82,7 +82,12 @@ impl Tx<'_> {
         Ok(is_new)
     }
 
-    pub(super) fn admit(&mut self, job: &mut Job, admission: &Admission) -> Result<OutOfScope> {
+    pub(super) fn admit(
+        &mut self,
+        job: &mut Job,
+        admission: &Admission,
+        are_seeds: bool,
+    ) -> Result<OutOfScope> {
         for anchor in &admission.anchors {
             self.mark(&job.id, Mark::Anchor, anchor)?;
         }
@@ -106,7 +111,7 @@ impl Tx<'_> {
                 continue;
             }
             last_met = Some(needs);
-            if self.take_if_new(job, candidate)? {
+            if self.take_if_new(job, candidate, are_seeds)? {
                 let (queue, added) = match queues.get(&(domain, origin, *rank)) {
                     Some(known) => *known,
                     None => (self.queue_for(job, domain, origin, *rank)?, 0),

@@ -20,7 +20,7 @@ impl Tx<'_> {
             (job.abandoned, job.counts.archived) = (true, job.counts.settled);
             self.db.run("DELETE FROM records WHERE job = ?", [&job.id])?;
         } else if !job.sealed {
-            job.stopped_by.get_or_insert(StoppedBy::IntakeInterrupted);
+            job.note_stop(Some(StoppedBy::IntakeInterrupted));
         }
         (job.state, job.ended, job.sealed) = (state, Some(self.now), true);
         self.forget_waits(&job.id)?;
@@ -59,7 +59,7 @@ impl Tx<'_> {
         let Some(id) = self.db.value::<JobId>(sql, [self.now])? else { return Ok(()) };
         self.db.run("UPDATE jobs SET time_ends = NULL WHERE id = ?", [&id])?;
         let Some(job) = self.runnable_job(&id)? else { return Ok(()) };
-        let job = Job { out_of_time: true, stopped_by: Some(StoppedBy::MaxTime), ..job };
+        let job = Job { out_of_time: true, stopped_by: job.stopped_by.or(Some(StoppedBy::MaxTime)), ..job };
         self.save_job(&job)?;
         self.rejoin(&job)?;
         self.recall_retries(None, Some(&id))
@@ -72,7 +72,8 @@ impl Tx<'_> {
             return self.save_job(&job);
         }
         self.db.run("UPDATE jobs SET intake_lapses = NULL WHERE id = ?", [id])?;
-        (job.sealed, job.stopped_by) = (true, job.stopped_by.or(stopped_by));
+        job.sealed = true;
+        job.note_stop(stopped_by);
         if job.rules.follows_links {
             self.start_running(&mut job)?;
         }
@@ -139,7 +140,7 @@ impl Apply for AddSeeds {
         job.counts.batches = job.counts.batches.max(self.batch);
         tx.db
             .run("UPDATE jobs SET intake_lapses = ? WHERE id = ?", params![tx.now + INTAKE_LAPSE, job.id])?;
-        tx.admit(&mut job, &self.seeds)?;
+        tx.admit(&mut job, &self.seeds, true)?;
         Ok(Intake::Open)
     }
 }
@@ -189,9 +190,18 @@ impl Apply for ReadJob {
             })?;
             let sql = "SELECT subject, cause, ends FROM holds CROSS JOIN unsettled USING (domain)
                        WHERE job = ? AND count > 0 AND ends > ? ORDER BY ends, domain, subject, cause LIMIT ?";
-            report.holds = tx.db.all(sql, params![self.job, tx.now, CHUNK], |row| {
+            let holds = tx.db.all(sql, params![self.job, tx.now, CHUNK], |row| {
                 Ok(Hold { subject: row.get(0)?, cause: row.get(1)?, ends: row.get(2)? })
             })?;
+            for hold in holds {
+                let ends = match hold.subject.parse() {
+                    Ok(paused) if hold.cause == Hold::BY_OPERATOR => tx.orders_for(&paused)?.paused_until,
+                    _ => Some(hold.ends),
+                };
+                // A paused address may hold many domains.
+                let hold = ends.map(|ends| Hold { ends, ..hold });
+                report.holds.extend(hold.filter(|hold| !report.holds.contains(hold)));
+            }
         }
         Ok(Some(report))
     }

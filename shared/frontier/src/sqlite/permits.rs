@@ -146,7 +146,9 @@ impl Acquire {
             .max(paused_for(&tx.sites.get(origin.as_str())?.health, permit));
         if let Some(held_until) = held_until.filter(|time| *time > now) {
             return Ok(Acquired::Later(held_until - now));
-        } else if let Some(paused_until) = of_address.paused_until {
+        } else if let Some((address, paused_until)) = address.as_ref().zip(of_address.paused_until) {
+            // Renewed while the domain asks. Its reader takes the end from the address's orders.
+            tx.note_hold(domain, address.as_str(), Hold::BY_OPERATOR, now + 3 * ADDRESS_RECHECK)?;
             return tx.come_back(domain, ADDRESS_RECHECK.min(paused_until - now));
         }
         let mut gates = tx.gates_for(job, domain, origin)?;

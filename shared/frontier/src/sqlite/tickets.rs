@@ -136,7 +136,7 @@ impl Apply for AddLinks {
         let Some((url, _)) = tx.find_ticket(&self.ticket)? else { return Ok(Added::Stale) };
         match tx.open_job(&url.job)? {
             Some(job) if job.out_of_time => Ok(Added::Closed),
-            Some(mut job) => tx.admit(&mut job, &self.links).map(Added::Taken),
+            Some(mut job) => tx.admit(&mut job, &self.links, false).map(Added::Taken),
             None => Ok(Added::Stale),
         }
     }
@@ -186,7 +186,7 @@ impl Apply for Settle {
             tx.change_cache(&CacheChange { key: key.clone(), entry: None, life: Duration::ZERO })?;
             return tx.return_to_queue(&job, &url).map(|()| None);
         }
-        let out_of_scope = tx.admit(&mut job, &self.links)?;
+        let out_of_scope = tx.admit(&mut job, &self.links, false)?;
         let number = job.counts.settled.cast_signed();
         tx.db.run("INSERT INTO records VALUES (?, ?, ?)", params![job.id, number, self.line])?;
         self.tally(&mut job);

@@ -9,17 +9,19 @@ local context = require('context')
 local now, max = context.now, math.max
 local addresses = {}
 
--- `list` has spaces between them. Returns the one that pays, and its orders if it has any.
+-- `list` has spaces between them. Returns the one that pays, which has the strictest orders, and those if it has any.
 function addresses.choose(list)
+  local chosen, its_orders, most = list:match('%S+'), nil, 0
   if budgets.has_any_orders() then
     for address in list:gmatch('%S+') do
       local orders = budgets.orders(address)
-      if orders.blocked or orders.paused_until or next(orders.limits) then
-        return address, orders
+      local weight = orders.blocked and 3 or orders.paused_until and 2 or next(orders.limits) and 1 or 0
+      if weight > most then
+        chosen, its_orders, most = address, orders, weight
       end
     end
   end
-  return list:match('%S+')
+  return chosen, its_orders
 end
 
 -- The pool that has to be asked, if any. `state` is that of the domain's gate.
@@ -33,7 +35,7 @@ function addresses.pool(address, orders, domain, state)
   local budget = base and {
     rate = max(base.rate, own.rate), burst = max(base.burst, own.burst),
     concurrency = max(base.concurrency, own.concurrency),
-  } or budgets.BOUNDLESS
+  } or { rate = budgets.BOUNDLESS.rate, burst = own.burst, concurrency = budgets.BOUNDLESS.concurrency }
   if limits then
     return { name = address, budget = budgets.over(limits, budget) }
   end

@@ -71,7 +71,7 @@ local function take(job, mark, item, kind, are_seeds)
   local known = known_since(job, mark)
   if known and known >= kind[5] then
     return false
-  elseif job.out_of_time then
+  elseif job.out_of_time and not are_seeds then
     call('HSETNX', job_key(job.id, 'left'), mark, (queues.read_item(item)))
     return false
   elseif kind[4] then
@@ -190,9 +190,13 @@ function admission.release_held(job)
     enqueue(job, { list, items, kind_of, kinds }, function(i, kind)
       return accept(job, kind, known_since(job, list[i]))
     end)
-  elseif job.is_spent or job.out_of_time then
+  elseif job.is_spent then
     call('UNLINK', held, held_marks)
-    job.held, job.stopped_by = nil, job.stopped_by or job.is_spent and 'max_pages' or nil
+    job.held, job.stopped_by = nil, job.stopped_by or 'max_pages'
+  elseif job.out_of_time then
+    -- The links stay, as leftovers.
+    call('UNLINK', held_marks)
+    job.held = nil
   end
 end
 

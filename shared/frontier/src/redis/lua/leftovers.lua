@@ -109,6 +109,9 @@ function leftovers.ReadLeftovers(step)
   local job, found = jobs.find(step.job), { tasks = {}, parcels = {}, places = {} }
   if job and job.created == step.created and not job.expires then
     local place = step.place or { kind = job.state == 'cancelled' and 'tickets' or 'left', cursor = '0' }
+    if not step.place and place.kind == 'left' then
+      go_to(found, 'held')
+    end
     read[place.kind](found, job, place)
   end
   return found

@@ -15,6 +15,11 @@ local function call_scheduler(kind, job)
   chores.note(kind, job)
 end
 
+-- The first reason stays, except for the one that a retry can undo.
+local function note_stop(job, reason)
+  job.stopped_by = job.stopped_by == 'max_time' and reason or job.stopped_by or reason
+end
+
 -- After any change to a job that may be a head.
 function lifecycle.tell_parts(job)
   jobs.save(job)
@@ -42,7 +47,7 @@ function lifecycle.finish(job, state)
     job.abandoned, job.counts.archived, job.head = true, job.counts.settled, nil
     call('DEL', records.list(job.id))
   elseif not job.sealed and not context.is_part then
-    job.stopped_by = job.stopped_by or 'intake_interrupted'
+    note_stop(job, 'intake_interrupted')
   end
   job.state, job.ended, job.sealed = state, now, true
   places.forget(job)
@@ -85,7 +90,7 @@ function lifecycle.set_state(job, state)
 end
 
 function lifecycle.run_out_of_time(job)
-  job.out_of_time, job.stopped_by = true, job.stopped_by == 'data_lost' and job.stopped_by or 'max_time'
+  job.out_of_time, job.stopped_by = true, job.stopped_by or 'max_time'
   lifecycle.tell_parts(job)
   turns.rejoin(job.id, '0')
   if job.spill then
@@ -98,7 +103,8 @@ function lifecycle.seal(job, stopped_by)
     return lifecycle.finish(job, 'cancelled')
   end
   call('ZREM', key('intakes'), job.id)
-  job.sealed, job.stopped_by = true, job.stopped_by or stopped_by
+  job.sealed = true
+  note_stop(job, stopped_by)
   lifecycle.tell_parts(job)
   if job.rules.follows_links then
     lifecycle.start_clock(job)

@@ -6,6 +6,7 @@ local cells = require('cells')
 local context = require('context')
 local gates = require('gates')
 local health = require('health')
+local holds = require('holds')
 local issued = require('issued')
 local jobs = require('jobs')
 local journal = require('journal')
@@ -79,6 +80,8 @@ local function grant(permit, job, ticket, domain, origin, timeout, reach, shared
   if held_for > 0 then
     return LATER .. pack(held_for), false, held_for
   elseif of_address and of_address.paused_until then
+    -- Renewed while the domain asks. Its reader takes the end from the address's orders.
+    holds.note(domain, address, 'operator', now + 3 * LIMIT.ADDRESS_RECHECK)
     return come_back(own, math.min(of_address.paused_until - now, LIMIT.ADDRESS_RECHECK))
   elseif shared and shared.Later then
     return come_back(own, shared.Later)

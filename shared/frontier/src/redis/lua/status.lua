@@ -1,6 +1,7 @@
 -- Steps that only look at jobs.
 
 local backlog = require('backlog')
+local budgets = require('budgets')
 local context = require('context')
 local jobs = require('jobs')
 local meta = require('meta')
@@ -23,12 +24,18 @@ end
 
 local function holds_on(job)
   backlog.write()
-  local holds = {}
+  -- A paused address may hold many domains.
+  local holds, paused = {}, {}
   local all = call('ZRANGEBYSCORE', key('holds'), now + 1, '+inf', 'WITHSCORES', 'LIMIT', 0, LIMIT.CHUNK)
   for i = 1, #all, 2 do
     local domain, subject, cause = all[i]:match('^(%S+) (%S+) (%S+)$')
-    if call('HEXISTS', job_key(job.id, 'domains'), domain) == 1 then
-      holds[#holds + 1] = { subject = subject, cause = cause, ends = tonumber(all[i + 1]) }
+    local ends = tonumber(all[i + 1])
+    if cause == 'operator' then
+      ends = not paused[subject] and budgets.orders(subject).paused_until
+    end
+    if ends and call('HEXISTS', job_key(job.id, 'domains'), domain) == 1 then
+      holds[#holds + 1] = { subject = subject, cause = cause, ends = ends }
+      paused[subject] = paused[subject] or cause == 'operator'
     end
   end
   return holds
