@@ -10,11 +10,13 @@ use regex::Regex;
 #[derive(Args)]
 #[command(next_help_heading = "Filters (each may be repeated)")]
 pub(crate) struct FilterArgs {
+    /// How the URL ended
     #[arg(long, value_delimiter = ',', value_parser = outcome())]
     outcome: Vec<Outcome>,
     /// Such as 200 or 4xx
     #[arg(long, value_delimiter = ',', value_parser = parse_status)]
     status: Vec<(u16, u16)>,
+    /// The URL is on this domain, or on a subdomain of it
     #[arg(long, value_delimiter = ',')]
     domain: Vec<Domain>,
     /// Only what failed, or has a status of 400 or more

@@ -43,83 +43,83 @@ pub(crate) struct JobArgs {
 
 #[derive(Args)]
 pub(crate) struct JobOptions {
-    /// Also send each record to the fleet's results exchange
-    #[arg(long)]
-    pub publish: bool,
-    /// Follow the seeds' next pages, whatever the depth: rel, css:SELECTOR or json:PATH
-    #[arg(long, value_name = "HOW", value_parser = paginate)]
-    pub paginate: Option<String>,
-    /// Also ask once for each link that is not followed, as to other sites
-    #[arg(long)]
-    pub check_links: bool,
     /// How many links away from a seed to go [default: all for crawl, 0 for enqueue]
-    #[arg(long, value_name = "N|all", value_parser = depth)]
+    #[arg(help_heading = "Which links to follow", long, value_name = "N|all", value_parser = depth)]
     pub depth: Option<DepthArg>,
-    /// Accept at most this many URLs, not counting assets and the targets of redirects
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..1 << 53))]
-    pub max_pages: Option<u64>,
-    /// The same for each domain
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..1 << 53))]
-    pub max_pages_per_domain: Option<u64>,
-    /// After this long, skip the URLs that still wait
-    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
-    pub max_time: Option<Duration>,
-    /// What to keep of each page; all but html need Chromium
-    #[arg(long, value_enum, default_value = "html")]
-    pub mode: ModeName,
-    /// A rendered page is ready when it has this, and not when its network is idle
-    #[arg(long, value_name = "SELECTOR")]
-    pub wait_for: Option<String>,
-    /// Also fetch each page's images, styles, scripts and fonts, from any domain
-    #[arg(long)]
-    pub assets: bool,
-    /// Remove a query parameter from seeds and links, such as 'utm_*'; may be repeated
-    #[arg(long = "drop-param", value_name = "NAME", value_delimiter = ',')]
-    pub drop_params: Vec<String>,
-    /// Send the cookies in a Netscape cookie file or Playwright's storage state, and keep them up to date
-    #[arg(long, value_name = "FILE")]
-    pub cookies: Option<PathBuf>,
-    /// Send a header, or with @FILE those in a file; a credential goes only to the seeds' own hosts; may be repeated
-    #[arg(long = "header", short = 'H', value_name = "'NAME: VALUE'")]
-    // Text, because clap would quote a bad value.
-    pub headers: Vec<String>,
     /// Which links belong to the job
-    #[arg(long, value_enum, default_value = "host")]
+    #[arg(help_heading = "Which links to follow", long, value_enum, default_value = "host")]
     pub scope: ScopeName,
     /// Follow only links whose URL matches; may be repeated
-    #[arg(long, value_name = "REGEX")]
+    #[arg(help_heading = "Which links to follow", long, value_name = "REGEX")]
     pub include: Vec<String>,
     /// Follow no link whose URL matches; may be repeated
-    #[arg(long, value_name = "REGEX")]
+    #[arg(help_heading = "Which links to follow", long, value_name = "REGEX")]
     pub exclude: Vec<String>,
+    /// Remove a query parameter from seeds and links, such as 'utm_*'; may be repeated
+    #[arg(help_heading = "Which links to follow", long = "drop-param", value_name = "NAME", value_delimiter = ',')]
+    pub drop_params: Vec<String>,
+    /// Follow the seeds' next pages, whatever the depth: rel, css:SELECTOR or json:PATH
+    #[arg(help_heading = "Which links to follow", long, value_name = "HOW", value_parser = paginate)]
+    pub paginate: Option<String>,
+    /// A link that matches leads to a listing's next page, as rel=next does; may be repeated
+    #[arg(help_heading = "Which links to follow", long, value_name = "REGEX")]
+    pub next: Vec<String>,
+    /// Also fetch what the sitemaps in the seeds' robots.txt list
+    #[arg(help_heading = "Which links to follow", long)]
+    pub sitemaps: bool,
+    /// Also fetch each page's images, styles, scripts and fonts, from any domain
+    #[arg(help_heading = "Which links to follow", long)]
+    pub assets: bool,
+    /// Also ask once for each link that is not followed, as to other sites
+    #[arg(help_heading = "Which links to follow", long)]
+    pub check_links: bool,
+    /// Accept at most this many URLs, not counting assets and the targets of redirects
+    #[arg(help_heading = "Limits and pace", long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..1 << 53))]
+    pub max_pages: Option<u64>,
+    /// The same for each domain
+    #[arg(help_heading = "Limits and pace", long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..1 << 53))]
+    pub max_pages_per_domain: Option<u64>,
+    /// After this long, skip the URLs that still wait
+    #[arg(help_heading = "Limits and pace", long, value_name = "DURATION", value_parser = parse_duration)]
+    pub max_time: Option<Duration>,
+    /// Requests a second for each domain; in a fleet, it can only slow this job [default: 5]
+    #[arg(help_heading = "Limits and pace", long, value_name = "N")]
+    pub rate: Option<f64>,
+    /// Requests open at once for each domain; in a fleet, it can only lower this job's [default: 10]
+    #[arg(help_heading = "Limits and pace", long, value_name = "N")]
+    pub concurrency: Option<u32>,
     /// Among the jobs on a domain, higher goes first
-    #[arg(long, value_name = "N", default_value_t = 0, allow_negative_numbers = true)]
+    #[arg(help_heading = "Limits and pace", long, value_name = "N", default_value_t = 0, allow_negative_numbers = true)]
     #[arg(value_parser = clap::value_parser!(i32).range(-1000..=1000))]
     pub priority: i32,
-    /// Also fetch what the sitemaps in the seeds' robots.txt list
-    #[arg(long)]
-    pub sitemaps: bool,
+    /// Send a header, or with @FILE those in a file; a credential goes only to the seeds' own hosts; may be repeated
+    #[arg(help_heading = "Requests", long = "header", short = 'H', value_name = "'NAME: VALUE'")]
+    // Text, because clap would quote a bad value.
+    pub headers: Vec<String>,
+    /// Send the cookies in a Netscape cookie file or Playwright's storage state, and keep them up to date
+    #[arg(help_heading = "Requests", long, value_name = "FILE")]
+    pub cookies: Option<PathBuf>,
+    /// What to keep of each page; all but html need Chromium
+    #[arg(help_heading = "Requests", long, value_enum, default_value = "html")]
+    pub mode: ModeName,
+    /// A rendered page is ready when it has this, and not when its network is idle
+    #[arg(help_heading = "Requests", long, value_name = "SELECTOR")]
+    pub wait_for: Option<String>,
+    /// Use stored pages up to this old; 0s asks the site about every page, which finds those that changed [default: 1h]
+    #[arg(help_heading = "Stored pages", long, value_name = "DURATION", value_parser = parse_duration)]
+    pub max_age: Option<Duration>,
     /// Find new pages: fetch only what the earlier jobs of this name have not. To find changed pages, use --max-age 0s
     ///
     /// The seeds are always asked for, and their next pages while those offer new links. A known URL is left
     /// alone unless a sitemap or feed gives it a newer date.
-    #[arg(long, value_name = "NAME", value_parser = series_name)]
+    #[arg(help_heading = "Stored pages", long, value_name = "NAME", value_parser = series_name)]
     pub incremental: Option<String>,
-    /// A link that matches leads to a listing's next page, as rel=next does; may be repeated
-    #[arg(long, value_name = "REGEX")]
-    pub next: Vec<String>,
-    /// Use stored pages up to this old; 0s asks the site about every page, which finds those that changed [default: 1h]
-    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
-    pub max_age: Option<Duration>,
     /// Keep records only
-    #[arg(long)]
+    #[arg(help_heading = "Stored pages", long)]
     pub no_bodies: bool,
-    /// Requests a second for each domain; in a fleet, it can only slow this job [default: 5]
-    #[arg(long, value_name = "N")]
-    pub rate: Option<f64>,
-    /// Requests open at once for each domain; in a fleet, it can only lower this job's [default: 10]
-    #[arg(long, value_name = "N")]
-    pub concurrency: Option<u32>,
+    /// Also send each record to the fleet's results exchange
+    #[arg(help_heading = "Stored pages", long)]
+    pub publish: bool,
 }
 
 fn paginate(text: &str) -> Result<String, String> {

@@ -8,6 +8,7 @@ mod control;
 mod credentials;
 mod domain;
 mod embedded;
+mod examples;
 mod exit;
 mod export;
 mod filter;
@@ -32,7 +33,7 @@ mod why;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::{CommandFactory, Parser};
+use clap::{CommandFactory, FromArgMatches};
 use mosey_frontier::steps::JobOrder;
 use mosey_runtime::settings::{self, Loaded, Settings};
 use mosey_runtime::{Services, telemetry};
@@ -46,7 +47,8 @@ use crate::exit::{Exit, usage};
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
-    let cli = Cli::parse();
+    let matches = examples::add_to(Cli::command()).get_matches();
+    let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     // Before any thread is started, since each would count against its limit on memory.
     if matches!(cli.command, Command::ReadPdf) {
         return exit::conclude(pdf::serve_parent().map(|()| Exit::Done).map_err(Into::into), false);

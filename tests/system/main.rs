@@ -49,4 +49,5 @@ mod shortage;
 mod sloppy;
 mod support;
 mod tls;
+mod tutorial;
 mod wild;

@@ -7,10 +7,9 @@ use std::path::Path;
 
 use parquet::file::reader::SerializedFileReader;
 
-use crate::support::lab::MOSEY;
 use crate::support::nginx::Nginx;
 use crate::support::prelude::*;
-use crate::support::process::{self, Process};
+use crate::support::process::Process;
 use crate::support::shop::Shop;
 use crate::support::{http, ports};
 
@@ -30,11 +29,7 @@ fn start_recipe(lab: &Lab, heading: &str, replacements: &[(&str, &str)]) -> Proc
     let block: String =
         recipe.split("```sh").skip(1).map(|block| block.split("```").next().unwrap()).collect();
     let script = replacements.iter().fold(block, |script, (from, to)| script.replace(from, to));
-    let [ours, tools] = [MOSEY.into(), process::tool("archives", "wayback")]
-        .map(|program| program.parent().unwrap().display().to_string());
-    let mut shell = lab.command("sh", &["-ec", &script]);
-    shell.env("PATH", format!("{ours}:{tools}:{}", std::env::var("PATH").unwrap()));
-    Process::spawn(shell)
+    lab.spawn_script(&script)
 }
 
 /// These columns of each row.

@@ -96,6 +96,15 @@ impl Lab {
         Process::spawn(self.command(MOSEY, args))
     }
 
+    /// Commands as the manual gives them.
+    pub(crate) fn spawn_script(&self, script: &str) -> Process {
+        let [ours, tools] = [MOSEY.into(), process::tool("archives", "wayback")]
+            .map(|program| program.parent().unwrap().display().to_string());
+        let mut shell = self.command("sh", &["-ec", script]);
+        shell.env("PATH", format!("{ours}:{tools}:{}", std::env::var("PATH").unwrap()));
+        Process::spawn(shell)
+    }
+
     #[track_caller]
     pub(crate) fn run(&self, args: &[&str]) -> Output {
         self.spawn(args).wait(PATIENCE)
