@@ -44,7 +44,7 @@ fn a_listing_its_changes_and_its_links_come_as_rows_or_as_a_file(lab: &Lab, clie
         fields(&format!("{ROWS}&changed_since=previous&key=n&require=price")),
         json!([{ "n": 0, "price": null }])
     );
-    assert_eq!(results("field=x=css:h1&require=x").expect(422).json()["code"], "missing_field");
+    assert_eq!(results("field=x=css:h1&require=x").expect(422).json()["error"], "missing_field");
     assert_eq!(results("links&url=/p/1").expect(200).json()["results"][0]["status"], 200);
     for (format, start) in [("csv", "\u{feff}url,"), ("parquet", "PAR1"), ("wacz", "PK"), ("files", "PK")] {
         let file = results(&format!("format={format}")).expect(200);

@@ -122,11 +122,6 @@ impl Browser {
         wait_until(&format!("{words:?} in {selector}"), PATIENCE, || self.text(selector).contains(words));
     }
 
-    pub(super) fn shot(&mut self, name: &str) {
-        let r = self.call("Page.captureScreenshot", json!({}));
-        std::fs::write(format!("/tmp/dash-shots/{name}.b64"), r["data"].as_str().unwrap()).unwrap();
-    }
-
     pub(super) fn count(&mut self, selector: &str) -> u64 {
         self.eval(&format!("document.querySelectorAll({}).length", json!(selector))).as_u64().unwrap()
     }

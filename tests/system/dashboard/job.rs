@@ -41,7 +41,6 @@ fn a_failure_leads_to_its_ended_job_whose_failed_urls_are_retried() {
     await_stored(&fleet, &job);
 
     page.await_text("#failures .job", &job);
-    page.shot("failures");
     page.click("#failures .job");
     page.await_text("#job .badge", "done");
     assert_eq!(page.eval("location.hash"), format!("#job={job}"));
@@ -49,7 +48,6 @@ fn a_failure_leads_to_its_ended_job_whose_failed_urls_are_retried() {
         page.await_text("#job", words);
     }
     page.await_text("#job .options", "--max-pages\n50");
-    page.shot("job");
 
     is_sick.store(false, Ordering::SeqCst);
     let asked = origin.paths_during(|| {
@@ -103,7 +101,6 @@ fn secrets_stay_out_and_markup_stays_text_while_a_job_runs_and_after() {
     page.await_text("#job .advice", &format!("mosey retry {job}"));
     page.click("#job .retry");
     page.await_text("#job .refusal", "had a credential, which is not kept");
-    page.shot("refused");
     assert_eq!(job_view(&fleet, &job)["retries"], 0);
 }
 

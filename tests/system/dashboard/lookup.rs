@@ -22,9 +22,6 @@ fn a_typo_is_no_domain_and_gets_no_orders() {
         page.enter("#lookup input", typo);
         page.await_text("#panel .complaint", "That is no domain");
         assert_eq!((page.text("#panel h2"), page.text("#panel .content")), (typo.into(), String::new()));
-        if typo == "example.con" {
-            page.shot("typo");
-        }
         page.click("#panel .close");
 
         let order = request(&fleet, "POST", "domain").header("X-Mosey-Dashboard: 1");
@@ -41,7 +38,6 @@ fn a_domain_that_was_never_seen_is_called_so_and_can_be_blocked_ahead_of_time() 
     page.enter("#lookup input", "https://www.example.org/a");
     page.await_text("#panel .warning", "mosey has never seen example.org");
     page.await_text("#panel .facts", "waiting");
-    page.shot("unseen");
     page.click("[data-order=block] [type=submit]");
     page.await_text("#confirm", "ahead of time");
     page.click("#confirm [value=yes]");

@@ -26,13 +26,10 @@ fn the_shards_of_a_master_that_hangs_or_dies_are_shown_as_down_until_it_is_back(
     cluster.nodes[replica].kill();
     cluster.nodes[victim].process.signal(Signal::STOP);
     wait_until("its shards to be shown as down", PATIENCE, || page.eval(shown_as_down) == json!(expected));
-    hold(5.0);
-    page.shot("hang");
 
     cluster.nodes[victim].kill();
     page.await_text("#obstacles", "Redis does not answer for shards");
     wait_until("its shards to be shown as down", PATIENCE, || page.eval(shown_as_down) == json!(expected));
-    page.shot("dead");
 
     cluster.nodes[victim].revive();
     page.await_text("#shards", "17 of 17 up");

@@ -24,7 +24,6 @@ fn streams_and_schedules_come_and_go_and_a_last_run_leads_to_its_job() {
     for words in ["teas", "0 0 29 2 * in Europe/Paris", "next at 20", &job, "done"] {
         page.await_text("#schedules", words);
     }
-    page.shot("standing");
     page.click("#schedules a");
     page.await_text("#job .facts", "teas · 1 fetched");
     page.click("#job .close");

@@ -255,7 +255,7 @@ fn a_half_rendered_page_is_counted_and_the_next_whole_one_is_compared_with_the_l
     });
     let lab = Lab::quick(json!({ "browser": { "tabs": 1 } }));
     let [whole, half, again] = [(); 3].map(|()| site.crawl(&lab, &["/app"], &["--mode", "javascript"]));
-    assert!(lab.ok(&["export", &half, "--format", "csv"]).ends_with(",body"));
+    assert!(lab.ok(&["export", &half, "--format", "csv"]).ends_with(&format!(",body,{A}")));
     let export = lab.run(&["export", &half, "--changed-since", &whole]).exits(0);
     assert_eq!(export.says("1 page of which one of the jobs has only a part").text(), "");
     let export = lab.run(&["export", &again, "--changed-since", &half]).exits(0);

@@ -37,7 +37,10 @@ impl Left {
 
     fn assert_the_ended_job_is_whole(&self, lab: &Lab) {
         let job = self.text("ended");
-        assert_eq!(Value::from(lab.rows(&[job])), self.reported["records"]);
+        let mut expected = self.reported["records"].clone();
+        // That release did not note it.
+        expected.as_array_mut().unwrap().iter_mut().for_each(|record| record["address"] = Value::Null);
+        assert_eq!(Value::from(lab.rows(&[job])), expected);
         assert_eq!(lab.status(job)["fetched"], PAGES);
         let body = lab.ok(&["cat", job, &self.origin.url(self.hosts[0], "/p/5")]);
         assert!(body.contains(r#"<a href="11">"#), "{body}");

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use mosey_model::budget::{Budget, Limits};
 use mosey_model::orders::Orders;
-use mosey_model::{Domain, Token};
+use mosey_model::{Domain, Time, Token};
 use rusqlite::Result;
 
 use super::gates::Gate;
@@ -45,14 +45,23 @@ impl Tx<'_> {
         reach: Duration,
     ) -> Result<std::result::Result<Duration, Acquired>> {
         let (wait, gap) = (gate.time_to_gain(1.0 - self.tokens_at(gate, self.now)?), gate.time_to_gain(1.0));
-        let wait = if wait > reach.max(RESERVE) {
-            self.call_back(gate, domain, wait, gap)?
+        let (now, near) = (self.now, reach.max(RESERVE));
+        // While some wait for a token all must, or those that have just had one would take the next too.
+        let has_queue = wait > near || self.gates.get(&gate.id)?.queue_ends > now;
+        let turn = if has_queue { self.call_back(gate, domain, wait, gap, HORIZON)? } else { wait };
+        let wait = if turn > near {
+            let state = self.gates.cell(&gate.id)?.keep(now + turn);
+            state.queue_ends = state.queue_ends.max(now + turn);
+            turn
         } else if wait > reach {
             wait
         } else if self.has_free_slot(gate, permit) {
+            if has_queue {
+                self.gates.cell(domain.as_str())?.keep(now).called = Time(0);
+            }
             return Ok(Ok(wait));
         } else {
-            match self.call_back(gate, domain, TICK, gap.max(TICK))? {
+            match self.call_back(gate, domain, TICK, gap.max(TICK), Duration::ZERO)? {
                 wait if wait > RECHECK => wait,
                 _ => return Ok(Err(Acquired::Busy)),
             }
@@ -60,10 +69,11 @@ impl Tx<'_> {
         self.come_back(domain, wait).map(Err)
     }
 
-    /// Domains are spaced by `gap`, so that they do not all ask for the next token or slot.
-    fn call_back(&mut self, gate: &Gate, domain: &Domain, wait: Duration, gap: Duration) -> Result<Duration> {
+    /// Domains are spaced by `gap`, so that they do not all ask for the next token or slot. One keeps its place
+    /// until it is `grace` late.
+    fn call_back(&mut self, gate: &Gate, domain: &Domain, wait: Duration, gap: Duration, grace: Duration) -> Result<Duration> {
         let mut time = self.gates.get(domain.as_str())?.called;
-        if time <= self.now {
+        if time + grace <= self.now {
             let last = self.gates.get(&gate.id)?.called;
             time = (self.now + wait).max(if last > self.now { last + gap } else { self.now });
             for id in [&gate.id, domain.as_str()] {

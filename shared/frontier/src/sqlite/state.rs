@@ -66,6 +66,8 @@ pub(super) struct GateState {
     pub wanted_until: Option<Time>,
     /// When a domain is to ask its address again. Of an address, the last such time that it has named.
     pub called: Time,
+    /// Of an address, until when domains wait for its tokens.
+    pub queue_ends: Time,
     pub health: SiteHealth,
 }
 

@@ -10,14 +10,20 @@ local call, now = redis.call, context.now
 local max = math.max
 local pools = {}
 
--- They are spaced by `gap`, so that many domains do not all ask for the next token or slot.
-local function call_back(gate, step, wait, gap)
-  local called = context.key('called:' .. gate.cell)
-  call('ZREMRANGEBYSCORE', called, '-inf', now)
+local function calls_of(gate)
+  return context.key('called:' .. gate.cell)
+end
+
+-- They are spaced by `gap`, so that many domains do not all ask for the next token or slot. A domain keeps its
+-- place until it is `grace` late.
+local function call_back(gate, step, wait, gap, grace)
+  local called, last = calls_of(gate), gate.state.called or 0
   local time = tonumber(call('ZSCORE', called, step.domain))
-  if not time then
-    local last = tonumber(call('ZRANGE', called, -1, -1, 'WITHSCORES')[2])
-    time = max(now + wait, last and last + gap or 0)
+  if not time or time + grace <= now then
+    time = max(now + wait, last > now and last + gap or 0)
+    gate.state.called = time
+    cells.keep(gate.cell, time)
+    call('ZREMRANGEBYSCORE', called, '-inf', now - LIMIT.HORIZON)
     call('ZADD', called, time, step.domain)
     call('PEXPIRE', called, context.milliseconds_until(time + LIMIT.IDLE))
   end
@@ -60,11 +66,21 @@ function pools.AcquireShared(step)
   local gate = step.pool.budget and gate_of_address(step.pool, step.domain) or gates.of_shared(step.pool.name)
   local wait = max(step.wait, gates.time_to_token(gate))
   local gap = gates.time_to_gain(gate, 1)
-  if wait > step.reach then
-    return { Later = wait > LIMIT.RESERVE and call_back(gate, step, wait, gap) or wait }
+  local near = max(step.reach, LIMIT.RESERVE)
+  -- While some wait for a token all must, or those that have just had one would take the next too.
+  local has_queue = wait > near or (gate.state.queue_ends or 0) > now
+  local turn = has_queue and call_back(gate, step, wait, gap, LIMIT.HORIZON) or wait
+  if turn > near then
+    gate.state.queue_ends = max(gate.state.queue_ends or 0, now + turn)
+    cells.keep(gate.cell, now + turn)
+    return { Later = turn }
+  elseif wait > step.reach then
+    return { Later = wait }
   elseif not gates.has_free_slot(gate, step.permit) then
-    wait = call_back(gate, step, LIMIT.TICK, max(gap, LIMIT.TICK))
+    wait = call_back(gate, step, LIMIT.TICK, max(gap, LIMIT.TICK), 0)
     return wait > LIMIT.RECHECK and { Later = wait } or 'Busy'
+  elseif has_queue then
+    call('ZREM', calls_of(gate), step.domain)
   end
   local at = now + wait
   gates.set_tokens(gate, gates.tokens_at(gate, at) - 1, at)
