@@ -56,7 +56,12 @@ pub(crate) struct JobOptions {
     #[arg(help_heading = "Which links to follow", long, value_name = "REGEX")]
     pub exclude: Vec<String>,
     /// Remove a query parameter from seeds and links, such as 'utm_*'; may be repeated
-    #[arg(help_heading = "Which links to follow", long = "drop-param", value_name = "NAME", value_delimiter = ',')]
+    #[arg(
+        help_heading = "Which links to follow",
+        long = "drop-param",
+        value_name = "NAME",
+        value_delimiter = ','
+    )]
     pub drop_params: Vec<String>,
     /// Follow the seeds' next pages, whatever the depth: rel, css:SELECTOR or json:PATH
     #[arg(help_heading = "Which links to follow", long, value_name = "HOW", value_parser = paginate)]
@@ -89,7 +94,13 @@ pub(crate) struct JobOptions {
     #[arg(help_heading = "Limits and pace", long, value_name = "N")]
     pub concurrency: Option<u32>,
     /// Among the jobs on a domain, higher goes first
-    #[arg(help_heading = "Limits and pace", long, value_name = "N", default_value_t = 0, allow_negative_numbers = true)]
+    #[arg(
+        help_heading = "Limits and pace",
+        long,
+        value_name = "N",
+        default_value_t = 0,
+        allow_negative_numbers = true
+    )]
     #[arg(value_parser = clap::value_parser!(i32).range(-1000..=1000))]
     pub priority: i32,
     /// Send a header, or with @FILE those in a file; a credential goes only to the seeds' own hosts; may be repeated

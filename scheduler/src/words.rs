@@ -57,14 +57,16 @@ pub fn span(span: Duration) -> String {
 pub fn time_left(JobReport { job, now, retries, holds, .. }: &JobReport) -> Option<Duration> {
     let (since, settled_before) = job.pace_from;
     let settled = job.counts.settled - settled_before;
-    let for_each = (job.state == JobState::Running && settled > 0)
-        .then(|| (*now - since).as_secs_f64() / settled as f64)?;
-    let at_that_pace = Duration::try_from_secs_f64(for_each * job.counts.waiting() as f64).ok()?;
+    // With nothing settled there is no pace.
+    let for_each = (*now - since).as_secs_f64() / settled as f64;
+    let at_that_pace = Duration::try_from_secs_f64(for_each * job.counts.waiting() as f64).ok();
     let pauses =
         holds.iter().filter(|hold| ![Hold::BY_PROBE, Hold::BY_STRAIN].contains(&hold.cause.as_str()));
-    let last =
-        pauses.map(|hold| hold.ends).chain(retries.iter().map(|retries| retries.next)).max().unwrap_or(*now);
-    (last < Time::NEVER).then(|| at_that_pace.max(last - *now))
+    let last = pauses.map(|hold| hold.ends).chain(retries.iter().map(|retries| retries.next)).max();
+    if job.state != JobState::Running || last >= Some(Time::NEVER) {
+        return None;
+    }
+    at_that_pace.max(last.map(|last| last - *now))
 }
 
 fn outcomes(job: &Job) -> String {

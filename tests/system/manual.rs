@@ -54,7 +54,11 @@ fn the_settings_page_shows_the_defaults_and_its_other_lines_are_settings() {
         settings::load(Some(&lab.path("shown.toml")), std::iter::empty()).unwrap().settings
     };
     let describe = |settings: Settings| {
-        format!("{:?} {:?}", settings.budgets(), Settings { budget: Default::default(), ..settings })
+        format!(
+            "{:?} {:?}",
+            settings.budgets(),
+            Settings { budget: Default::default(), address_budget: Default::default(), ..settings }
+        )
     };
     assert_eq!(describe(load(shown)), describe(Settings::default()));
     assert!(load(&shown.replace("\n# ", "\n").replace('…', "sixteen-characters")).is_fleet());

@@ -71,7 +71,14 @@ impl Tx<'_> {
 
     /// Domains are spaced by `gap`, so that they do not all ask for the next token or slot. One keeps its place
     /// until it is `grace` late.
-    fn call_back(&mut self, gate: &Gate, domain: &Domain, wait: Duration, gap: Duration, grace: Duration) -> Result<Duration> {
+    fn call_back(
+        &mut self,
+        gate: &Gate,
+        domain: &Domain,
+        wait: Duration,
+        gap: Duration,
+        grace: Duration,
+    ) -> Result<Duration> {
         let mut time = self.gates.get(domain.as_str())?.called;
         if time + grace <= self.now {
             let last = self.gates.get(&gate.id)?.called;

@@ -14,7 +14,8 @@ const HAS_COMMENT: u8 = 0x10;
 /// Any record of a URL is longer than the shortest filler.
 pub fn write_filler(to: &mut impl Write, length: u64) -> io::Result<()> {
     let record = format!(
-        "WARC/1.1\r\nWARC-Type: metadata\r\nWARC-Record-ID: <urn:uuid:{}>\r\nWARC-Date: {}\r\nContent-Length: 0\r\n\r\n\r\n\r\n",
+        "WARC/1.1\r\nWARC-Type: metadata\r\nWARC-Record-ID: <urn:uuid:{}>\r\nWARC-Date: {}\r\n\
+         Content-Type: text/plain\r\nContent-Length: 0\r\n\r\n\r\n\r\n",
         Uuid::new_v4(),
         Timestamp::now().strftime("%Y-%m-%dT%H:%M:%SZ")
     );
