@@ -21,11 +21,14 @@ pub(crate) fn wide_and_slow() {
     let names: Vec<_> = (0..DOMAINS).map(|n| format!("site-{n}.test")).collect();
     let page = Reply::links((0..100).map(|n| format!("/{n:0>120}"))).after(0.3);
     let origin = Origin::start(&[A], move |hit| hit.is_page().then(|| page.clone()));
+    // The names stand for sites on servers of their own.
     let hosts = Value::from_iter(names.iter().map(|name| (name.as_str(), A)));
     let redis = Redis::start();
-    let fleet =
-        Fleet::idle(json!({ "redis": redis.url(), "budget": { "rate": 1 }, "network": { "hosts": hosts } }))
-            .with(1, 2);
+    let fleet = Fleet::idle(json!({
+        "redis": redis.url(), "budget": { "rate": 1 },
+        "network": { "hosts": hosts }, "address_budget": { "enabled": false },
+    }))
+    .with(1, 2);
     let urls: Vec<_> = (0..60)
         .flat_map(|page| names.iter().map(move |name| (name, page)))
         .map(|(name, page)| origin.url(name, &format!("/{page}")))
@@ -78,8 +81,10 @@ pub(crate) fn shards() {
         });
         let hosts = Value::from_iter(names.iter().map(|name| (name.as_str(), A)));
         let (redis, broker) = (Redis::start(), RabbitMq::start());
+        // The names stand for sites on servers of their own.
         let settings = json!({
-            "redis": redis.url(), "amqp": broker.url(), "shards": shards, "budget": { "rate": 2 }, "network": { "hosts": hosts }
+            "redis": redis.url(), "amqp": broker.url(), "shards": shards, "budget": { "rate": 2 },
+            "network": { "hosts": hosts }, "address_budget": { "enabled": false },
         });
         let fleet = Fleet::idle(settings).with(1, 1);
         let seeds: Vec<_> = names.iter().flat_map(|name| origin.urls(name, 100)).collect();
