@@ -17,6 +17,7 @@ mod support {
 use std::fs;
 use std::io::{BufWriter, Write};
 use std::path::Path;
+use std::process::Stdio;
 use std::time::{Duration, Instant};
 
 use futures_util::future::try_join_all;
@@ -25,6 +26,7 @@ use mosey_model::record::Record;
 use mosey_model::{Domain, JobId, Origin, Time, Token};
 use mosey_runtime::Services;
 use mosey_runtime::settings::Settings;
+use tokio::task::JoinSet;
 
 use crate::support::clock::{PATIENCE, wait_until};
 use crate::support::process::{self, Process};
@@ -58,6 +60,7 @@ fn url(number: usize, domains: usize) -> String {
 fn mosey(server: &Redis, folder: &Path, args: &[&str]) -> Process {
     let mut command = process::command(env!("CARGO_BIN_EXE_mosey"));
     command.current_dir(folder).env("MOSEY_REDIS", server.url()).env("MOSEY_AMQP", AMQP).args(args);
+    command.stdin(Stdio::piped());
     Process::spawn(command)
 }
 
@@ -151,23 +154,27 @@ async fn dispatch(Services { frontier, .. }: &Services, domains: usize) -> f64 {
     });
     try_join_all(robots).await.unwrap();
     let worker = Token::generate();
-    let (mut count, began) = (0, Instant::now());
+    let (mut count, mut settling, began) = (0, JoinSet::new(), Instant::now());
+    let mut next_beat = began;
     while count < DISPATCHED {
-        frontier.run(beat(&worker, Some(1000))).await.unwrap();
+        if Instant::now() >= next_beat {
+            frontier.run(beat(&worker, Some(10_000))).await.unwrap();
+            next_beat += Duration::from_secs(1);
+        }
         let tickets = frontier.run(a_dispatch()).await.unwrap().tickets;
         if tickets.is_empty() {
             tokio::time::sleep(Duration::from_millis(1)).await;
         }
         count += tickets.len();
-        let settled = tickets.into_iter().map(|issued| {
-            frontier.run(Settle::new(
-                issued.ticket,
-                None,
-                &Record::of(&issued.task.unpack().unwrap(), issued.domain),
-            ))
-        });
-        try_join_all(settled).await.unwrap();
+        // Beside the next dispatch, as workers do.
+        for issued in tickets {
+            let record = Record::of(&issued.task.unpack().unwrap(), issued.domain);
+            let frontier = frontier.clone();
+            settling
+                .spawn(async move { frontier.run(Settle::new(issued.ticket, None, &record)).await.unwrap() });
+        }
     }
+    settling.join_all().await;
     frontier.run(beat(&worker, None)).await.unwrap();
     count as f64 / began.elapsed().as_secs_f64()
 }
