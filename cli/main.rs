@@ -15,6 +15,7 @@ mod filter;
 mod fleet;
 mod housekeeping;
 mod job_args;
+mod jobs;
 mod key;
 mod list;
 mod lock;
@@ -104,7 +105,7 @@ async fn run(cli: Cli) -> Result<Exit> {
         Command::Status { job: Some(job), json } => status::job(&existing(settings).await?, job, json).await,
         Command::Status { job: None, json } => status::fleet(&existing(settings).await?, json).await,
         Command::Export(args) => export::command(&existing(settings).await?, *args).await,
-        Command::Jobs(args) => housekeeping::jobs(&existing(settings).await?, args).await,
+        Command::Jobs(args) => jobs::list(&existing(settings).await?, args).await,
         Command::Retry(args) => housekeeping::retry(&existing(settings).await?, *args).await,
         Command::Delete { job } => {
             with_reserve(settings, async |services| housekeeping::delete(services, job).await).await
