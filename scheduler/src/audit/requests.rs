@@ -77,6 +77,18 @@ pub async fn sent_to(
     Ok(sent)
 }
 
+/// Whether the newest part of the journal, which the store may lack, has a request to this address.
+pub(crate) async fn has_reached_lately(
+    services: &Services,
+    address: &Domain,
+    now: Time,
+) -> Result<bool, Fault> {
+    let mut has_reached = false;
+    let note = |entry: JournalEntry| has_reached |= address_in(&entry.event) == Some(address);
+    read(services, None, Some(address), (now, now), note).await?;
+    Ok(has_reached)
+}
+
 fn address_in(event: &Event) -> Option<&Domain> {
     match event {
         Event::Granted { address, .. } | Event::Released { answer: Some(Answer { address, .. }), .. } => {

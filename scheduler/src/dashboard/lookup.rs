@@ -11,11 +11,12 @@ use axum::extract::{Query, State};
 use mosey_frontier::steps::ReadDomain;
 use mosey_model::orders::Orders;
 use mosey_model::{Domain, Fault, Time, is_plausible_host};
-use mosey_store::Store;
+use mosey_runtime::Services;
 use serde::{Deserialize, Serialize};
 
 use super::error::{DashboardError, from_redis};
 use super::state::Dashboard;
+use crate::audit::has_reached_lately;
 
 /// A busy fleet's journal is too long to search to its end while somebody waits.
 const LONGEST_SEARCH: Duration = Duration::from_secs(3);
@@ -92,7 +93,7 @@ async fn seen(dashboard: &Dashboard, domain: &Domain) -> Result<Seen, DashboardE
     if from_redis(is_current(dashboard, domain)).await? {
         return Ok(Seen::Yes);
     }
-    Ok(match tokio::time::timeout(LONGEST_SEARCH, is_in_journal(&dashboard.services.store, domain)).await {
+    Ok(match tokio::time::timeout(LONGEST_SEARCH, is_in_journal(&dashboard.services, domain)).await {
         Ok(Ok(true)) => Seen::Yes,
         Ok(Ok(false)) => Seen::Never,
         Ok(Err(_)) | Err(_) => Seen::NotLately,
@@ -110,11 +111,14 @@ async fn is_current(Dashboard { services, feed, .. }: &Dashboard, domain: &Domai
         || feed.read().await?.of_domain(domain).mentions(domain))
 }
 
-async fn is_in_journal(store: &Store, domain: &Domain) -> Result<bool, Fault> {
+async fn is_in_journal(services @ Services { store, .. }: &Services, domain: &Domain) -> Result<bool, Fault> {
     let quoted = format!("\"{domain}\"");
     // An address may stand in any name's entries.
     let (now, only) =
         (jiff::Timestamp::now(), (!domain.is_address()).then(|| BTreeSet::from([domain.clone()])));
+    if domain.is_address() && has_reached_lately(services, domain, Time::of(now)).await? {
+        return Ok(true);
+    }
     for since in [Time::of(now - RECENT), Time(0)] {
         for file in store.journal_files(only.as_ref(), since, Time::of(now)).await?.iter().rev() {
             if store

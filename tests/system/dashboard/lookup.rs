@@ -62,7 +62,7 @@ fn a_private_name_with_settings_orders_or_urls_is_a_domain() {
 #[test]
 fn a_domain_that_was_crawled_is_known_also_from_the_stores_journal() {
     let origin = Origin::plain(&[A, B]);
-    let mut lab = Lab::quick(json!({}));
+    let mut lab = Lab::quick(json!({ "network": { "hosts": { "shop.test": B } } }));
     // An embedded crawl leaves all of its journal in the store.
     lab.crawl(&origin.urls(A, 1), &[]);
     let listen = format!("127.0.0.1:{}", crate::support::ports::free());
@@ -74,6 +74,6 @@ fn a_domain_that_was_crawled_is_known_also_from_the_stores_journal() {
     assert_eq!(warning_for(&mut page, A), "");
     assert!(warning_for(&mut page, B).contains("never seen"));
 
-    lab.crawl(&origin.urls(B, 1), &[]);
+    lab.crawl(&origin.urls("shop.test", 1), &[]);
     assert_eq!(warning_for(&mut page, B), "");
 }

@@ -110,3 +110,23 @@ fn one_that_was_killed_in_the_middle_of_a_record_is_completed() {
     assert_purged(&lab, &job, A);
     archive::assert_valid(&lab.store());
 }
+
+#[test]
+fn one_that_was_killed_at_its_start_keeps_the_sites_robots_txt_out_of_archives_too() {
+    let origin = Origin::start(&[A, B], |hit| Some(Reply::text(&format!("# words of {}", hit.host))));
+    let lab = Lab::quick(json!({}));
+    let job = lab.job(&[origin.urls(A, 1), origin.urls(B, 1)].concat(), &["--assets"]);
+    let copies = || {
+        lab.ok(&["export", &job, "-o", "all.warc"]);
+        let archive = fs::read_to_string(lab.path("all.warc")).unwrap();
+        [A, B].map(|host| archive.matches(&format!("words of {host}")).count())
+    };
+    assert_eq!(copies(), [2, 2]);
+
+    let key = &mosey_model::keys::digest(A)[..24];
+    fs::create_dir(lab.store().join("purged")).unwrap();
+    fs::write(lab.store().join(format!("purged/{key}-{}", jiff::Timestamp::now().as_microsecond())), A)
+        .unwrap();
+
+    assert_eq!(copies(), [0, 2]);
+}
