@@ -18,10 +18,7 @@ pub(crate) enum Exit {
 
 impl Exit {
     pub(crate) fn of_ended(job: &Job) -> Self {
-        let had_its_way = job.state == JobState::Done
-            && job.stopped_by.is_none_or(|by| {
-                matches!(by, StoppedBy::MaxPages | StoppedBy::MaxPagesPerDomain | StoppedBy::MaxTime)
-            });
+        let had_its_way = job.state == JobState::Done && job.stopped_by.is_none_or(StoppedBy::is_limit);
         if had_its_way && job.counts.failed == 0 && job.counts.pages > 0 {
             Self::Done
         } else {

@@ -17,7 +17,7 @@ pub(crate) enum Moment {
 impl Moment {
     pub(crate) fn time(self, now: Time) -> Time {
         match self {
-            Self::Ago(span) => Time((now.0 - (Time(0) + span).0).max(0)),
+            Self::Ago(span) => now.earlier_by(span),
             Self::At(time) => time,
         }
     }

@@ -7,7 +7,7 @@ use clap::{Args, Subcommand};
 use indicatif::HumanCount;
 use mosey_model::job::{JobName, JobSpec};
 use mosey_runtime::Services;
-use mosey_runtime::queue::StreamBroker;
+use mosey_runtime::queue::{StreamBroker, queue_of_stream};
 use mosey_runtime::settings::Settings;
 use mosey_scheduler::streams::row_options;
 use mosey_store::standing::{Schedule, Stream};
@@ -61,7 +61,7 @@ pub(crate) async fn run(settings: Settings, command: StreamCommand) -> Result<Ex
         StreamCommand::List { json } => {
             let mut streams = Vec::new();
             for name in names.iter().flat_map(|name| name.parse::<JobName>()) {
-                streams.push((format!("{namespace}.in.{name}"), broker.declare(&name).await?.waiting, name));
+                streams.push((queue_of_stream(namespace, &name), broker.declare(&name).await?.waiting, name));
             }
             if json {
                 let as_json =
@@ -109,10 +109,11 @@ async fn delete(
         store.define(namespace, &own_name, &stream).await?;
         released?;
     }
+    let queue_name = queue_of_stream(namespace, name);
     match queue.waiting {
-        0 => bail!("{namespace}.in.{name} still has a consumer: is a scheduler stalled?"),
+        0 => bail!("{queue_name} still has a consumer: is a scheduler stalled?"),
         waiting => {
-            bail!("{namespace}.in.{name} still has {waiting} messages: wait for them, or purge the queue")
+            bail!("{queue_name} still has {waiting} messages: wait for them, or purge the queue")
         }
     }
 }
@@ -138,7 +139,7 @@ async fn create(
     {
         bail!("there is a schedule or another stream named {name}: to change it, first remove it");
     }
-    print(format!("{namespace}.in.{name}"))?;
+    print(queue_of_stream(namespace, &name))?;
     say(format!(
         "Its results go to the exchange {namespace}.results. Bind a queue to that with the key {name}.# first."
     ));

@@ -15,7 +15,7 @@ use mosey_runtime::settings::Settings;
 pub const NO_BROWSER: &str =
     "no worker has a browser: install Chromium beside one, or see its `browser.path` and its log";
 
-pub const OUT_OF_TIME: &str = "the job reached --max-time first";
+pub(crate) const OUT_OF_TIME: &str = "the job reached --max-time first";
 
 pub fn count(count: u64, noun: &str) -> String {
     format!("{} {noun}{}", HumanCount(count), if count == 1 { "" } else { "s" })
@@ -54,7 +54,7 @@ pub fn span(span: Duration) -> String {
 
 /// For the URLs known so far, at the pace since the job last began to run, and no sooner than its last pause or
 /// retry. `None` if that is up to an operator.
-pub fn time_left(JobReport { job, now, retries, holds, .. }: &JobReport) -> Option<Duration> {
+pub(crate) fn time_left(JobReport { job, now, retries, holds, .. }: &JobReport) -> Option<Duration> {
     let (since, settled_before) = job.pace_from;
     let settled = job.counts.settled - settled_before;
     // With nothing settled there is no pace.

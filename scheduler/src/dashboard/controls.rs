@@ -45,7 +45,7 @@ pub(super) async fn order_job(
     State(dashboard): State<Arc<Dashboard>>,
     form: Result<Json<JobForm>, JsonRejection>,
 ) -> Result<StatusCode, DashboardError> {
-    let Json(form) = form.map_err(|error| DashboardError::Invalid(error.body_text()))?;
+    let Json(form) = form?;
     let job: JobId = form.job.parse().map_err(|why: &str| DashboardError::Invalid(why.into()))?;
     let order = match form.order.as_str() {
         "pause" => JobOrder::Pause,
@@ -66,7 +66,7 @@ pub(super) async fn order_domain(
     State(dashboard): State<Arc<Dashboard>>,
     form: Result<Json<DomainForm>, JsonRejection>,
 ) -> Result<StatusCode, DashboardError> {
-    let Json(form) = form.map_err(|error| DashboardError::Invalid(error.body_text()))?;
+    let Json(form) = form?;
     let domain = lookup::domain(&dashboard, &form.domain).await?;
     let order = form.to_order().map_err(DashboardError::Invalid)?;
     let report = from_redis(orders::order_domain(&dashboard.services, domain, order)).await?;

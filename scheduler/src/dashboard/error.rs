@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use axum::extract::rejection::{JsonRejection, QueryRejection};
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use mosey_model::Fault;
@@ -22,6 +23,18 @@ pub(super) enum DashboardError {
     NoRedis(String),
     /// The store, or whatever else the text names.
     Unavailable(String),
+}
+
+impl From<JsonRejection> for DashboardError {
+    fn from(rejection: JsonRejection) -> Self {
+        Self::Invalid(rejection.body_text())
+    }
+}
+
+impl From<QueryRejection> for DashboardError {
+    fn from(rejection: QueryRejection) -> Self {
+        Self::Invalid(rejection.body_text())
+    }
 }
 
 impl IntoResponse for DashboardError {

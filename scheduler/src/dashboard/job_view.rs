@@ -54,7 +54,7 @@ pub(super) async fn serve(
     State(dashboard): State<Arc<Dashboard>>,
     wanted: Result<Query<Wanted>, QueryRejection>,
 ) -> Result<Json<JobView>, DashboardError> {
-    let Query(wanted) = wanted.map_err(|error| DashboardError::Invalid(error.body_text()))?;
+    let Query(wanted) = wanted?;
     let id: JobId = wanted.id.parse().map_err(|why: &str| DashboardError::Invalid(why.into()))?;
     let services = &dashboard.services;
     // The frontier first: whatever leaves it meanwhile is in the store by then.
@@ -74,8 +74,7 @@ async fn in_frontier(Services { frontier, .. }: &Services, id: &JobId) -> Result
 
 async fn in_store(Services { store, .. }: &Services, id: &JobId) -> Result<Option<JobView>, Fault> {
     let Some(summary) = store.summary(id).await? else { return Ok(None) };
-    let ended = summary.job.ended.unwrap_or_default();
-    let view = JobView::of(&JobReport::of(summary.job, ended), &summary.spec);
+    let view = JobView::of(&JobReport::of_ended(summary.job), &summary.spec);
     Ok(Some(JobView { is_stored: true, ..view }))
 }
 

@@ -47,7 +47,7 @@ pub(super) async fn serve(
     State(dashboard): State<Arc<Dashboard>>,
     typed: Result<Query<Typed>, QueryRejection>,
 ) -> Result<Json<Lookup>, DashboardError> {
-    let Query(Typed { domain: typed }) = typed.map_err(|error| DashboardError::Invalid(error.body_text()))?;
+    let Query(Typed { domain: typed }) = typed?;
     let name = parse(&typed)?;
     let doubt = match seen(&dashboard, &name).await? {
         Seen::Yes => None,

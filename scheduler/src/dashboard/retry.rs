@@ -36,7 +36,7 @@ pub(super) async fn order(
     State(dashboard): State<Arc<Dashboard>>,
     form: Result<Json<RetryForm>, JsonRejection>,
 ) -> Result<Json<Receipt>, DashboardError> {
-    let Json(form) = form.map_err(|error| DashboardError::Invalid(error.body_text()))?;
+    let Json(form) = form?;
     let job: JobId = form.job.parse().map_err(|why: &str| DashboardError::Invalid(why.into()))?;
     // A task of its own: it reads all of the job's records, which may outlast the request.
     let task = tokio::spawn(retry_and_log(dashboard.services.clone(), job));

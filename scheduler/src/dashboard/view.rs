@@ -100,7 +100,7 @@ pub(super) async fn serve(
     State(dashboard): State<Arc<Dashboard>>,
     selection: Result<Query<Selection>, QueryRejection>,
 ) -> Result<Json<View>, DashboardError> {
-    let Query(selection) = selection.map_err(|error| DashboardError::Invalid(error.body_text()))?;
+    let Query(selection) = selection?;
     let domain =
         selection.domain.as_deref().map(str::parse::<Domain>).transpose().map_err(DashboardError::Invalid)?;
     from_redis(read(&dashboard, &selection, domain)).await.map(Json)

@@ -39,7 +39,7 @@ impl Completeness {
         }
         match job.stopped_by {
             None => Self::Whole,
-            Some(StoppedBy::MaxPages | StoppedBy::MaxPagesPerDomain | StoppedBy::MaxTime) => Self::Limited,
+            Some(by) if by.is_limit() => Self::Limited,
             Some(StoppedBy::Cancel) => Self::Cancelled,
             Some(_) => Self::ListCutShort,
         }

@@ -94,9 +94,8 @@ pub async fn collect(
     }
     let epochs = &frontier.condemn(&[]).await?;
     let now = frontier.run(ReadFleet {}).await?.now;
-    let mut garbage =
-        find_old(services, older_than.map(|age| Time((now.0 - (Time(0) + age).0).max(0)))).await?;
-    garbage.other_files.extend(store.deletion_marks_before(Time(now.0 - (Time(0) + LONGEST_STALL).0)).await?);
+    let mut garbage = find_old(services, older_than.map(|age| now.earlier_by(age))).await?;
+    garbage.other_files.extend(store.deletion_marks_before(now.earlier_by(LONGEST_STALL)).await?);
     store.mend().await?;
     garbage.warc_files = store.closed_warc_files().await?.into_iter().collect();
     let mut read = garbage.other_files.iter().cloned().collect();

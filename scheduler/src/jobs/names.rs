@@ -20,7 +20,7 @@ pub async fn find(services: &Services, job: JobRef, tenant: Option<&str>) -> Res
 
 /// The last job of the name that started before this one, and is done. One that broke off may have written no
 /// changes, so a recent one that did not is taken in its place.
-pub async fn previous(
+pub(crate) async fn previous(
     services: &Services,
     name: &JobName,
     tenant: Option<&str>,

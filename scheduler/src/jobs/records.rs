@@ -102,7 +102,7 @@ impl<'a> RecordReader<'a> {
     }
 
     /// Also takes the records that have settled since. Returns whether more may yet come.
-    pub async fn catch_up(&mut self) -> Result<bool, Fault> {
+    pub(crate) async fn catch_up(&mut self) -> Result<bool, Fault> {
         match find_job_if_any(self.services, &self.job).await?.filter(|report| report.job.round == self.round)
         {
             Some(report) if report.shards_down.is_empty() => self.follow(&report.job),

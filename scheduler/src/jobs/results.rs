@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashSet};
 
 use mosey_frontier::steps::{JobReport, ReadFleet};
-use mosey_model::job::{Job, JobSpec};
+use mosey_model::job::JobSpec;
 use mosey_model::{Fault, JobId};
 use mosey_runtime::Services;
 use mosey_store::standing::Stream;
@@ -98,7 +98,7 @@ pub async fn all_jobs(Services { frontier, store, .. }: &Services) -> Result<Vec
 }
 
 /// Its options, without its credentials once it has ended.
-pub async fn find_spec(
+pub(crate) async fn find_spec(
     Services { frontier, store, .. }: &Services,
     id: &JobId,
 ) -> Result<Option<JobSpec>, Fault> {
@@ -119,11 +119,7 @@ pub async fn find_job_if_any(services: &Services, id: &JobId) -> Result<Option<J
     if let report @ Some(_) = services.frontier.job(id).await? {
         return Ok(report);
     }
-    let ended = |job: Job| {
-        let now = job.ended.unwrap_or_default();
-        JobReport::of(job, now)
-    };
-    Ok(services.store.summary(id).await?.map(|stored| ended(stored.job)))
+    Ok(services.store.summary(id).await?.map(|stored| JobReport::of_ended(stored.job)))
 }
 
 pub(crate) async fn missing(Services { frontier, store, .. }: &Services, id: &JobId) -> Result<Fault, Fault> {

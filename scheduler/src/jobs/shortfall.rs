@@ -46,7 +46,7 @@ struct Denials {
 }
 
 impl Shortfall {
-    pub fn of(spec: Option<&JobSpec>) -> Self {
+    pub(crate) fn of(spec: Option<&JobSpec>) -> Self {
         let of_spec = |spec: &JobSpec| Self {
             paginates: spec.paginates() && spec.incremental.is_none(),
             has_credentials: spec.has_credentials(),
@@ -68,7 +68,7 @@ impl Shortfall {
         Ok(shortfall)
     }
 
-    pub fn meet(&mut self, record: &Record) {
+    pub(crate) fn meet(&mut self, record: &Record) {
         let is_of_listing = matches!(record.role, Role::Seed | Role::Next);
         if self.paginates && is_of_listing {
             self.meet_listing(record);
@@ -102,7 +102,7 @@ impl Shortfall {
     }
 
     fn meet_login(&mut self, record: &Record, is_of_listing: bool) {
-        if record.role == Role::Seed && record.referrer.is_none() && self.sites.len() < MOST_REMEMBERED {
+        if record.is_given_seed() && self.sites.len() < MOST_REMEMBERED {
             self.sites.insert(record.domain.clone());
         }
         let form = record.location.as_ref().filter(|target| is_login(target) && !is_login(&record.url));

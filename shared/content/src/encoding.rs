@@ -19,7 +19,7 @@ fn pattern(text: &str) -> Regex {
 }
 
 /// By its BOM, its Content-Type or its own declaration, in that order, or else as Firefox detects it.
-pub fn of(body: &[u8], label: &Label) -> &'static Encoding {
+pub(crate) fn of(body: &[u8], label: &Label) -> &'static Encoding {
     let by_bom = Encoding::for_bom(body).map(|(encoding, _)| encoding);
     let in_header = || Encoding::for_label(label.charset()?.as_bytes());
     let in_meta = || (label.content_of(body) == Content::Html).then(|| in_meta_tag(body))?;

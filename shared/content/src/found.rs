@@ -63,7 +63,7 @@ fn without_anchor(href: &str) -> &str {
 }
 
 #[derive(Default)]
-pub struct UrlQuota {
+pub(crate) struct UrlQuota {
     urls: usize,
     bytes: usize,
 }

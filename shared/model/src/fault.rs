@@ -19,9 +19,12 @@ impl Fault {
             "{what} has format version {found}, and this mosey reads up to version {known}: upgrade mosey"
         ))
     }
-}
 
-impl Fault {
+    /// `file` is its name in the store.
+    pub fn damaged(file: &str, why: impl std::fmt::Display) -> Self {
+        Self::Fatal(format!("{file} in the store is damaged: {why}"))
+    }
+
     /// For work that must not end its process, whatever is wrong with it.
     pub fn passing(self) -> Self {
         Self::Unavailable(self.to_string())

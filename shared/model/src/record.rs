@@ -206,6 +206,11 @@ impl Record {
         self.outcome.has_reply() && matches!(self.status, Some(200..300)) && self.role != Role::Checked
     }
 
+    /// A seed that the user gave: the target of a seed's redirect has that role too.
+    pub fn is_given_seed(&self) -> bool {
+        self.role == Role::Seed && self.referrer.is_none()
+    }
+
     pub fn ended_by(self, reason: Reason, detail: impl Into<String>) -> Self {
         Self { outcome: reason.outcome(), reason: Some(reason), detail: Some(detail.into()), ..self }
     }

@@ -35,11 +35,11 @@ pub struct Backoff {
     pub attempts: u32,
 }
 
-pub fn refused<'de, D: Deserializer<'de>>(from: D) -> Result<Backoff, D::Error> {
+fn refused<'de, D: Deserializer<'de>>(from: D) -> Result<Backoff, D::Error> {
     backoff(from, RetryPolicy::default().refused)
 }
 
-pub fn transient<'de, D: Deserializer<'de>>(from: D) -> Result<Backoff, D::Error> {
+fn transient<'de, D: Deserializer<'de>>(from: D) -> Result<Backoff, D::Error> {
     backoff(from, RetryPolicy::default().transient)
 }
 

@@ -21,6 +21,11 @@ impl Time {
     pub fn timestamp(self) -> Timestamp {
         Timestamp::from_microsecond(self.0).unwrap_or(Timestamp::MAX)
     }
+
+    /// No earlier than the Unix epoch.
+    pub fn earlier_by(self, span: Duration) -> Self {
+        Self((self.0 - micros::count(span)).max(0))
+    }
 }
 
 impl Add<Duration> for Time {

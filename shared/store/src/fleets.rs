@@ -24,8 +24,7 @@ impl Store {
     pub async fn layout(&self, namespace: &str) -> Result<Option<Layout>, Fault> {
         let name = format!("shards/{namespace}/count");
         match self.get(&name).await? {
-            Some(text) => serde_json::from_slice(&text)
-                .map_err(|error| Fault::Fatal(format!("{name} in the store is damaged: {error}"))),
+            Some(text) => serde_json::from_slice(&text).map_err(|error| Fault::damaged(&name, error)),
             None => {
                 Ok(self.has_served(namespace, Layout::WHOLE, Shard::HOME).await?.then_some(Layout::WHOLE))
             }

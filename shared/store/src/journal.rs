@@ -82,6 +82,6 @@ impl Store {
         let lines = self.get_lines(file).await?.unwrap_or_default();
         let entries: Result<_, _> =
             lines.lines().filter(|line| line.contains(with)).map(serde_json::from_str).collect();
-        entries.map_err(|error| Fault::Fatal(format!("{file} in the store is damaged: {error}")))
+        entries.map_err(|error| Fault::damaged(file, error))
     }
 }

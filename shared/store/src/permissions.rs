@@ -42,7 +42,7 @@ fn is_shared(folder_mode: u32) -> bool {
 }
 
 /// Makes the store's own folder, unless it is there.
-pub fn create_root(root: &Path) -> io::Result<()> {
+pub(crate) fn create_root(root: &Path) -> io::Result<()> {
     root.parent().map(fs::create_dir_all).transpose()?;
     DirBuilder::new().recursive(true).mode(OWNER).create(root)
 }
@@ -55,7 +55,7 @@ impl Access {
     }
 
     /// Fails if it exists.
-    pub fn create_file(self, path: &Path) -> io::Result<File> {
+    pub(crate) fn create_file(self, path: &Path) -> io::Result<File> {
         let mode = OWNER & READ_AND_WRITE;
         let file = File::options().read(true).write(true).create_new(true).mode(mode).open(path)?;
         self.hand_over(&file, (OWNER | GROUP) & READ_AND_WRITE);
@@ -71,7 +71,7 @@ impl Access {
     }
 
     /// Makes a folder in one that exists, unless it is there.
-    pub fn ensure_folder(self, path: &Path) -> io::Result<()> {
+    pub(crate) fn ensure_folder(self, path: &Path) -> io::Result<()> {
         match DirBuilder::new().mode(OWNER).create(path) {
             Err(error) if error.kind() == ErrorKind::AlreadyExists => return Ok(()),
             created => created?,

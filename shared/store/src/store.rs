@@ -69,7 +69,7 @@ impl Store {
     pub(crate) async fn get_lines(&self, name: &str) -> Result<Option<String>, Fault> {
         let Some(packed) = self.get(name).await? else { return Ok(None) };
         let lines = std::io::read_to_string(GzDecoder::new(&packed[..]));
-        lines.map(Some).map_err(|error| Fault::Fatal(format!("{name} in the store is damaged: {error}")))
+        lines.map(Some).map_err(|error| Fault::damaged(name, error))
     }
 
     pub(crate) async fn pack(
@@ -137,7 +137,7 @@ impl Store {
             let mut body = Vec::new();
             decoded.read_to_end(&mut body).map(|_| (head, body))
         });
-        read.await.map_err(|error| Fault::Fatal(format!("{} in the store is damaged: {error}", at.file)))
+        read.await.map_err(|error| Fault::damaged(&at.file, error))
     }
 
     /// At its start. A large one comes in pieces, and lies in a temporary file.

@@ -111,11 +111,8 @@ pub(super) struct Place {
 fn status(job: &Job) -> &'static str {
     match (job.state, job.stopped_by) {
         (JobState::Cancelled, _) => "cancelled",
-        (
-            JobState::Done,
-            None | Some(StoppedBy::MaxPages | StoppedBy::MaxPagesPerDomain | StoppedBy::MaxTime),
-        ) => "completed",
-        (JobState::Done, Some(_)) => "failed",
+        (JobState::Done, by) if by.is_none_or(StoppedBy::is_limit) => "completed",
+        (JobState::Done, _) => "failed",
         _ => "scraping",
     }
 }

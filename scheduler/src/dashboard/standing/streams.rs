@@ -3,7 +3,7 @@
 use mosey_model::Fault;
 use mosey_model::job::JobName;
 use mosey_runtime::Services;
-use mosey_runtime::queue::StreamBroker;
+use mosey_runtime::queue::{StreamBroker, queue_of_stream};
 use mosey_runtime::settings::Settings;
 use mosey_store::standing::Stream;
 use serde::Serialize;
@@ -45,7 +45,7 @@ impl StreamRow {
             return Ok(None);
         }
         let state = queues.count(settings, &name).await;
-        Ok(Some(Self { queue: format!("{}.in.{name}", settings.namespace), name, state }))
+        Ok(Some(Self { queue: queue_of_stream(&settings.namespace, &name), name, state }))
     }
 }
 

@@ -81,7 +81,7 @@ impl Baseline {
                 "INSERT INTO urls VALUES (?1, ?2, ?3, ?4, 0, ?5, ?6) ON CONFLICT (url)
                  DO UPDATE SET job = ?2, is_seed = ?3, referrer = ?4, is_adrift = 0, page = ?5, latest = ?6",
             )?
-            .execute((&record.url, self.job, is_given_seed(record), led_by(record), new_page, new_latest))?;
+            .execute((&record.url, self.job, record.is_given_seed(), led_by(record), new_page, new_latest))?;
         Ok(page)
     }
 
@@ -162,11 +162,6 @@ impl Baseline {
             is_adrift.then_some(Uncompared::OtherGround).or(may_be_missed.then_some(Uncompared::JobHasGaps));
         Ok(Some((page, doubt)))
     }
-}
-
-/// The target of a seed's redirect has that role too.
-pub(super) fn is_given_seed(record: &Record) -> bool {
-    record.role == Role::Seed && record.referrer.is_none()
 }
 
 /// The URL that led to it, unless it is an asset: a notice in a page's place has a logo too.

@@ -10,7 +10,7 @@ use mosey_model::job::JobSpec;
 use mosey_runtime::Services;
 use rusqlite::Connection;
 
-use super::baseline::{is_given_seed, led_by};
+use super::baseline::led_by;
 use super::evidence::{Gaps, Observation, ground};
 use crate::export::completeness::Completeness;
 use crate::jobs::records::RecordReader;
@@ -188,7 +188,7 @@ impl Seeds {
         let mut count = 0;
         while let records @ [_, ..] = &reader.next_records().await?[..] {
             let mut insert = database.prepare_cached("INSERT OR IGNORE INTO seeds VALUES (?)")?;
-            for seed in records.iter().filter(|record| is_given_seed(record)) {
+            for seed in records.iter().filter(|record| record.is_given_seed()) {
                 count += insert.execute([&seed.url])? as u64;
             }
         }
@@ -200,7 +200,7 @@ impl Seeds {
         for mut log in RecordReader::open(services, job.clone()).await?.by_log() {
             let records = log.next_records().await?;
             let mut find = self.database.prepare_cached("SELECT 1 FROM seeds WHERE url = ?")?;
-            for seed in records.iter().filter(|record| is_given_seed(record)) {
+            for seed in records.iter().filter(|record| record.is_given_seed()) {
                 if find.exists([&seed.url])? {
                     return Ok(true);
                 }

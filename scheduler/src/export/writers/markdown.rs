@@ -4,13 +4,14 @@ use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::path::{Path, PathBuf};
 
-use mosey_model::task::{Role, mark_of};
+use mosey_model::task::Role;
 use percent_encoding::percent_decode_str;
 use serde_json::{Value, json};
 use url::Url;
 use walkdir::WalkDir;
 
 use super::replacement::{Replacement, regular_file};
+use super::url_parts;
 use crate::rows::Row;
 use crate::words;
 
@@ -118,8 +119,7 @@ fn safe(name: &str) -> String {
 
 /// The page's own path, and one for when another URL has that.
 fn paths(url: &Url) -> [PathBuf; 2] {
-    let mut segments: Vec<_> = url.path_segments().into_iter().flatten().collect();
-    let last = segments.pop().filter(|last| !last.is_empty()).unwrap_or("index");
+    let (folders, last) = url_parts::split(url);
     let stem = last
         .rsplit_once('.')
         .filter(|(_, ending)| PAGE_ENDINGS.contains(ending))
@@ -129,9 +129,8 @@ fn paths(url: &Url) -> [PathBuf; 2] {
     let folder = |name: &str| {
         Some(safe(name)).map(|name| if name.to_lowercase().ends_with(".md") { name + "_" } else { name })
     };
-    let folders: PathBuf =
-        [url.authority()].into_iter().chain(segments).take(1 + MOST_FOLDERS).filter_map(folder).collect();
-    let mark = data_encoding::HEXLOWER.encode(&mark_of(url.as_str()).as_bytes()[..8]);
+    let folders: PathBuf = folders.into_iter().take(1 + MOST_FOLDERS).filter_map(folder).collect();
+    let mark = url_parts::mark(url);
     [folders.join(format!("{stem}.md")), folders.join(format!("{stem}-{mark}.md"))]
 }
 

@@ -10,12 +10,12 @@ use std::path::{Component, Path, PathBuf};
 use anyhow::Result;
 use mosey_content::media::{Content, Label};
 use mosey_model::record::Record;
-use mosey_model::task::mark_of;
 use percent_encoding::percent_decode_str;
 use rusqlite::{Connection, OptionalExtension};
 use url::Url;
 
 use super::replacement::Replacement;
+use super::url_parts;
 use crate::words;
 
 /// JSON Lines, each with a URL and its path. No host's folder starts with a dot.
@@ -151,8 +151,7 @@ fn safe(name: &str) -> String {
 
 /// Its folders, its own name, and one for when another URL has that.
 fn names(url: &Url, content_type: Option<&str>) -> (Vec<String>, [String; 2]) {
-    let mut segments: Vec<_> = url.path_segments().into_iter().flatten().collect();
-    let last = segments.pop().filter(|last| !last.is_empty()).unwrap_or("index");
+    let (folders, last) = url_parts::split(url);
     let is_html = content_type.is_some() && Label::parse(content_type).expected() == Content::Html;
     let is_ending = |ending: &str| {
         (1..=8).contains(&ending.len()) && ending.bytes().all(|byte| byte.is_ascii_alphanumeric())
@@ -169,8 +168,8 @@ fn names(url: &Url, content_type: Option<&str>) -> (Vec<String>, [String; 2]) {
         length += folder.len() + 1;
         length <= LONGEST_PATH - 2 * LONGEST_NAME
     };
-    let folders = [url.authority()].into_iter().chain(segments).map(safe).take_while(fits).collect();
-    let mark = data_encoding::HEXLOWER.encode(&mark_of(url.as_str()).as_bytes()[..8]);
+    let folders = folders.into_iter().map(safe).take_while(fits).collect();
+    let mark = url_parts::mark(url);
     (folders, [format!("{stem}{ending}"), format!("{stem}-{mark}{ending}")])
 }
 

@@ -7,7 +7,6 @@ use anyhow::Result;
 use flate2::read::MultiGzDecoder;
 use mosey_model::JobId;
 use mosey_model::job::JobSpec;
-use mosey_model::task::Role;
 use mosey_runtime::Services;
 use mosey_store::Purges;
 use mosey_store::warc::{self, Member};
@@ -46,11 +45,7 @@ impl Preface {
         about.extend(spec.contact.clone().map(|contact| ("operator", contact)));
         about.push(("http-header-user-agent", services.settings.user_agent(spec.contact.as_deref())));
         for mut log in records.by_log() {
-            let seeds = log
-                .next_records()
-                .await?
-                .into_iter()
-                .filter(|record| record.role == Role::Seed && record.referrer.is_none());
+            let seeds = log.next_records().await?.into_iter().filter(|record| record.is_given_seed());
             about.extend(seeds.take(MOST_SEEDS.saturating_sub(about.len())).map(|seed| ("seed", seed.url)));
         }
         Ok(Self {

@@ -19,7 +19,7 @@ pub(super) async fn read(store: &Store, (kind, name): &LeftoverFile) -> Result<V
         let links = match kind {
             LeftoverKind::Tasks => vec![(PackedTask(line.into()), Vec::new())],
             LeftoverKind::Parcels => {
-                let damaged = |error| Fault::Fatal(format!("{name} in the store is damaged: {error}"));
+                let damaged = |error| Fault::damaged(name, error);
                 serde_json::from_str::<Parcel>(line).map_err(damaged)?.links
             }
         };

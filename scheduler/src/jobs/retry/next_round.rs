@@ -69,9 +69,7 @@ impl NextRound {
         *stopped_by = match *stopped_by {
             Some(StoppedBy::MaxTime | StoppedBy::Cancel) if !leaves_some => None,
             // A limit on pages would pass for a job that went as it was asked to.
-            None | Some(StoppedBy::MaxPages | StoppedBy::MaxPagesPerDomain | StoppedBy::MaxTime)
-                if leaves_some && is_cancelled =>
-            {
+            by if by.is_none_or(StoppedBy::is_limit) && leaves_some && is_cancelled => {
                 Some(StoppedBy::Cancel)
             }
             other => other,

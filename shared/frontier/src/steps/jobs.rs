@@ -249,6 +249,12 @@ impl JobReport {
             shards_down: Vec::new(),
         }
     }
+
+    /// As it was at its end.
+    pub fn of_ended(job: Job) -> Self {
+        let ended = job.ended.unwrap_or_default();
+        Self::of(job, ended)
+    }
 }
 
 /// A job's URLs that wait for another try after the same kind of failure.

@@ -64,6 +64,10 @@ impl AmqpSession {
 }
 
 impl RabbitMq {
+    pub(super) fn at(address: &AmqpAddress, namespace: &str) -> Self {
+        Self { address: address.clone(), namespace: namespace.into(), dead_ends: Arc::default() }
+    }
+
     pub(super) fn name(&self, part: &str) -> ShortString {
         format!("{}.{part}", self.namespace).into()
     }

@@ -3,7 +3,7 @@
 use futures_util::StreamExt;
 use futures_util::future::try_join_all;
 use lapin::options::{BasicAckOptions, ExchangeDeclareOptions, QueueDeleteOptions};
-use lapin::types::FieldTable;
+use lapin::types::{FieldTable, ShortString};
 use lapin::{BasicProperties, Channel, Connection, Consumer, ExchangeKind};
 use mosey_model::Fault;
 use mosey_model::job::JobName;
@@ -43,19 +43,20 @@ pub struct Outgoing {
     pub body: Vec<u8>,
 }
 
-fn broker_at(address: &AmqpAddress, namespace: &str) -> RabbitMq {
-    RabbitMq { address: address.clone(), namespace: namespace.into(), dead_ends: Default::default() }
+/// The name of the queue that a stream's URLs are published to.
+pub fn queue_of_stream(namespace: &str, stream: &JobName) -> String {
+    format!("{namespace}.in.{stream}")
 }
 
 /// It declares nothing.
 pub async fn try_broker(address: &AmqpAddress) -> Result<(), Fault> {
-    let broker = broker_at(address, "");
+    let broker = RabbitMq::at(address, "");
     broker.within_timeout(async { broker.connect().await?.close(200, "leaving".into()).await }).await
 }
 
 impl StreamBroker {
     pub async fn open(address: &AmqpAddress, namespace: &str) -> Result<Self, Fault> {
-        let broker = broker_at(address, namespace);
+        let broker = RabbitMq::at(address, namespace);
         let open = async {
             let connection = broker.connect().await?;
             let channel = connection.create_channel().await?;
@@ -70,18 +71,18 @@ impl StreamBroker {
         Ok(Self { broker, connection, channel })
     }
 
+    fn queue_of(&self, stream: &JobName) -> ShortString {
+        queue_of_stream(&self.broker.namespace, stream).into()
+    }
+
     pub async fn declare(&self, stream: &JobName) -> Result<QueueState, Fault> {
         let Self { broker, channel, .. } = self;
-        let queue = broker
-            .within_timeout(broker.declare_queue(channel, broker.name(&format!("in.{stream}"))))
-            .await?;
+        let queue = broker.within_timeout(broker.declare_queue(channel, self.queue_of(stream))).await?;
         Ok(QueueState { waiting: queue.message_count(), consumers: queue.consumer_count() })
     }
 
     pub async fn delete(&self, stream: &JobName) -> Result<(), Fault> {
-        let delete = self
-            .channel
-            .queue_delete(self.broker.name(&format!("in.{stream}")), QueueDeleteOptions::default());
+        let delete = self.channel.queue_delete(self.queue_of(stream), QueueDeleteOptions::default());
         self.broker.within_timeout(delete).await.map(drop)
     }
 
@@ -90,7 +91,7 @@ impl StreamBroker {
         self.declare(stream).await?;
         broker.within_timeout(channel.basic_qos(prefetch, Default::default())).await?;
         let consume = channel.basic_consume(
-            broker.name(&format!("in.{stream}")),
+            self.queue_of(stream),
             "".into(),
             Default::default(),
             FieldTable::default(),

@@ -76,7 +76,7 @@ impl Store {
             members => members?,
         };
         let read = blocking(move || captures(BufReader::new(members))).await;
-        read.map_err(|error| Fault::Fatal(format!("{file} in the store is damaged: {error}")))
+        read.map_err(|error| Fault::damaged(file, error))
     }
 
     /// Whose it is.
