@@ -9,6 +9,8 @@ use reqwest::{Client, Url};
 use spider::website::Website;
 
 const AT_ONCE: usize = 10;
+/// So as many requests may be open as in one mosey worker.
+const HOSTS_AT_ONCE: usize = 100;
 
 async fn with_spider(seed: Url) {
     let mut site = Website::new(seed.as_str());
@@ -54,7 +56,5 @@ async fn main() {
         "spider" => tokio::spawn(with_spider(urls.remove(0))),
         kind => tokio::spawn(with_reqwest(urls, kind == "links")),
     });
-    for crawl in Vec::from_iter(crawls) {
-        crawl.await.unwrap();
-    }
+    futures_util::stream::iter(crawls).buffer_unordered(HOSTS_AT_ONCE).for_each(async |ran| ran.unwrap()).await;
 }

@@ -7,6 +7,7 @@
 mod meter;
 mod race;
 mod shapes;
+mod site;
 #[expect(dead_code, unused_imports, unused_macros, reason = "the tests use the rest")]
 #[path = "../../system/support/mod.rs"]
 mod support;
@@ -17,8 +18,13 @@ fn is_wanted(name: &str) -> bool {
 }
 
 fn main() {
-    race::run();
-    let shapes: [(_, fn()); 4] = [
+    const IN_OWN_NETWORK: &str = "--in-own-network";
+    if std::env::args().any(|word| word == IN_OWN_NETWORK) {
+        return race::on_the_web();
+    }
+    race::on_the_manual();
+    let shapes: [(_, fn()); 5] = [
+        ("https", || site::rerun_in_own_network(IN_OWN_NETWORK)),
         ("shards", shapes::shards),
         ("wide", shapes::wide_and_slow),
         ("crowd", shapes::crowd),

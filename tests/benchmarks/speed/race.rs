@@ -1,28 +1,27 @@
-//! PostgreSQL's manual on 20 addresses, crawled by each contender in turn.
+//! Each contender crawls a site in turn.
 
 use std::collections::HashSet;
-use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use crate::is_wanted;
 use crate::meter::{cpu, machine_cpu, median};
-use crate::support::nginx::Nginx;
-use crate::support::origin::addresses;
+use crate::site::{Site, in_target};
 use crate::support::prelude::*;
 use crate::support::process::{self, Process, peak_memory};
 use crate::support::rabbitmq::RabbitMq;
 use crate::support::redis::Redis;
 
-const HOSTS: u8 = 20;
 /// A contender whose run takes longer runs only three times.
 const SLOW: f64 = 25.0;
+/// mosey is held against it.
+const SPIDER: &str = "spider-rs";
 
 type Contender = (&'static str, fn(&Site) -> Run);
 
-const CONTENDERS: [Contender; 10] = [
-    ("reqwest alone, over a list", |site| site.race(site.peer("list", &site.pages))),
-    ("reqwest and lol_html", |site| site.race(site.peer("links", &site.seeds))),
-    ("spider-rs", |site| site.race(site.peer("spider", &site.seeds))),
+const ON_THE_MANUAL: [Contender; 10] = [
+    ("reqwest alone, over a list", |site| site.peer("list", &site.pages)),
+    ("reqwest and lol_html", |site| site.peer("links", &site.seeds)),
+    (SPIDER, |site| site.peer("spider", &site.seeds)),
     ("wget2, saving files", |site| site.wget("wget2", &["--max-threads=10"])),
     ("wget with WARC", |site| site.wget("wget", &["--warc-file=site", "--delete-after"])),
     ("scrapy-redis", Site::scrapy_redis),
@@ -32,15 +31,7 @@ const CONTENDERS: [Contender; 10] = [
     ("mosey fleet, WARC", |site| site.fleet(&[])),
 ];
 
-/// A contender, the one that it is held against, and the ratio that it should reach.
-const TARGETS: [(usize, usize, f64); 4] = [(6, 2, 1.25), (7, 2, 0.8), (8, 2, 0.6), (9, 5, 12.0)];
-
-struct Site {
-    server: Nginx,
-    seeds: Vec<String>,
-    pages: Vec<String>,
-    broker: std::cell::OnceCell<RabbitMq>,
-}
+const ON_THE_WEB: [Contender; 3] = [ON_THE_MANUAL[2], ON_THE_MANUAL[6], ON_THE_MANUAL[7]];
 
 #[derive(Clone, Default)]
 struct Run {
@@ -51,52 +42,41 @@ struct Run {
     parts: Vec<(&'static str, f64)>,
 }
 
-fn in_target(name: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("target").join(name)
-}
-
 fn settings() -> Value {
     json!({ "budget": { "rate": 1_000_000, "burst": 1000, "concurrency": 10 } })
 }
 
 impl Site {
-    fn start() -> Self {
-        let (manual, hosts) = (in_target("test-manual/html"), addresses(HOSTS));
-        let names = manual.read_dir().unwrap().map(|entry| entry.unwrap().file_name().into_string().unwrap());
-        let names: Vec<_> = names.filter(|name| name.ends_with(".html")).collect();
-        let server = Nginx::serve(&manual, &hosts);
-        let pages = hosts
-            .iter()
-            .flat_map(|host| names.iter().map(|name| server.url_on(host, &format!("/{name}"))))
-            .collect();
-        Self {
-            seeds: hosts.iter().map(|host| server.url_on(host, "/index.html")).collect(),
-            pages,
-            server,
-            broker: Default::default(),
-        }
+    fn lab(&self) -> Lab {
+        let mut lab = Lab::new(settings());
+        self.authority.iter().for_each(|pem| lab.trust(pem));
+        lab
     }
 
-    fn peer(&self, kind: &str, urls: &[String]) -> Vec<Command> {
-        let mut command = process::command(in_target("peers/release/peers"));
-        command.arg(kind).args(urls);
-        vec![command]
+    fn peer(&self, kind: &str, urls: &[String]) -> Run {
+        let lab = self.lab();
+        let mut command = lab.command(in_target("peers/release/peers").to_str().unwrap(), &[kind]);
+        command.args(urls);
+        self.race(vec![command])
     }
 
     /// From their start to the end of the last.
     fn race(&self, commands: Vec<Command>) -> Run {
         std::fs::write(self.server.log(), "").unwrap();
         let (began, busy) = (now(), machine_cpu());
-        let mut running: Vec<_> = commands.into_iter().map(|command| (Process::spawn(command), 0)).collect();
-        while running.iter_mut().any(|(process, _)| process.is_alive()) {
-            running.iter_mut().for_each(|(process, peak)| *peak = peak_memory(process).unwrap_or(*peak));
+        let mut running: Vec<_> =
+            commands.into_iter().map(|command| (Process::spawn(command), 0, 0.0)).collect();
+        while running.iter_mut().any(|(process, ..)| process.is_alive()) {
+            for (process, peak, used) in &mut running {
+                (*peak, *used) = (peak_memory(process).unwrap_or(*peak), cpu(process.pid()).max(*used));
+            }
             hold(0.01);
         }
         let run = Run {
             seconds: now() - began,
             cpu: machine_cpu() - busy,
-            memory: running.iter().map(|(_, peak)| peak).sum(),
-            parts: Vec::new(),
+            memory: running.iter().map(|(_, peak, _)| peak).sum(),
+            parts: vec![("its own", running.iter().map(|(.., used)| used).sum())],
         };
         wait_until("every page in the server's log", 5.0, || {
             let served: HashSet<_> = self.server.served(200).into_iter().collect();
@@ -142,7 +122,7 @@ impl Site {
     }
 
     fn embedded(&self, options: &[&str]) -> Run {
-        self.crawl(&Lab::new(settings()), options)
+        self.crawl(&self.lab(), options)
     }
 
     fn fleet(&self, options: &[&str]) -> Run {
@@ -173,15 +153,25 @@ impl Site {
     }
 }
 
-pub(crate) fn run() {
-    if !CONTENDERS.iter().any(|(name, _)| is_wanted(name)) {
-        return;
+pub(crate) fn on_the_manual() {
+    if ON_THE_MANUAL.iter().any(|(name, _)| is_wanted(name)) {
+        compare(
+            &Site::manual(),
+            &Vec::from_iter(ON_THE_MANUAL.into_iter().filter(|(name, _)| is_wanted(name))),
+        );
     }
-    let (site, mut runs) = (Site::start(), vec![Vec::<Run>::new(); CONTENDERS.len()]);
+}
+
+pub(crate) fn on_the_web() {
+    compare(&Site::web(), &ON_THE_WEB);
+}
+
+fn compare(site: &Site, contenders: &[Contender]) {
+    let mut runs = vec![Vec::<Run>::new(); contenders.len()];
     for _ in 0..std::env::var("ROUNDS").map_or(9, |rounds| rounds.parse().unwrap()) {
-        for ((name, contend), runs) in CONTENDERS.iter().zip(&mut runs) {
-            if is_wanted(name) && (runs.len() < 3 || runs[0].seconds < SLOW) {
-                runs.push(contend(&site));
+        for ((_, contend), runs) in contenders.iter().zip(&mut runs) {
+            if runs.len() < 3 || runs[0].seconds < SLOW {
+                runs.push(contend(site));
             }
         }
     }
@@ -190,7 +180,7 @@ pub(crate) fn run() {
     println!(
         "{pages} pages\n\n| | Runs | Pages a second | CPU for a page, µs | Peak memory without servers, MB |\n|---|---|---|---|---|"
     );
-    for ((name, _), runs) in CONTENDERS.iter().zip(&runs).filter(|(_, runs)| !runs.is_empty()) {
+    for ((name, _), runs) in contenders.iter().zip(&runs) {
         let parts =
             runs[0].parts.iter().enumerate().map(|(at, (name, _))| {
                 format!("; {name} {:.0}", of(runs, &|run| run.parts[at].1) * 1e6 / pages)
@@ -206,10 +196,12 @@ pub(crate) fn run() {
             parts.collect::<String>()
         );
     }
-    for (ours, peer, target) in
-        TARGETS.into_iter().filter(|(ours, peer, _)| !runs[*ours].is_empty() && !runs[*peer].is_empty())
-    {
-        let ratio = of(&runs[peer], &|run| run.seconds) / of(&runs[ours], &|run| run.seconds);
-        println!("{}: {ratio:.2} × {} (target {target})", CONTENDERS[ours].0, CONTENDERS[peer].0);
+    let Some(peer) = contenders.iter().position(|(name, _)| *name == SPIDER) else { return };
+    for ((name, _), ours) in contenders.iter().zip(&runs).filter(|((name, _), _)| name.starts_with("mosey")) {
+        // Runs of one round, since the machine's speed drifts.
+        let ratios =
+            Vec::from_iter(ours.iter().zip(&runs[peer]).map(|(ours, peer)| peer.seconds / ours.seconds));
+        let [least, most] = [f64::min, f64::max].map(|pick| ratios.iter().copied().reduce(pick).unwrap());
+        println!("{name}: {:.2} × {SPIDER}, from {least:.2} to {most:.2}", median(ratios));
     }
 }

@@ -10,6 +10,7 @@ use mosey_model::task::Task;
 
 use crate::meter::{cpu, machine_cpu, median, open_files};
 use crate::support::judge::over_budget;
+use crate::support::origin::addresses;
 use crate::support::prelude::*;
 use crate::support::process::peak_memory;
 use crate::support::rabbitmq::RabbitMq;
@@ -20,15 +21,12 @@ pub(crate) fn wide_and_slow() {
     const SECONDS: f64 = 30.0;
     let names: Vec<_> = (0..DOMAINS).map(|n| format!("site-{n}.test")).collect();
     let page = Reply::links((0..100).map(|n| format!("/{n:0>120}"))).after(0.3);
-    let origin = Origin::start(&[A], move |hit| hit.is_page().then(|| page.clone()));
-    // The names stand for sites on servers of their own.
-    let hosts = Value::from_iter(names.iter().map(|name| (name.as_str(), A)));
+    let addresses = addresses(DOMAINS);
+    let origin = Origin::start(&addresses, move |hit| hit.is_page().then(|| page.clone()));
+    let hosts = Value::from_iter(names.iter().cloned().zip(addresses));
     let redis = Redis::start();
-    let fleet = Fleet::idle(json!({
-        "redis": redis.url(), "budget": { "rate": 1 },
-        "network": { "hosts": hosts }, "address_budget": { "enabled": false },
-    }))
-    .with(1, 2);
+    let settings = json!({ "redis": redis.url(), "budget": { "rate": 1 }, "network": { "hosts": hosts } });
+    let fleet = Fleet::idle(settings).with(1, 2);
     let urls: Vec<_> = (0..60)
         .flat_map(|page| names.iter().map(move |name| (name, page)))
         .map(|(name, page)| origin.url(name, &format!("/{page}")))

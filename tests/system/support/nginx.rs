@@ -14,6 +14,10 @@ use super::{ports, scratch};
 pub(crate) const TOO_FAST: u16 = 460;
 pub(crate) const TOO_MANY: u16 = 461;
 
+/// For a server of files.
+pub(crate) const SERVING: &str = "access_log access.log brief buffer=64k flush=200ms; log_not_found off;
+    types { text/html html; text/css css; image/svg+xml svg; }";
+
 pub(crate) struct Nginx {
     _process: Process,
     address: String,
@@ -36,23 +40,29 @@ impl Nginx {
     }
 
     pub(crate) fn serve(root: &Path, addresses: &[impl AsRef<str>]) -> Self {
-        let rules = "access_log access.log brief buffer=64k flush=200ms; log_not_found off;
-            types { text/html html; text/css css; image/svg+xml svg; }";
-        Self::start(addresses, rules, &format!("root {};", root.display()))
+        Self::start(addresses, SERVING, &format!("root {};", root.display()))
     }
 
     fn start(addresses: &[impl AsRef<str>], rules: &str, location: &str) -> Self {
-        let (folder, port, address) = (scratch::folder(), ports::free_on(addresses), addresses[0].as_ref());
+        let port = ports::free_on(addresses);
         let listen: String =
             addresses.iter().map(|address| format!("listen {}:{port};", address.as_ref())).collect();
+        let servers = format!("{rules} server {{ {listen} location / {{ {location} }} }}");
+        Self::with_servers(addresses[0].as_ref(), port, &servers)
+    }
+
+    /// `servers` goes into its `http` block, and listens at least on this address and port.
+    pub(crate) fn with_servers(address: &str, port: u16, servers: &str) -> Self {
+        let folder = scratch::folder();
+        // As root it would give its folders to `nobody`, whom a user namespace does not have.
         let config = format!(
-            "daemon off; master_process off; pid nginx.pid; error_log stderr; events {{ worker_connections 4096; }}
+            "daemon off; master_process off; user root root; pid nginx.pid; error_log stderr;
+            events {{ worker_connections 16384; }}
             http {{
                 client_body_temp_path tmp; proxy_temp_path tmp; fastcgi_temp_path tmp;
                 uwsgi_temp_path tmp; scgi_temp_path tmp;
-                log_format brief '$status http://$server_addr:$server_port$uri';
-                {rules}
-                server {{ {listen} location / {{ {location} }} }}
+                log_format brief '$status $scheme://$host:$server_port$uri';
+                {servers}
             }}"
         );
         fs::write(folder.path().join("nginx.conf"), config).unwrap();

@@ -23,8 +23,8 @@ pub(crate) const A: &str = "127.0.7.1";
 pub(crate) const B: &str = "127.0.7.2";
 pub(crate) const C: &str = "127.0.7.3";
 
-pub(crate) fn addresses(count: u8) -> Vec<String> {
-    (1..=count).map(|n| format!("127.0.8.{n}")).collect()
+pub(crate) fn addresses(count: usize) -> Vec<String> {
+    (0..count).map(|n| format!("127.0.{}.{}", 8 + n / 250, 1 + n % 250)).collect()
 }
 
 pub(crate) struct Origin {

@@ -13,9 +13,14 @@ pub(crate) struct Authority {
     issuer: Issuer<'static, KeyPair>,
 }
 
+/// On the curve that most sites use.
+fn new_key() -> KeyPair {
+    KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256).unwrap()
+}
+
 impl Authority {
     pub(crate) fn new() -> Self {
-        let (mut params, key) = (CertificateParams::default(), KeyPair::generate().unwrap());
+        let (mut params, key) = (CertificateParams::default(), new_key());
         params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
         params.distinguished_name.push(DnType::CommonName, format!("Test authority {}", fastrand::u32(..)));
         Self { pem: params.self_signed(&key).unwrap().pem(), issuer: Issuer::new(params, key) }
@@ -28,7 +33,7 @@ impl Authority {
 
     /// An authority under this one, and its certificate in DER.
     pub(crate) fn intermediate(&self) -> (Self, Vec<u8>) {
-        let (mut params, key) = (CertificateParams::default(), KeyPair::generate().unwrap());
+        let (mut params, key) = (CertificateParams::default(), new_key());
         params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
         params.distinguished_name.push(DnType::CommonName, format!("Intermediate {}", fastrand::u32(..)));
         let certificate = params.signed_by(&key, &self.issuer).unwrap();
@@ -54,15 +59,13 @@ impl Authority {
     }
 
     /// A certificate and its key in PEM, for a server that is another program.
-    #[cfg(feature = "deployment-tests")]
     pub(crate) fn certify(&self, name: &str) -> (String, String) {
-        let (params, key) =
-            (CertificateParams::new([name.to_owned()]).unwrap(), KeyPair::generate().unwrap());
+        let (params, key) = (CertificateParams::new([name.to_owned()]).unwrap(), new_key());
         (params.signed_by(&key, &self.issuer).unwrap().pem(), key.serialize_pem())
     }
 
     fn sign(&self, params: CertificateParams, protocol: &str) -> TlsAcceptor {
-        let key = KeyPair::generate().unwrap();
+        let key = new_key();
         let chain = vec![params.signed_by(&key, &self.issuer).unwrap().der().clone()];
         let mut config = ServerConfig::builder_with_provider(aws_lc_rs::default_provider().into())
             .with_safe_default_protocol_versions()
