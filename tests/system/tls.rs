@@ -2,10 +2,11 @@
 
 use tokio_rustls::TlsAcceptor;
 
-use crate::support::archive;
+use crate::support::nginx::Nginx;
 use crate::support::origin::tls::Authority;
 use crate::support::prelude::*;
 use crate::support::records::assert_all;
+use crate::support::{archive, ports};
 
 const HOST: &str = "secure.example.com";
 
@@ -31,6 +32,33 @@ fn the_budget_holds_over_http2_where_requests_share_a_connection() {
     assert!(peak_concurrency(&origin.hits()) <= 3);
     assert!(origin.connections() <= 9, "{} connections for 3 workers", origin.connections());
     archive::assert_valid(&fleet.store());
+}
+
+#[test]
+fn each_of_many_servers_needs_only_one_full_handshake() {
+    let names = Vec::from_iter((0..100).map(|n| format!("host-{n}.example.com")));
+    let hosts = Value::from_iter(names.iter().map(|name| (name.as_str(), A)));
+    let (authority, port) = (Authority::new(), ports::free_on(&[A]));
+    let mut lab = Lab::quick(json!({ "network": { "hosts": hosts } }));
+    lab.trust(&authority.pem);
+    let (certificate, key) = authority.certify("*.example.com");
+    lab.write("server.pem", certificate + &key);
+    let pem = lab.path("server.pem").display().to_string();
+    let servers = format!(
+        "log_format reuse $ssl_session_reused; access_log access.log reuse; keepalive_timeout 0;
+        server {{
+            listen {A}:{port} ssl; ssl_protocols TLSv1.3; ssl_certificate {pem}; ssl_certificate_key {pem};
+            default_type text/html; return 200 '<a href=/next>';
+        }}"
+    );
+    let server = Nginx::with_servers(A, port, &servers);
+
+    let seeds = Vec::from_iter(names.iter().map(|name| format!("https://{name}:{port}/")));
+    assert_eq!(lab.crawl(&seeds, &["--depth", "1"]).len(), 200);
+
+    let log = || std::fs::read_to_string(server.log()).unwrap();
+    wait_until("the server's log", PATIENCE, || log().lines().count() >= 300);
+    assert_eq!(log().lines().filter(|line| *line != "r").count(), 100);
 }
 
 #[test]

@@ -7,6 +7,7 @@ use futures_util::future::BoxFuture;
 use mosey_model::Fault;
 use mosey_runtime::settings::{ProxyAddress, Settings};
 use rustls::ClientConfig;
+use rustls::client::Resumption;
 use rustls_platform_verifier::Verifier;
 use tokio::time::Instant;
 use tower::BoxError;
@@ -20,6 +21,8 @@ use super::issuers::Issuers;
 /// About as large a head as a browser takes.
 const MOST_HEADERS: usize = 2000;
 const LONGEST_HEAD: u32 = 256 << 10;
+/// A server's session saves the next handshake its certificates. rustls counts eight for each server.
+const TLS_SESSIONS: usize = 8 * 4000;
 
 pub(crate) struct Client {
     pub pooled: reqwest::Client,
@@ -47,7 +50,8 @@ impl Clients {
             ))
         })?;
         let issuers = Arc::new(Issuers::new(verifier));
-        let tls = tls.dangerous().with_custom_certificate_verifier(issuers.clone()).with_no_client_auth();
+        let mut tls = tls.dangerous().with_custom_certificate_verifier(issuers.clone()).with_no_client_auth();
+        tls.resumption = Resumption::in_memory_sessions(TLS_SESSIONS);
         Ok(Self { tls, issuers, addresses, timeout: settings.fetch.timeout })
     }
 

@@ -6,6 +6,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use mosey_model::Origin;
+use reqwest::Version;
 
 pub(crate) const IDLE: Duration = Duration::from_secs(15);
 /// The pool looks for idle connections only once in each `IDLE`.
@@ -28,6 +29,8 @@ struct Ledger {
 struct Pooled {
     open: u32,
     busy: u32,
+    /// With HTTP/2, all of its requests share one connection.
+    is_multiplexed: bool,
     last_used: Instant,
 }
 
@@ -60,15 +63,32 @@ impl Connections {
                 (routes.values().map(|pooled| pooled.open).sum(), now + Duration::from_secs(1));
         }
         let may_reuse = routes.contains_key(&route);
-        let needs_another = routes.get(&route).is_none_or(|pooled| pooled.busy == pooled.open);
+        let needs_another =
+            routes.get(&route).is_none_or(|pooled| !pooled.is_multiplexed && pooled.busy >= pooled.open);
         if needs_another && *total >= self.most {
             return None;
         }
-        let pooled = routes.entry(route.clone()).or_insert(Pooled { open: 0, busy: 0, last_used: now });
+        let pooled = routes.entry(route.clone()).or_insert(Pooled {
+            open: 0,
+            busy: 0,
+            is_multiplexed: false,
+            last_used: now,
+        });
         pooled.busy += 1;
         pooled.open += u32::from(needs_another);
         *total += u32::from(needs_another);
         Some(Kept { connections: self, route, may_reuse })
+    }
+}
+
+impl Kept<'_> {
+    pub(crate) fn note_version(&self, version: Version) {
+        let Ledger { routes, total, .. } = &mut *self.connections.ledger();
+        let Some(pooled) = routes.get_mut(&self.route) else { return };
+        pooled.is_multiplexed = version == Version::HTTP_2;
+        if pooled.is_multiplexed {
+            *total -= std::mem::replace(&mut pooled.open, 1) - 1;
+        }
     }
 }
 
@@ -96,5 +116,21 @@ mod tests {
         drop(both);
         assert!(keep("a").is_some() && keep("b").is_none());
         assert!(keep_at("b", Instant::now() + GONE_AFTER).is_some());
+    }
+
+    #[test]
+    fn requests_over_http_2_count_as_one_connection() {
+        let connections = Connections::new(2);
+        let keep = |host| {
+            connections
+                .keep((Origin::of(&format!("https://{host}.test").parse().unwrap()), None), Instant::now())
+        };
+        let first = [keep("a").unwrap(), keep("a").unwrap()];
+        first[0].note_version(Version::HTTP_2);
+        let later = [keep("a"), keep("a"), keep("b")];
+        assert!(later.iter().all(Option::is_some) && keep("c").is_none());
+
+        first[1].note_version(Version::HTTP_11);
+        assert!(keep("a").is_none());
     }
 }

@@ -118,8 +118,9 @@ impl Fetcher {
         let exchange = async {
             let response = async { client.execute(request?).await };
             let response = response.await.inspect_err(|error| remedy = remedy_for(error, may_repeat));
-            let reply =
-                receive(response.map_err(|error| failure_of(&error, is_ipv4))?, url, &slot, *limit).await?;
+            let response = response.map_err(|error| failure_of(&error, is_ipv4))?;
+            kept.iter().for_each(|kept| kept.note_version(response.version()));
+            let reply = receive(response, url, &slot, *limit).await?;
             Ok(Reply { request: as_sent, ..reply })
         };
         let abandoned = OptionFuture::from(abandon.map(CancellationToken::cancelled));
