@@ -191,6 +191,23 @@ fn a_tenant_pays_for_no_url_that_a_cancelled_job_did_not_reach_nor_for_a_blocked
 }
 
 #[test]
+fn the_time_left_goes_by_the_pace_since_a_resume() {
+    let (origin, fleet) =
+        (Origin::plain(&[A, B]), split(json!({ "domains": { B: { "rate": 2 } } })).with(1, 1));
+    fleet.ok(&["domain", "pause", B]);
+    let job = fleet.enqueue(&[origin.urls(A, 100), origin.urls(B, 200)].concat(), &[]);
+    let await_fetched =
+        |count| wait_until("pages", PATIENCE, || fleet.status(&job)["fetched"].as_u64() >= Some(count));
+    await_fetched(100);
+    fleet.ok(&["pause", &job]);
+    fleet.ok(&["domain", "resume", B]);
+    fleet.ok(&["resume", &job]);
+    await_fetched(103);
+
+    assert_between("the estimate", fleet.status(&job)["seconds_left"].as_f64().unwrap(), 60.0..=f64::MAX);
+}
+
+#[test]
 fn a_retry_that_a_shard_has_lost_a_part_of_is_undone() {
     let hosts = hosts();
     let origin =

@@ -50,7 +50,7 @@ end
 local function open(copy)
   local head = copy.job
   local job = jobs.new(head.id, head.rules)
-  job.round, job.created, job.opener, job.pace_from = head.round, head.created, copy.opener, head.pace_from
+  job.round, job.created, job.opener, job.pace_from = head.round, head.created, copy.opener, { head.pace_from[1], 0 }
   job.state, job.sealed, job.copied, job.paid, job.free = 'running', false, { 0, -1 }, 0, 0
   job.allowed, job.rules.max_time = head.rules.max_pages and 0, nil
   job.account = head.account and { tier = head.account.tier, credit = 0, awaited = 0 }
