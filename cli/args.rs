@@ -155,7 +155,7 @@ pub(crate) enum ConfigCommand {
 
 #[derive(Args)]
 pub(crate) struct JobsArgs {
-    /// Only those of this name
+    /// Only those of this name: your own, or with --key that key's
     #[arg(long)]
     pub name: Option<JobName>,
     /// Only those in this state; may be repeated

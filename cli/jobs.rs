@@ -57,7 +57,7 @@ async fn entry(
     let job = &report.job;
     let is_wanted = (state.is_empty() || state.contains(&job.state.to_string()))
         && (name.is_none() || *name == job.rules.name)
-        && (key.is_none() || *key == job.rules.tenant);
+        && (key.is_none() && name.is_none() || *key == job.rules.tenant);
     if !is_wanted {
         return Ok(None);
     }

@@ -127,6 +127,8 @@ impl ExportOptions {
             "this format is a file for each page: name their folder with -o"
         } else if format == Format::Wacz && self.file().is_none() {
             "a WACZ cannot go to a pipe: name a file with -o"
+        } else if format == Format::Wacz && self.file_ends_in(".gz") {
+            "a WACZ is compressed already: leave .gz off its name"
         } else if self.sync && !format.is_folder() {
             "--sync is for a folder: add --format markdown or --format files"
         } else if self.follow && (rows.indexable || rows.with_links) {

@@ -110,6 +110,7 @@ fn a_mistake_is_refused_before_any_request() {
         ("--name 1.2", "letters, digits"),
         ("--no-bodies --links -o x.csv", "--no-bodies"),
         ("-o x.xlsx", "does not write .xlsx"),
+        ("-o x.wacz.gz", "compressed already"),
     ] {
         lab.run(&[vec!["crawl", &shop.url()], options.split(' ').collect()].concat()).exits(2).says(words);
     }
