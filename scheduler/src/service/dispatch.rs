@@ -38,6 +38,8 @@ struct Source<'a> {
     shard: Shard,
     /// Set if there are others.
     places: Option<&'a Places>,
+    /// Only a dispatcher that has rested listens. Until then changes add up in the frontier, at no cost.
+    rested: Notify,
     changed: Notify,
 }
 
@@ -63,11 +65,21 @@ pub(super) async fn run(services: &Services, layout: Layout, stop: &Cancellation
     let places = layout.is_split().then(Places::default);
     let source = |shard| {
         let frontier = services.frontier.shard(shard);
-        (shard, Source { frontier, shard, places: places.as_ref(), changed: Notify::new() })
+        (
+            shard,
+            Source {
+                frontier,
+                shard,
+                places: places.as_ref(),
+                rested: Notify::new(),
+                changed: Notify::new(),
+            },
+        )
     };
     let sources: &HashMap<_, _> = &layout.with_domains().map(source).collect();
     let listen = |shard| async move {
         loop {
+            sources[&shard].rested.notified().await;
             sources[&shard].frontier.changed(Wake::Tickets).await?;
             sources[&shard].changed.notify_one();
             tokio::time::sleep(LEAST_REST).await;
@@ -113,7 +125,7 @@ async fn publish_until_failure(
     source: &Source<'_>,
     stop: &CancellationToken,
 ) -> Result<(), Fault> {
-    let Source { frontier, changed, .. } = source;
+    let Source { frontier, rested, changed, .. } = source;
     while !stop.is_cancelled() && publisher.is_connected() {
         let Some((tickets, rest)) = source.dispatch(services.settings.fetch.timeout).await? else {
             tokio::time::sleep(Duration::from_millis(250)).await;
@@ -135,7 +147,11 @@ async fn publish_until_failure(
                 tokio::time::sleep_until(dispatched_at + MOST_REST.min(REST_FOR_A_TICKET * issued as u32))
                     .await;
             }
-            stop.run_until_cancelled(tokio::time::timeout_at(dispatched_at + rest, changed.notified())).await;
+            if dispatched_at.elapsed() < rest {
+                rested.notify_one();
+                stop.run_until_cancelled(tokio::time::timeout_at(dispatched_at + rest, changed.notified()))
+                    .await;
+            }
         }
     }
     Ok(())

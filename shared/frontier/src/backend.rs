@@ -26,7 +26,7 @@ pub(crate) struct Linger {
 }
 
 impl Linger {
-    pub(crate) const USUAL: [Self; 4] = [Self::up_to(4), Self::up_to(10), Self::up_to(0), Self::up_to(10)];
+    pub(crate) const USUAL: [Self; 3] = [Self::up_to(4), Self::up_to(10), Self::up_to(0)];
 
     const fn up_to(milliseconds: u64) -> Self {
         Self { most: Duration::from_millis(milliseconds), for_a_step: Duration::from_micros(250) }
@@ -41,8 +41,8 @@ pub(crate) trait Backend: Send + Sync {
         BATCH_WEIGHT
     }
 
-    /// For each `Urgency`.
-    fn lingers(&self) -> [Linger; 4] {
+    /// For the urgent lane, the ordinary one and the API's.
+    fn lingers(&self) -> [Linger; 3] {
         Linger::USUAL
     }
 

@@ -1,6 +1,8 @@
 //! Gathers the steps of one lane into batches, and runs one batch at a time.
 
+use std::future::poll_fn;
 use std::sync::Arc;
+use std::task::Poll;
 use std::time::Duration;
 
 use mosey_model::Fault;
@@ -16,6 +18,26 @@ const BUSY: usize = 3;
 
 /// A step, and who gets its reply and the time at which it was sent.
 pub(crate) type Call = (Arc<StepRequest>, oneshot::Sender<Result<(StepReply, Instant), Fault>>);
+
+/// A lane's queues. An earlier one's steps go first.
+pub(crate) struct Queues(pub Vec<mpsc::Receiver<Call>>);
+
+impl Queues {
+    fn try_next(&mut self) -> Option<Call> {
+        self.0.iter_mut().find_map(|queue| queue.try_recv().ok())
+    }
+
+    async fn next(&mut self) -> Option<Call> {
+        poll_fn(|context| {
+            self.0
+                .iter_mut()
+                .map(|queue| queue.poll_recv(context))
+                .find(Poll::is_ready)
+                .unwrap_or(Poll::Pending)
+        })
+        .await
+    }
+}
 
 /// The most that a batch may weigh. In a busy Redis every script waits for one of each other lane, and permits
 /// that wait are void. Lighter batches move that wait into the workers, where it does no harm.
@@ -40,14 +62,14 @@ impl Allowance {
     }
 }
 
-pub(crate) async fn run(backend: Arc<dyn Backend>, mut calls: mpsc::Receiver<Call>, linger: Linger) {
-    let mut next = calls.recv().await;
+pub(crate) async fn run(backend: Arc<dyn Backend>, mut calls: Queues, linger: Linger) {
+    let mut next = calls.next().await;
     let mut allowance = Allowance::of(backend.batch_weight());
     while let Some((request, caller)) = next.take() {
         let mut weight = request.weight();
         let mut requests = vec![request];
         let mut callers = vec![caller];
-        while let Ok((request, caller)) = calls.try_recv() {
+        while let Some((request, caller)) = calls.try_next() {
             weight += request.weight();
             if weight > allowance.weight {
                 next = Some((request, caller));
@@ -67,7 +89,7 @@ pub(crate) async fn run(backend: Arc<dyn Backend>, mut calls: mpsc::Receiver<Cal
                 // The next server may be further away.
                 allowance = Allowance::of(allowance.most);
                 // Those in the queue would each wait for the same timeout.
-                let queued = next.take().into_iter().chain(std::iter::from_fn(|| calls.try_recv().ok()));
+                let queued = next.take().into_iter().chain(std::iter::from_fn(|| calls.try_next()));
                 callers.extend(queued.take(QUEUED_STEPS).map(|(_, caller)| caller));
                 callers.into_iter().for_each(|to| drop(to.send(Err(fault.clone()))));
             }
@@ -76,7 +98,7 @@ pub(crate) async fn run(backend: Arc<dyn Backend>, mut calls: mpsc::Receiver<Cal
             if requests.len() >= BUSY && !linger.most.is_zero() {
                 tokio::time::sleep(linger.most.min(linger.for_a_step * requests.len() as u32)).await;
             }
-            next = calls.recv().await;
+            next = calls.next().await;
         }
     }
 }

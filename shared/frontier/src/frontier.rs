@@ -10,7 +10,7 @@ use tokio::sync::{mpsc, oneshot};
 use tokio::time::Instant;
 
 use crate::backend::{Backend, Wake};
-use crate::batches::{self, Call, QUEUED_STEPS};
+use crate::batches::{self, Call, QUEUED_STEPS, Queues};
 use crate::clock::Clock;
 use crate::outage::Outage;
 use crate::redis::RedisNamespace;
@@ -51,18 +51,19 @@ struct Shards {
 
 struct Lanes {
     backend: Arc<dyn Backend>,
+    /// For each `Urgency`.
     queues: [mpsc::Sender<Call>; 4],
     outage: Outage,
 }
 
 impl Lanes {
     fn to(backend: Arc<dyn Backend>, name: String) -> Self {
-        let queues = backend.lingers().map(|linger| {
-            let (sender, calls) = mpsc::channel(QUEUED_STEPS);
-            tokio::spawn(batches::run(backend.clone(), calls, linger));
-            sender
-        });
-        Self { backend, queues, outage: Outage::of(name) }
+        let [urgent, ordinary, api, unhurried] = [(); 4].map(|()| mpsc::channel(QUEUED_STEPS));
+        let lanes = [vec![urgent.1], vec![unhurried.1, ordinary.1], vec![api.1]];
+        for (queues, linger) in lanes.into_iter().zip(backend.lingers()) {
+            tokio::spawn(batches::run(backend.clone(), Queues(queues), linger));
+        }
+        Self { backend, queues: [urgent.0, ordinary.0, api.0, unhurried.0], outage: Outage::of(name) }
     }
 
     async fn submit<S: Step>(

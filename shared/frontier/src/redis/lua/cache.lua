@@ -11,7 +11,7 @@ local cache = {}
 
 local function hash_of(name)
   local a, b, c = name:byte(1, 3)
-  return key('cache:' .. (a * 961 + b * 31 + c) % LIMIT.CACHE_HASHES)
+  return key('cache:', (a * 961 + b * 31 + c) % LIMIT.CACHE_HASHES)
 end
 
 function cache.read(name)
@@ -41,7 +41,7 @@ function cache.CacheChange(change)
 end
 
 function cache.ScrubCache(step)
-  local hash = key('cache:' .. step.part)
+  local hash = key('cache:', step.part)
   local fields = call('HGETALL', hash)
   for i = 1, #fields, 2 do
     if fields[i + 1]:find('"h":', 1, true) then
@@ -61,13 +61,13 @@ function cache.sweep()
   if yields then
     for _ = 1, HASHES_DROPPED_AT_ONCE do
       hash = (hash + 1) % LIMIT.CACHE_HASHES
-      call('UNLINK', key('cache:' .. hash))
+      call('UNLINK', key('cache:', hash))
     end
   else
-    local scan = call('HSCAN', key('cache:' .. hash), meta.get('cache_cursor') or '0', 'COUNT', LIMIT.CHUNK)
+    local scan = call('HSCAN', key('cache:', hash), meta.get('cache_cursor') or '0', 'COUNT', LIMIT.CHUNK)
     for i = 1, #scan[2], 2 do
       if cmsgpack.unpack(scan[2][i + 1])[1] <= now then
-        call('HDEL', key('cache:' .. hash), scan[2][i])
+        call('HDEL', key('cache:', hash), scan[2][i])
       end
     end
     cursor = scan[1]

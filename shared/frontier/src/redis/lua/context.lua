@@ -25,12 +25,13 @@ local context = {
   wakes = {},
 }
 
-function context.key(name)
-  return prefix .. name
+-- A name comes in pieces, since each string that is made on the way costs as much as the key itself.
+function context.key(name, of)
+  return prefix .. name .. (of or '')
 end
 
-function context.job_key(id, part)
-  return prefix .. 'job:' .. id .. ':' .. part
+function context.job_key(id, part, of)
+  return prefix .. 'job:' .. id .. ':' .. part .. (of or '')
 end
 
 -- Redis would turn a number into text several times more slowly.

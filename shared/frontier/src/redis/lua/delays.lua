@@ -14,7 +14,7 @@ local delays = {}
 
 function delays.add(job, url, cause, time)
   local member = cmsgpack.pack({ url.domain, url.origin, url.rank, url.lost, url.task })
-  call('ZADD', job_key(job.id, 'retries:' .. cause), time, member)
+  call('ZADD', job_key(job.id, 'retries:', cause), time, member)
   call('SADD', job_key(job.id, 'causes'), cause)
   call('ZADD', key('retries'), 'LT', time, job.id .. ' ' .. cause)
 end
@@ -29,7 +29,7 @@ function delays.recall_some()
       return false
     end
     local id, cause = set[1]:match('^(%S+) (.+)$')
-    local delayed, out_of_time = job_key(id, 'retries:' .. cause), (jobs.find(id) or {}).out_of_time
+    local delayed, out_of_time = job_key(id, 'retries:', cause), (jobs.find(id) or {}).out_of_time
     local scan = call('ZSCAN', delayed, set[2], 'COUNT', LIMIT.CHUNK)
     for i = 1, #scan[2], 2 do
       local time = tonumber(scan[2][i + 1])
@@ -61,7 +61,7 @@ function delays.end_due()
       return
     end
     local id, cause = name:match('^(%S+) (.+)$')
-    local job, delayed = jobs.find(id), job_key(id, 'retries:' .. cause)
+    local job, delayed = jobs.find(id), job_key(id, 'retries:', cause)
     local member = not jobs.has_ended(job) and call('ZPOPMIN', delayed)[1]
     if member then
       local url = cmsgpack.unpack(member)

@@ -50,7 +50,7 @@ local function issue(pass, job, domain, queue, plan)
   local count, first = min(plan.count, pass.room), pass.issued_before + #pass.tickets + 1
   local items, has_more = queues.pop(job, queue, count, plan.from_tail)
   if not has_more then
-    call('ZREM', job_key(job.id, 'lines:' .. domain), queue)
+    call('ZREM', job_key(job.id, 'lines:', domain), queue)
   end
   local token_due = plan.gates and now + gates.time_to_token(plan.gates[1])
   local ticket
@@ -170,7 +170,7 @@ end
 
 -- Returns when the domain's jobs may next have work, unless it has none or they wait for a place.
 local function serve_jobs(pass, domain)
-  local in_turn, stop_at = key('turns:' .. domain), max(0, pass.room - LIMIT.VISIT)
+  local in_turn, stop_at = key('turns:', domain), max(0, pass.room - LIMIT.VISIT)
   for _ = 1, 2 * LIMIT.VISIT do
     local next_up = call('ZRANGE', in_turn, '0', '1')
     if not next_up[1] then
@@ -180,7 +180,7 @@ local function serve_jobs(pass, domain)
     end
     pass.moves = pass.moves + 1
     local job = jobs.find(next_up[1])
-    local queue = jobs.is_runnable(job) and call('ZRANGE', job_key(job.id, 'lines:' .. domain), '0', '0')[1]
+    local queue = jobs.is_runnable(job) and call('ZRANGE', job_key(job.id, 'lines:', domain), '0', '0')[1]
     if queue then
       local must_wait, later = serve(pass, job, domain, queue, not next_up[2])
       if must_wait then
@@ -197,20 +197,35 @@ end
 local function visit(pass, domain)
   -- A block ends the URLs of parked queues too.
   local blocked = budgets.orders(domain).blocked
-  local had_sleepers = call('EXISTS', key('naps:' .. domain)) == 1
+  local had_sleepers = call('EXISTS', key('naps:', domain)) == 1
   if had_sleepers then
     pass.moves = pass.moves + queues.wake_sleepers(domain, blocked)
   end
   local later = serve_jobs(pass, domain)
-  if had_sleepers or cells.get('gate:' .. domain).sleeps_until then
-    local sleeper_wakes, sleeper = context.earliest(key('naps:' .. domain))
+  if had_sleepers or (cells.get('gate:' .. domain).sleeps_until or 0) >= now then
+    local sleeper_wakes, sleeper = context.earliest(key('naps:', domain))
     later = sleeper and min(later or NEVER, blocked and now + 1 or sleeper_wakes) or later
   end
-  if later then
-    call('ZADD', READY, context.digits(later), domain)
-  else
-    call('ZREM', READY, domain)
+  pass.looks[domain] = later or false
+end
+
+-- Writes when to look next at the domains that have been visited.
+local function note_looks(pass)
+  local later, never = {}, {}
+  for domain, time in pairs(pass.looks) do
+    if time then
+      later[#later + 1], later[#later + 2] = context.digits(time), domain
+    else
+      never[#never + 1] = domain
+    end
   end
+  if later[1] then
+    call('ZADD', READY, unpack(later))
+  end
+  if never[1] then
+    call('ZREM', READY, unpack(never))
+  end
+  pass.looks = {}
 end
 
 -- Those that wait for a place go first. If they use up their half of the pass, `is_calling` stays set, so
@@ -227,15 +242,22 @@ local function call_waiting_domains(pass)
     visit(pass, domain)
   end
   pass.called = nil
+  note_looks(pass)
 end
 
 local function visit_due_domains(pass)
-  for _, domain in ipairs(context.due(READY, LIMIT.CHUNK)) do
+  local due, names = context.due(READY, LIMIT.CHUNK), {}
+  for i = 1, min(#due, pass.room) do
+    names[i] = 'gate:' .. due[i]
+  end
+  cells.fetch(names)
+  for _, domain in ipairs(due) do
     if pass.room <= 0 or pass.moves >= LIMIT.CHUNK then
-      return
+      break
     end
     visit(pass, domain)
   end
+  note_looks(pass)
 end
 
 function dispatch.Dispatch(step)
@@ -259,7 +281,7 @@ function dispatch.Dispatch(step)
   local pass = {
     seed = step.seed, issued_before = meta.number('issued') or 0,
     tickets = {}, free = capacity - out - elsewhere.tickets, most = elsewhere.most, room = LIMIT.CHUNK,
-    moves = 0, is_calling = true,
+    moves = 0, is_calling = true, looks = {},
   }
   call_waiting_domains(pass)
   visit_due_domains(pass)

@@ -12,7 +12,7 @@ local fleet = {}
 
 -- `kind` is 'capacity' or 'renders': a sum in `meta`, and each member's part of it in a hash.
 local function set_capacity(kind, member, capacity)
-  local parts = key('members:' .. kind)
+  local parts = key('members:', kind)
   local change = capacity - (tonumber(call('HGET', parts, member)) or 0)
   if change == 0 then
     return

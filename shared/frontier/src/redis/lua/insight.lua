@@ -26,7 +26,7 @@ end
 local function estimate(sample, total, job_id)
   local sum = 0
   for _, domain in ipairs(sample) do
-    local first = job_id or call('ZRANGE', key('turns:' .. domain), 0, 0)[1]
+    local first = job_id or call('ZRANGE', key('turns:', domain), 0, 0)[1]
     sum = sum + (first and could_take(first, domain) or 0)
   end
   return sample[1] and math.floor(sum * total / #sample) or 0
@@ -73,7 +73,7 @@ local function search_queue(step, queue, from, to)
 end
 
 local function search_retries(step, cause, from, to)
-  local items = call('ZREVRANGE', job_key(step.job, 'retries:' .. cause), from, to - 1, 'WITHSCORES')
+  local items = call('ZREVRANGE', job_key(step.job, 'retries:', cause), from, to - 1, 'WITHSCORES')
   for i = 1, #items, 2 do
     local task = cmsgpack.unpack(items[i])[5]
     if is_sought(task, step) then

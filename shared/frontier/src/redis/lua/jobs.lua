@@ -27,7 +27,7 @@ function jobs.enlist(job)
   jobs.save(job)
   redis.call('ZADD', context.key('jobs'), 0, job.id)
   if job.rules.tenant then
-    redis.call('ZADD', context.key('jobs:' .. job.rules.tenant), 0, job.id)
+    redis.call('ZADD', context.key('jobs:', job.rules.tenant), 0, job.id)
   end
 end
 

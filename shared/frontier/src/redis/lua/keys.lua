@@ -48,7 +48,7 @@ function keys.ListKeys(step)
 end
 
 function keys.ListOwnJobs(step)
-  return call('ZRANGE', key('jobs:' .. step.tenant), 0, -1)
+  return call('ZRANGE', key('jobs:', step.tenant), 0, -1)
 end
 
 return keys

@@ -69,7 +69,7 @@ end
 function read.domains(found, job, place)
   local fields = scan(found, place, 'HSCAN', job_key(job.id, 'domains'))
   for i = 1, #fields, 2 do
-    for _, queue in ipairs(call('ZRANGE', job_key(job.id, 'lines:' .. fields[i]), 0, -1)) do
+    for _, queue in ipairs(call('ZRANGE', job_key(job.id, 'lines:', fields[i]), 0, -1)) do
       go_to(found, 'queue', 'line:' .. queue)
     end
   end
@@ -95,14 +95,14 @@ function read.held(found, job, place)
 end
 
 function read.retries(found, job, place)
-  local fields = scan(found, place, 'ZSCAN', job_key(job.id, 'retries:' .. place.name))
+  local fields = scan(found, place, 'ZSCAN', job_key(job.id, 'retries:', place.name))
   for i = 1, #fields, 2 do
     add(found.tasks, cmsgpack.unpack(fields[i])[5])
   end
 end
 
 function read.outbox(found, job, place)
-  found.parcels = range(found, place, job_key(job.id, 'outbox:' .. place.name))
+  found.parcels = range(found, place, job_key(job.id, 'outbox:', place.name))
 end
 
 function leftovers.ReadLeftovers(step)

@@ -52,7 +52,7 @@ function lifecycle.finish(job, state)
   job.state, job.ended, job.sealed = state, now, true
   places.forget(job)
   if job.rules.tenant then
-    call('ZADD', key('jobs:' .. job.rules.tenant), 1, job.id)
+    call('ZADD', key('jobs:', job.rules.tenant), 1, job.id)
   end
   lifecycle.tell_parts(job)
   if not job.head and not context.is_part then

@@ -32,7 +32,7 @@ local function box(job, direction, shard)
 end
 
 local function list_of(job, shard)
-  return job_key(job.id, 'outbox:' .. shard)
+  return job_key(job.id, 'outbox:', shard)
 end
 
 -- After a restart the numbers may have been given out again.

@@ -34,13 +34,13 @@ local function locate(job, mark)
   value_of = value_of or base_64_values()
   local last, level = number_at(mark, 13), round_down(job.buckets)
   local bucket = last % (2 * level)
-  return job_key(job.id, 'seen:' .. digits(bucket < job.buckets and bucket or bucket - level)),
+  return job_key(job.id, 'seen:', digits(bucket < job.buckets and bucket or bucket - level)),
     struct.pack('>I3I3I3I3', number_at(mark, 1), number_at(mark, 5), number_at(mark, 9), last)
 end
 
 local function split_next(job)
   local new, level = job.buckets, round_down(job.buckets)
-  local old, moved, fields = job_key(job.id, 'seen:' .. digits(new - level)), {}, {}
+  local old, moved, fields = job_key(job.id, 'seen:', digits(new - level)), {}, {}
   for _, field in ipairs(call('HKEYS', old)) do
     if struct.unpack('>I3', field, 10) % (2 * level) == new then
       local count = #moved
@@ -48,7 +48,7 @@ local function split_next(job)
     end
   end
   if moved[1] then
-    call('HSET', job_key(job.id, 'seen:' .. digits(new)), unpack(fields))
+    call('HSET', job_key(job.id, 'seen:', digits(new)), unpack(fields))
     call('HDEL', old, unpack(moved))
   end
   job.buckets = new + 1
@@ -94,7 +94,7 @@ function marks.remove_some(job)
   local keys = { job_key(job.id, 'seen') }
   while (job.buckets or 0) > 0 and #keys < 5 * LIMIT.CHUNK do
     job.buckets = job.buckets - 1
-    keys[#keys + 1] = job_key(job.id, 'seen:' .. digits(job.buckets))
+    keys[#keys + 1] = job_key(job.id, 'seen:', digits(job.buckets))
   end
   call('UNLINK', unpack(keys))
   job.buckets = (job.buckets or 0) > 0 and job.buckets or nil

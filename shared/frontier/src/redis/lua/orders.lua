@@ -24,7 +24,7 @@ local function apply_to_domain(domain, new)
   budgets.save_orders(domain, { limits = new.limits, paused_until = paused_until, blocked = new.blocked })
   call('ZADD', key('ready'), 'XX', 'LT', now, domain)
   -- One that waits for a place is not among them, and its URLs need none to end.
-  if new.blocked and call('EXISTS', key('turns:' .. domain)) == 1 then
+  if new.blocked and call('EXISTS', key('turns:', domain)) == 1 then
     call('ZADD', key('ready'), 'NX', now, domain)
   end
 end

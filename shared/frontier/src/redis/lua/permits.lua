@@ -131,7 +131,7 @@ local function lend(permit, job, ticket, domain, origin, timeout, ...)
   local leases = require('leases')
   local held = 'loans:' .. job.rules.tenant .. ' ' .. domain
   if 2 * (leases.count(held) + 1) > max(2, budgets.of(domain).concurrency)
-      and redis.call('EXISTS', context.key('turns:' .. domain)) == 1 then
+      and redis.call('EXISTS', context.key('turns:', domain)) == 1 then
     return BUSY
   end
   local reply, is_granted = grant(permit, job, ticket, domain, origin, timeout, ...)

@@ -95,7 +95,7 @@ end
 -- Whether any of the job's domains waits for a place.
 function places.is_awaited(job)
   for _, kind in ipairs(KINDS) do
-    if call('EXISTS', key('waiting:' .. flow_of(kind, job.id))) == 1 then
+    if call('EXISTS', key('waiting:', flow_of(kind, job.id))) == 1 then
       return true
     end
   end
@@ -138,20 +138,20 @@ end
 local function score(job, kind, only_if)
   local share = share_of(kind, job.rules.tenant)
   write()
-  call('ZADD', key('waiting:' .. share), only_if, now + count(flow_of(kind, job.id)) * unit_of(job), job.id)
+  call('ZADD', key('waiting:', share), only_if, now + count(flow_of(kind, job.id)) * unit_of(job), job.id)
   call('ZADD', key('waiting'), only_if, now + count(share) * LIMIT.PLACE, share)
 end
 
 function places.wait(job, kind, domain)
-  local flow = key('waiting:' .. flow_of(kind, job.id))
+  local flow = key('waiting:', flow_of(kind, job.id))
   if call('ZADD', flow, 'NX', now, domain) == 1 and call('ZCARD', flow) == 1 then
     score(job, kind, 'NX')
   end
 end
 
 local function leave(kind, share, job_id)
-  call('UNLINK', key('waiting:' .. flow_of(kind, job_id)))
-  if call('ZREM', key('waiting:' .. share), job_id) == 1 and call('EXISTS', key('waiting:' .. share)) == 0 then
+  call('UNLINK', key('waiting:', flow_of(kind, job_id)))
+  if call('ZREM', key('waiting:', share), job_id) == 1 and call('EXISTS', key('waiting:', share)) == 0 then
     call('ZREM', key('waiting'), share)
   end
 end
@@ -176,11 +176,11 @@ end
 function places.call_next(free)
   write()
   for _, share in ipairs(free > 0 and next_shares() or {}) do
-    local kind, job = share:match('^%a+'), jobs.find(call('ZRANGE', key('waiting:' .. share), 0, 0)[1])
+    local kind, job = share:match('^%a+'), jobs.find(call('ZRANGE', key('waiting:', share), 0, 0)[1])
     if places.room(free, job, kind) > 0 then
-      local first = call('ZRANGE', key('waiting:' .. flow_of(kind, job.id)), 0, 1)
+      local first = call('ZRANGE', key('waiting:', flow_of(kind, job.id)), 0, 1)
       if first[2] then
-        call('ZREM', key('waiting:' .. flow_of(kind, job.id)), first[1])
+        call('ZREM', key('waiting:', flow_of(kind, job.id)), first[1])
       else
         leave(kind, share, job.id)
       end
@@ -203,9 +203,9 @@ function places.some_waiting()
   local shares, share_weight = sample(key('waiting'), LIMIT.SAMPLED)
   for _, share in ipairs(shares) do
     local kind = share:match('^%a+')
-    local ids, weight = sample(key('waiting:' .. share), LIMIT.SAMPLED_JOBS)
+    local ids, weight = sample(key('waiting:', share), LIMIT.SAMPLED_JOBS)
     for _, id in ipairs(kind ~= 'browser' and ids or {}) do
-      flows[#flows + 1] = { job = id, domains = key('waiting:' .. flow_of(kind, id)), weight = share_weight * weight }
+      flows[#flows + 1] = { job = id, domains = key('waiting:', flow_of(kind, id)), weight = share_weight * weight }
     end
   end
   return flows

@@ -11,7 +11,7 @@ local max = math.max
 local pools = {}
 
 local function calls_of(gate)
-  return context.key('called:' .. gate.cell)
+  return context.key('called:', gate.cell)
 end
 
 -- They are spaced by `gap`, so that many domains do not all ask for the next token or slot. A domain keeps its

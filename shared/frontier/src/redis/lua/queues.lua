@@ -21,12 +21,12 @@ local NONE_LOST, POINTER = ('a@'):byte(1, 2)
 local queues = {}
 
 function queues.key(job_id, queue)
-  return job_key(job_id, 'line:' .. queue)
+  return job_key(job_id, 'line:', queue)
 end
 
 -- For a queue that has got its first URL, or that is no longer parked.
 function queues.open(job, domain, queue)
-  call('ZADD', job_key(job.id, 'lines:' .. domain), queue:match('^%d+'), queue)
+  call('ZADD', job_key(job.id, 'lines:', domain), queue:match('^%d+'), queue)
   if jobs.is_runnable(job) then
     turns.join(job, domain)
   end
@@ -86,27 +86,27 @@ end
 local function add_sleeper(domain, sleeper, time)
   local name = 'gate:' .. domain
   local state = cells.get(name)
-  state.sleeps_until = math.max(state.sleeps_until or 0, time)
+  state.sleeps_until = math.max(state.sleeps_until or 0, time, context.now)
   cells.keep(name, time)
-  call('ZADD', key('naps:' .. domain), time, sleeper)
+  call('ZADD', key('naps:', domain), time, sleeper)
 end
 
 -- The job leaves the domain's turns until `time`.
 function queues.sleep(job, domain, time)
-  call('ZREM', key('turns:' .. domain), job.id)
+  call('ZREM', key('turns:', domain), job.id)
   add_sleeper(domain, job.id, time)
 end
 
 function queues.park(job, domain, queue, origin, time)
-  call('ZREM', job_key(job.id, 'lines:' .. domain), queue)
-  call('RPUSH', key('parked:' .. origin), job.id .. ' ' .. queue)
+  call('ZREM', job_key(job.id, 'lines:', domain), queue)
+  call('RPUSH', key('parked:', origin), job.id .. ' ' .. queue)
   call('SADD', job_key(job.id, 'parked'), queue)
   add_sleeper(domain, origin, time)
 end
 
 -- Returns how many queues it moved.
 local function unpark(domain, origin)
-  local parked = call('LPOP', key('parked:' .. origin), LIMIT.VISIT) or {}
+  local parked = call('LPOP', key('parked:', origin), LIMIT.VISIT) or {}
   for _, item in ipairs(parked) do
     local id, queue = item:match('^(%S+) (.+)$')
     local job = jobs.find(id)
@@ -123,7 +123,7 @@ end
 
 -- Wakes a job that sleeps at the domain, and those there that outrank it.
 function queues.wake_for_turn(job, domain)
-  local sleepers = key('naps:' .. domain)
+  local sleepers = key('naps:', domain)
   local first = call('ZRANGE', sleepers, 0, LIMIT.VISIT - 1)
   if first[1] and call('ZREM', sleepers, job.id) == 1 then
     turns.join(job, domain)
@@ -139,7 +139,7 @@ end
 
 -- Wakes the domain's jobs and origins whose time has come, or `all` of them. Returns how much it moved.
 function queues.wake_sleepers(domain, all)
-  local sleepers, moved = key('naps:' .. domain), 0
+  local sleepers, moved = key('naps:', domain), 0
   local due = all and call('ZRANGE', sleepers, 0, LIMIT.VISIT - 1) or context.due(sleepers, LIMIT.VISIT)
   for _, sleeper in ipairs(due) do
     local count = 1

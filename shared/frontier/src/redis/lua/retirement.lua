@@ -53,14 +53,14 @@ end
 
 -- Returns how many keys it removed, and whether the job has left the domain.
 local function leave_domain(job, domain)
-  local own = call('ZPOPMIN', job_key(job.id, 'lines:' .. domain), LIMIT.CHUNK)
+  local own = call('ZPOPMIN', job_key(job.id, 'lines:', domain), LIMIT.CHUNK)
   for i = 1, #own, 2 do
     call('UNLINK', queues.key(job.id, own[i]))
   end
   if #own == 2 * LIMIT.CHUNK then
     return LIMIT.CHUNK, false
   end
-  local in_turn, sleepers = key('turns:' .. domain), key('naps:' .. domain)
+  local in_turn, sleepers = key('turns:', domain), key('naps:', domain)
   call('ZREM', in_turn, job.id)
   call('ZREM', sleepers, job.id)
   if call('EXISTS', in_turn, sleepers) == 0 then
@@ -119,7 +119,7 @@ function retirement.Retire(step)
     call('UNLINK', job_key(job.id, part))
   end
   for _, cause in ipairs(call('SMEMBERS', job_key(job.id, 'causes'))) do
-    call('UNLINK', job_key(job.id, 'retries:' .. cause))
+    call('UNLINK', job_key(job.id, 'retries:', cause))
     call('ZREM', key('retries'), job.id .. ' ' .. cause)
   end
   call('DEL', job_key(job.id, 'causes'))
@@ -136,7 +136,7 @@ function retirement.Retire(step)
   call('ZREM', key('to_archive'), job.id)
   call('ZREM', key('timed'), job.id)
   if job.rules.tenant then
-    call('ZREM', key('jobs:' .. job.rules.tenant), job.id)
+    call('ZREM', key('jobs:', job.rules.tenant), job.id)
   end
   chores.drop('Shards', job)
   chores.drop('Backlog', job)

@@ -11,7 +11,7 @@ local robots = {}
 
 function robots.ReadRobots(step)
   local site = sites.get(step.origin)
-  local body = sites.knows_robots(site) and call('GET', key('robots:' .. step.origin))
+  local body = sites.knows_robots(site) and call('GET', key('robots:', step.origin))
   if body then
     return { Known = { body = body, expires = site.robots } }
   elseif site.scout ~= step.ticket and sites.has_ticket_out(site) then
@@ -27,7 +27,7 @@ local function save(step, site, done)
   local life = meta.get('full') and LIMIT.BRIEF_ROBOTS_LIFE or LIMIT.ROBOTS_LIFE
   site.robots, site.pace, site.robots_next, site.rests_until = now + life, done.pace, nil, nil
   sites.keep(step.origin, site.robots)
-  call('SET', key('robots:' .. step.origin), done.body, 'PX', context.milliseconds_until(site.robots))
+  call('SET', key('robots:', step.origin), done.body, 'PX', context.milliseconds_until(site.robots))
   local gate = gates.of_crawl_delay(done.pace)
   if gate then
     -- The request for robots.txt counts too.

@@ -149,7 +149,7 @@ local function replace_pointers(job, source, step)
     backlog.change(job.id, source.domain, 0 - step.count)
     -- A parked queue leaves its place when its origin wakes.
     if call('EXISTS', list) == 0 then
-      call('ZREM', job_key(job.id, 'lines:' .. source.domain), source.queue)
+      call('ZREM', job_key(job.id, 'lines:', source.domain), source.queue)
     end
   end
   wake.domain(source.domain, job.id, source.queue:match(' (.+)$'))

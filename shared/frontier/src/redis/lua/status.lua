@@ -13,7 +13,7 @@ local function retries_of(job)
   local retries, causes = {}, call('SMEMBERS', job_key(job.id, 'causes'))
   table.sort(causes)
   for _, cause in ipairs(causes) do
-    local delayed = job_key(job.id, 'retries:' .. cause)
+    local delayed = job_key(job.id, 'retries:', cause)
     local count = call('ZCARD', delayed)
     if count > 0 then
       retries[#retries + 1] = { cause = cause, count = count, next = (context.earliest(delayed)) }

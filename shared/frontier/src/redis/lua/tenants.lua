@@ -39,7 +39,7 @@ function tenants.replace_tiers(tiers)
 end
 
 function tenants.unfinished_jobs(tenant)
-  return call('ZCOUNT', key('jobs:' .. tenant), 0, 0)
+  return call('ZCOUNT', key('jobs:', tenant), 0, 0)
 end
 
 return tenants

@@ -16,7 +16,7 @@ local turns = {}
 -- A turn moves a job on by the number of its tenant's jobs at the domain. So each tenant gets the same
 -- share, however many jobs it has.
 local function stride(job, set)
-  local own = job.rules.tenant and call('ZRANGEBYSCORE', key('jobs:' .. job.rules.tenant), 0, 0) or {}
+  local own = job.rules.tenant and call('ZRANGEBYSCORE', key('jobs:', job.rules.tenant), 0, 0) or {}
   local count = 0
   for _, turn in ipairs(own[1] and call('ZMSCORE', set, unpack(own)) or {}) do
     count = count + (turn and 1 or 0)
@@ -32,7 +32,7 @@ local function behind_first(job, set, half_turns)
 end
 
 function turns.join(job, domain)
-  local set = key('turns:' .. domain)
+  local set = key('turns:', domain)
   if job.out_of_time then
     -- Ahead of any priority: its URLs only have to end.
     call('ZADD', set, -2000 * BAND, job.id)
@@ -45,7 +45,7 @@ end
 
 -- The job has had its turn.
 function turns.pass(job, domain)
-  local set = key('turns:' .. domain)
+  local set = key('turns:', domain)
   call('ZADD', set, behind_first(job, set, 2), job.id)
 end
 
@@ -57,7 +57,7 @@ function turns.rejoin(job_id, cursor)
   for i = 1, scan and #scan[2] or 0, 2 do
     turns.join(job, scan[2][i])
     if job.out_of_time then
-      local sleepers = key('naps:' .. scan[2][i])
+      local sleepers = key('naps:', scan[2][i])
       call('ZUNIONSTORE', sleepers, 1, sleepers, 'WEIGHTS', 0)
     end
   end

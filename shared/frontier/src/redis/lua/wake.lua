@@ -16,7 +16,7 @@ function wake.domain(domain, job_id, origin, has_ended_one)
   end
   local gate = gates.of_domain(domain)
   local has_woken = (gate.state.sleeps_until or 0) > now
-    and call('ZADD', key('naps:' .. domain), 'XX', 'LT', 'CH', now, job_id or origin, now, origin) > 0
+    and call('ZADD', key('naps:', domain), 'XX', 'LT', 'CH', now, job_id or origin, now, origin) > 0
   if has_ended_one and not has_woken and not gate.state.trouble and not sites.get(origin).trouble then
     later = select(2, gates.room_in_bucket(gate))
   end
