@@ -42,13 +42,10 @@ pub fn decode<'a>(codings: &str, body: impl BufRead + 'a, most: u64) -> io::Resu
         }
         let may_be = |magic: &[u8]| start.iter().zip(magic).all(|(byte, expected)| byte == expected);
         let is_zlib = matches!(start, [a, b, ..] if a & 0x8f == 8 && u16::from_be_bytes([*a, *b]) % 31 == 0);
-        let is_text = start.len() >= 16
-            && !has_binary_bytes(start)
-            && start.utf8_chunks().next().is_some_and(|first| first.valid().len() >= 16);
         let decoded: Box<dyn Read> = match coding.trim().to_ascii_lowercase().as_str() {
             _ if layer == MOST_LAYERS => return Err(io::Error::other("too many content encodings")),
             "gzip" | "x-gzip" | "deflate" if may_be(GZIP) => Box::new(Inflated::of_gzip(body)?),
-            _ if is_text => continue,
+            _ if coding.is_empty() || is_text(start) => continue,
             "gzip" | "x-gzip" | "deflate" if is_zlib => {
                 body.consume(2);
                 Box::new(Inflated::of(body, false))
@@ -62,6 +59,10 @@ pub fn decode<'a>(codings: &str, body: impl BufRead + 'a, most: u64) -> io::Resu
         body = Box::new(BufReader::new(decoded.take(most)));
     }
     Ok(body)
+}
+
+fn is_text(start: &[u8]) -> bool {
+    !has_binary_bytes(start) && start.utf8_chunks().next().is_some_and(|first| first.valid().len() >= 16)
 }
 
 /// Whether the body is a compressed stream that has its end, which proves that nothing of it is missing.

@@ -35,5 +35,5 @@ pub use crate::purged::Purges;
 pub use crate::purges::{Capture, PURGE_NOTICE};
 pub use crate::records::{RECORDS_IN_AN_INDEX, RecordFile};
 pub use crate::segments::{Block, Segments};
-pub use crate::spool::{Spool, spool};
+pub use crate::spool::{Spool, spool, spool_for};
 pub use crate::store::Store;

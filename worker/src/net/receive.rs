@@ -6,7 +6,7 @@ use std::time::Duration;
 use mosey_content::coding;
 use mosey_model::failure::{Failure, Kind};
 use mosey_model::record::Reason;
-use mosey_store::spool;
+use mosey_store::spool_for;
 use reqwest::{Response, Version, header};
 use tokio::time::timeout;
 use url::Url;
@@ -35,7 +35,8 @@ pub(super) async fn receive(
         return Err(failure);
     }
     let with_status = |failure| Failure { status: Some(status.as_u16()), ..failure };
-    let (mut body, mut length, mut early_close) = (spool(), 0, None);
+    let mut body = spool_for(response.content_length().unwrap_or(0)).map_err(Failure::local)?;
+    let (mut length, mut early_close) = (0, None);
     let (BodyLimit::Refuse(most) | BodyLimit::Truncate(most)) = limit;
     loop {
         match limit {

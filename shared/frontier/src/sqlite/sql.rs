@@ -67,8 +67,10 @@ pub(super) struct Packed<T>(pub T);
 
 impl<T: Serialize> ToSql for Packed<T> {
     fn to_sql(&self, to: Assign) -> Result<()> {
-        let packed = rmp_serde::to_vec_named(&self.0);
-        packed.map_err(|error| rusqlite::Error::ToSqlConversionFailure(error.into()))?.to_sql(to)
+        let mut packed = Vec::with_capacity(512);
+        rmp_serde::encode::write_named(&mut packed, &self.0)
+            .map_err(|error| rusqlite::Error::ToSqlConversionFailure(error.into()))?;
+        packed.to_sql(to)
     }
 }
 
