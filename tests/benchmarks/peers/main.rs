@@ -56,5 +56,8 @@ async fn main() {
         "spider" => tokio::spawn(with_spider(urls.remove(0))),
         kind => tokio::spawn(with_reqwest(urls, kind == "links")),
     });
-    futures_util::stream::iter(crawls).buffer_unordered(HOSTS_AT_ONCE).for_each(async |ran| ran.unwrap()).await;
+    futures_util::stream::iter(crawls)
+        .buffer_unordered(HOSTS_AT_ONCE)
+        .for_each(async |ran| ran.unwrap())
+        .await;
 }
