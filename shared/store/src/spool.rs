@@ -13,7 +13,7 @@ pub fn spool() -> Spool {
     SpooledTempFile::new(IN_MEMORY)
 }
 
-/// With room for about so many bytes, which saves growing it by halves.
+/// With room for so many bytes, so that it need not grow while they are written.
 pub fn spool_for(bytes: u64) -> io::Result<Spool> {
     let mut spool = spool();
     if bytes <= IN_MEMORY as u64 {
