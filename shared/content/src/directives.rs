@@ -6,6 +6,8 @@ use mosey_model::job::OfferKind;
 use serde_json::Value;
 use url::Url;
 
+use crate::text::has_word;
+
 const NOT_FREE: &str = "isAccessibleForFree";
 /// For these schema.org types it means that a ticket costs money, not the page.
 const WITH_ADMISSION: [&str; 8] =
@@ -111,12 +113,12 @@ fn links(headers: &HeaderMap) -> Vec<Link> {
 }
 
 pub(crate) fn canonical(headers: &HeaderMap, url: &Url) -> Option<String> {
-    let link = links(headers).into_iter().find(|link| link.rel.eq_ignore_ascii_case("canonical"))?;
+    let link = links(headers).into_iter().find(|link| has_word(&link.rel, "canonical"))?;
     crawlable(url.join(&link.target).ok()?).ok().map(String::from)
 }
 
 pub(crate) fn next(headers: &HeaderMap, url: &Url) -> Option<Url> {
-    let is_next = |link: &Link| link.rel.split_whitespace().any(|rel| rel.eq_ignore_ascii_case("next"));
+    let is_next = |link: &Link| has_word(&link.rel, "next");
     crawlable(url.join(&links(headers).into_iter().find(is_next)?.target).ok()?).ok()
 }
 
@@ -202,5 +204,12 @@ mod tests {
         let offers = of_header("link", value).offers;
         let offers: Vec<_> = offers.iter().map(|(kind, url)| (*kind, url.path())).collect();
         assert_eq!(offers, [(OfferKind::Api, "/wp-json/"), (OfferKind::Feed, "/f")]);
+    }
+
+    #[test]
+    fn a_canonical_link_may_have_other_relations_too() {
+        let headers =
+            HeaderMap::from_iter([(header::LINK, r#"</tea>; rel="alternate canonical""#.parse().unwrap())]);
+        assert_eq!(canonical(&headers, &"http://a.test/".parse().unwrap()).unwrap(), "http://a.test/tea");
     }
 }

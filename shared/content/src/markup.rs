@@ -1,6 +1,7 @@
 //! Content as HTML, with the page's own tags and attributes.
 
-use crate::view::{Node, Part, is_among};
+use crate::text::has_word;
+use crate::view::{Node, Part};
 
 pub(crate) const VOID: &str = "area base br col embed hr img input link meta param source track wbr";
 
@@ -22,7 +23,7 @@ pub(crate) fn write(node: &Node<'_>, to: &mut String) {
             Part::Node(child) => write(child, to),
         }
     }
-    if !is_among(VOID, tag) {
+    if !has_word(VOID, tag) {
         to.extend(["</", tag, ">"]);
     }
 }

@@ -6,8 +6,8 @@ use url::Url;
 
 use crate::dates;
 use crate::json_ld::JsonLd;
-use crate::text::{one_line, words};
-use crate::view::{Node, is_among};
+use crate::text::{has_word, one_line, words};
+use crate::view::Node;
 
 /// More would be a paragraph that a site has put in the wrong place.
 const LONGEST: usize = 2000;
@@ -107,7 +107,7 @@ impl<'a> Sources<'a> {
     /// The first element that has this word in that attribute.
     fn marked(&self, attribute: &str, word: &str) -> Option<ElementRef<'a>> {
         let mut elements = self.html.root_element().descendent_elements();
-        elements.find(|element| element.attr(attribute).is_some_and(|words| is_among(words, word)))
+        elements.find(|element| element.attr(attribute).is_some_and(|words| has_word(words, word)))
     }
 
     /// Without the site's name, where the page's heading shows which part that is.
@@ -178,7 +178,7 @@ impl<'a> Sources<'a> {
     fn canonical(&self, base: &Url) -> Option<String> {
         let mut links = self
             .elements("link")
-            .filter(|link| link.attr("rel").is_some_and(|rel| is_among(rel, "canonical")));
+            .filter(|link| link.attr("rel").is_some_and(|rel| has_word(rel, "canonical")));
         let url = base.join(links.find_map(|link| link.attr("href"))?).ok()?;
         matches!(url.scheme(), "http" | "https").then(|| url.into())
     }
@@ -222,6 +222,7 @@ mod tests {
                 Some("Green"),
             ),
             ("<link rel=Canonical href=../tea>", "canonical", Some("http://a.test/tea")),
+            ("<link rel='canonical\nalternate' href=/tea>", "canonical", Some("http://a.test/tea")),
             ("<link rel=canonical href=javascript:go()>", "canonical", None),
         ] {
             let metadata = Metadata::of(&Html::parse_document(page), &"http://a.test/d/".parse().unwrap());

@@ -5,6 +5,8 @@ use std::sync::LazyLock;
 use regex::{Match, Regex};
 use serde_json::Number;
 
+use crate::text::has_word;
+
 const WITH_COMMA: &str = "af az be bg bs ca cs da de el es et eu fi fo fr gl hr hu hy id is it ka kk lb lt lv mk nb nl nn no \
                           pl pt ro ru sk sl sq sr sv tr uk uz vi";
 const WITH_POINT: &str = "bn cy en fil ga gu he hi ja kn ko ml mr ms mt pa sw ta te th tl ur zh";
@@ -108,11 +110,10 @@ fn plain<'a>(written: &str, language: impl FnOnce() -> Option<&'a str>) -> Optio
 
 fn decimal_sign(language: &str) -> Option<char> {
     let tag = language.to_ascii_lowercase().replace('_', "-");
-    let is_among = |list: &str, name: &str| list.split_whitespace().any(|other| other == name);
     match tag.split('-').next()? {
-        _ if is_among(REGIONS_WITH_POINT, &tag) => Some('.'),
-        base if tag == "en-za" || is_among(WITH_COMMA, base) => Some(','),
-        base => is_among(WITH_POINT, base).then_some('.'),
+        _ if has_word(REGIONS_WITH_POINT, &tag) => Some('.'),
+        base if tag == "en-za" || has_word(WITH_COMMA, base) => Some(','),
+        base => has_word(WITH_POINT, base).then_some('.'),
     }
 }
 

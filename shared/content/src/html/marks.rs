@@ -5,6 +5,7 @@ use std::borrow::Cow;
 use mosey_model::job::OfferKind;
 
 use crate::tags::{Syntax, Tag, start_tags};
+use crate::text::has_word;
 use crate::{directives, refresh};
 
 #[derive(Default)]
@@ -20,10 +21,6 @@ pub(super) struct Marks<'a> {
     /// The `name` or `itemprop` of each `meta`, and its content.
     pub metas: Vec<(Cow<'a, str>, Cow<'a, str>)>,
     pub json_ld: Vec<&'a str>,
-}
-
-fn has_word(words: &str, wanted: &str) -> bool {
-    words.split_whitespace().any(|word| word.eq_ignore_ascii_case(wanted))
 }
 
 fn end_of_noscript(html: &str, from: usize) -> usize {

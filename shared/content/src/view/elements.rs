@@ -2,10 +2,6 @@
 
 use scraper::ElementRef;
 
-pub(crate) fn is_among(words: &str, word: &str) -> bool {
-    words.split(' ').any(|listed| listed.eq_ignore_ascii_case(word))
-}
-
 /// Whether it starts and ends a line.
 pub(crate) fn is_block(tag: &str) -> bool {
     matches!(
