@@ -12,6 +12,8 @@ use jiff::{Timestamp, ToSpan};
 use mosey_model::Time;
 use regex::{Captures, Regex};
 
+use crate::pattern::pattern;
+
 const DAY: Duration = Duration::from_hours(24);
 /// The zone in which a day ends last.
 const LATEST_ZONE: Offset = Offset::constant(-12);
@@ -21,14 +23,14 @@ const DAY_FORMATS: [&str; 8] =
     ["%Y-%m-%d", "%Y/%m/%d", "%Y%m%d", "%d %b %y", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y"];
 
 static PARTS: LazyLock<Regex> = LazyLock::new(|| {
-    let pattern = r"(?xi-u) ^
+    let parts = r"(?xi-u) ^
         (?: (?:mon|tue|wed|thu|fri|sat|sun) [a-z]* \s+ )?
         (?<day> [[:ascii:]]+? )
         (?: [T\s] (?<hour>\d\d?) : (?<minute>\d\d) (?: : (?<second>\d\d) (?:\.\d+)? )? \s* (?<half>[ap]m)? \s*
             (?<zone> [a-z]{1,5} | (?:gmt|utc)? [+-]\d\d (?: :?\d\d )? )? (?: \s\([a-z\s]+\) )?
           | z | [+-]\d\d:\d\d )?
         $";
-    Regex::new(pattern).expect("the pattern is a constant")
+    pattern(parts)
 });
 
 /// When a page changed: at some moment in this period.

@@ -7,16 +7,13 @@ use encoding_rs::{Encoding, UTF_8, WINDOWS_1252, X_USER_DEFINED};
 use regex::bytes::Regex;
 
 use crate::media::{Content, Label};
+use crate::pattern::pattern;
 use crate::tags::{Syntax, Tag, start_tags};
 
 static CHARSET: LazyLock<Regex> = LazyLock::new(|| pattern("(?i-u)charset"));
 static IN_CONTENT: LazyLock<Regex> = LazyLock::new(|| pattern(r#"(?i-u)charset\s*=\s*["']?([\w:.-]+)"#));
 static XML_DECLARATION: LazyLock<Regex> =
     LazyLock::new(|| pattern(r#"(?i-u)\A<\?xml\s[^>]*encoding\s*=\s*["']?([\w:.-]+)"#));
-
-fn pattern(text: &str) -> Regex {
-    Regex::new(text).expect("the pattern is a constant")
-}
 
 /// By its BOM, its Content-Type or its own declaration, in that order, or else as Firefox detects it.
 pub(crate) fn of(body: &[u8], label: &Label) -> &'static Encoding {

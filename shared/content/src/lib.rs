@@ -30,6 +30,7 @@ pub mod metadata;
 pub mod page;
 pub mod pagination;
 mod parse;
+mod pattern;
 pub mod pdf;
 pub mod personal;
 mod refresh;

@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 use regex::{Match, Regex};
 use serde_json::Number;
 
+use crate::pattern::pattern;
 use crate::text::has_word;
 
 const WITH_COMMA: &str = "af az be bg bs ca cs da de el es et eu fi fo fr gl hr hu hy id is it ka kk lb lt lv mk nb nl nn no \
@@ -15,10 +16,6 @@ const REGIONS_WITH_POINT: &str =
     "de-ch de-li it-ch es-419 es-do es-gt es-hn es-mx es-ni es-pa es-pe es-pr es-sv es-us";
 const CURRENCY: &str = r"(\p{Sc}|\b(CHF|EUR|GBP|USD|[kK]r|Kč|zł|Ft|lei)\b)";
 const DECIMAL_SIGN: char = '\u{66b}';
-
-fn pattern(text: &str) -> Regex {
-    Regex::new(text).expect("the patterns are constants")
-}
 
 /// A space parts thousands only before exactly three digits, and in `19€99` the currency is the decimal sign.
 static NUMBER: LazyLock<Regex> = LazyLock::new(|| {

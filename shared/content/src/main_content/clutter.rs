@@ -2,7 +2,7 @@
 
 use super::weight::Weights;
 use crate::text;
-use crate::view::{Node, Part, is_heading};
+use crate::view::{Node, Part};
 
 /// What a button that opens a panel has one of.
 const PANEL_ATTRIBUTES: [&str; 4] = ["aria-controls", "aria-expanded", "data-bs-toggle", "data-toggle"];
@@ -24,12 +24,11 @@ fn is_control(node: &Node<'_>) -> bool {
 
 /// As a question in an accordion does, or the name of a tab.
 fn heads_panel(button: &Node<'_>) -> bool {
-    let parent = button.element.parent().and_then(|parent| parent.value().as_element());
     button.attribute("aria-haspopup").is_none()
         && (button.attribute("role") == Some("tab")
             || PANEL_ATTRIBUTES.iter().any(|name| button.attribute(name).is_some())
             || button.classes().any(|class| class.contains("accordion") || class.contains("faq"))
-            || parent.is_some_and(|parent| is_heading(parent.name())))
+            || button.is_in_heading())
 }
 
 /// The sign beside a heading that links to it.

@@ -128,12 +128,6 @@ impl Weights {
 
 /// A heading often links to itself.
 fn leads_away(node: &Node<'_>) -> bool {
-    let is_in_heading = || {
-        node.element
-            .parent()
-            .and_then(|parent| parent.value().as_element())
-            .is_some_and(|parent| is_heading(parent.name()))
-    };
     node.tag() == "a"
-        && node.attribute("href").is_some_and(|href| !(href.starts_with('#') && is_in_heading()))
+        && node.attribute("href").is_some_and(|href| !(href.starts_with('#') && node.is_in_heading()))
 }

@@ -5,12 +5,10 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
+use crate::pattern::pattern;
+
 /// What stands in for the data. It needs no escaping in HTML, XML or a JSON string.
 pub const MARKER: &str = "[redacted]";
-
-pub(crate) fn pattern(text: &str) -> Regex {
-    Regex::new(text).expect("the pattern is a constant")
-}
 
 /// The last words before a match, through any markup.
 pub(crate) fn lead_in(text: &str, start: usize) -> &str {

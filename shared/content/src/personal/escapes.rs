@@ -5,6 +5,8 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
+use crate::pattern::pattern;
+
 pub(crate) struct Unescaped {
     pub text: String,
     /// Where each escape ends, here and in the source.
@@ -14,7 +16,7 @@ pub(crate) struct Unescaped {
 impl Unescaped {
     pub(super) fn of(source: &str) -> Self {
         static ESCAPE: LazyLock<Regex> = LazyLock::new(|| {
-            super::context::pattern(
+            pattern(
                 r"&#[0-9]{1,6};|&#[xX][[:xdigit:]]{1,5};|&(?:nbsp|thinsp|commat|period|plus|ndash|lt|gt|quot|amp);|%[2-7][[:xdigit:]]|\\u[[:xdigit:]]{4}|\\[nrt]",
             )
         });

@@ -20,8 +20,8 @@ use regex::Regex;
 use url::{Position, Url};
 
 pub use self::context::MARKER;
-use self::context::pattern;
 use self::escapes::Unescaped;
+use crate::pattern::pattern;
 
 /// Whether the URL itself must stay out of records and traces.
 pub fn forbids(policy: Policy, url: &Url) -> bool {

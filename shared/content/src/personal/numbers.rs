@@ -5,6 +5,8 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
+use crate::pattern::pattern;
+
 /// Of the letters and digits in a shape.
 type Check = fn(&[u8]) -> bool;
 
@@ -23,7 +25,7 @@ static KINDS: LazyLock<Vec<(Regex, Check)>> = LazyLock::new(|| {
         (r"[0-9XYZ][0-9]{7}-?[A-Z]", is_spanish_id),
         (r"(?:19|20)?[0-9]{2}(?:0[1-9]|1[0-2])[0-3][0-9]-[0-9]{4}", |id| luhn(&id[id.len() - 10..])),
     ];
-    kinds.into_iter().map(|(shape, check)| (super::context::pattern(shape), check)).collect()
+    kinds.into_iter().map(|(shape, check)| (pattern(shape), check)).collect()
 });
 
 pub(super) fn find(text: &str) -> impl Iterator<Item = Range<usize>> {

@@ -7,7 +7,8 @@ use phonenumber::country::Id;
 use regex::Regex;
 use url::Url;
 
-use super::context::{lead_in, pattern, stands_alone};
+use super::context::{lead_in, stands_alone};
+use crate::pattern::pattern;
 
 static CANDIDATE: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"\+?\(?[0-9](?:[ \u{a0}\u{202f}./()\u{2011}\u{2013}-]{0,3}[0-9]){6,24}"));

@@ -7,7 +7,8 @@ use lol_html::html_content::ContentType;
 use lol_html::{RewriteStrSettings, element, rewrite_str};
 use regex::Regex;
 
-use super::context::{MARKER, pattern};
+use super::context::MARKER;
+use crate::pattern::pattern;
 
 const MARKED_UP: &str = "address, [itemprop~=address], [itemprop~=streetAddress], [itemprop~=postalCode], \
     [itemtype$=PostalAddress], [typeof$=PostalAddress], [property$=streetAddress], [property$=street_address], \
