@@ -11,7 +11,7 @@ use crate::document::Document;
 use crate::json_ld::{JsonLd, items};
 use crate::selection::Selector;
 use crate::text;
-use crate::view::{Node, Part};
+use crate::view::{Node, Part, strikes_out};
 
 #[derive(Clone)]
 pub(crate) enum Source {
@@ -142,11 +142,6 @@ impl Found<'_> {
             },
         }
     }
-}
-
-fn strikes_out(element: ElementRef<'_>) -> bool {
-    let says_so = |name| element.attr(name).is_some_and(|value| value.contains("line-through"));
-    matches!(element.value().name(), "del" | "s" | "strike") || says_so("style") || says_so("class")
 }
 
 /// Or 19<sup>99</sup> would be 1999. It gets the Arabic decimal sign, which is nothing else in any language.

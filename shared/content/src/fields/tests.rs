@@ -82,6 +82,8 @@ fn a_number_passes_over_what_is_struck_out_and_knows_raised_cents() {
     for (price, expected) in [
         ("<del>40,00</del><ins>25,00</ins> €", 25.0),
         ("<span style='text-decoration: line-through'>$9</span> $7.5", 7.5),
+        ("<span class=strike>$9</span> $7.5", 7.5),
+        ("<span class=hover:line-through>$9</span> $7.5", 9.0),
         ("$1,019<sup>99</sup>", 1019.99),
     ] {
         assert_eq!(value("x=css:p | number", &format!("<p>{price}</p>")).as_f64(), Some(expected), "{price}");
