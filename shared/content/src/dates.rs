@@ -36,7 +36,7 @@ static PARTS: LazyLock<Regex> = LazyLock::new(|| {
 /// When a page changed: at some moment in this period.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Changed {
-    pub from: Time,
+    from: Time,
     pub to: Time,
 }
 

@@ -18,7 +18,7 @@ const LONGEST_OFFER: usize = 500;
 pub struct Directives<'a> {
     agent: &'a str,
     pub nofollow: bool,
-    pub noindex: bool,
+    pub(crate) noindex: bool,
     pub noarchive: bool,
     pub paywall: bool,
     /// The first of each kind.

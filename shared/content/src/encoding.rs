@@ -30,7 +30,7 @@ pub(crate) fn of(body: &[u8], label: &Label) -> &'static Encoding {
 }
 
 /// `None` if the body is not text.
-pub fn text(body: &[u8], label: &Label) -> Option<String> {
+pub(crate) fn text(body: &[u8], label: &Label) -> Option<String> {
     (label.content_of(body) != Content::Other).then(|| of(body, label).decode(body).0.into_owned())
 }
 

@@ -25,7 +25,8 @@ pub struct Metadata {
 }
 
 impl Metadata {
-    pub const NAMES: [&str; 6] = ["title", "author", "published", "language", "description", "canonical"];
+    pub(crate) const NAMES: [&str; 6] =
+        ["title", "author", "published", "language", "description", "canonical"];
 
     /// With `NAMES`.
     pub fn facts(&self) -> impl Iterator<Item = (&'static str, Option<&str>)> {
