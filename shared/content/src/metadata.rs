@@ -2,9 +2,9 @@
 
 use scraper::{ElementRef, Html};
 use serde::{Deserialize, Serialize};
-use url::Url;
 
 use crate::dates;
+use crate::html::Base;
 use crate::json_ld::JsonLd;
 use crate::text::{has_word, one_line, words};
 use crate::view::Node;
@@ -36,7 +36,7 @@ impl Metadata {
             .zip([title, author, published, language, description, canonical].map(Option::as_deref))
     }
 
-    pub(crate) fn of(html: &Html, base: &Url) -> Self {
+    pub(crate) fn of(html: &Html, base: &Base) -> Self {
         let page = Sources::of(html);
         Self {
             title: page.title(),
@@ -176,11 +176,11 @@ impl<'a> Sources<'a> {
         language.map(|language| language.replace('_', "-"))
     }
 
-    fn canonical(&self, base: &Url) -> Option<String> {
+    fn canonical(&self, base: &Base) -> Option<String> {
         let mut links = self
             .elements("link")
             .filter(|link| link.attr("rel").is_some_and(|rel| has_word(rel, "canonical")));
-        let url = base.join(links.find_map(|link| link.attr("href"))?).ok()?;
+        let url = base.join(links.find_map(|link| link.attr("href"))?)?;
         matches!(url.scheme(), "http" | "https").then(|| url.into())
     }
 }
@@ -226,7 +226,8 @@ mod tests {
             ("<link rel='canonical\nalternate' href=/tea>", "canonical", Some("http://a.test/tea")),
             ("<link rel=canonical href=javascript:go()>", "canonical", None),
         ] {
-            let metadata = Metadata::of(&Html::parse_document(page), &"http://a.test/d/".parse().unwrap());
+            let base = Base::new("http://a.test/d/".parse().unwrap(), encoding_rs::UTF_8);
+            let metadata = Metadata::of(&Html::parse_document(page), &base);
             assert_eq!(metadata.facts().find(|(other, _)| *other == name), Some((name, expected)), "{page}");
         }
     }
