@@ -14,6 +14,7 @@ use url::Url;
 
 use crate::document::Document;
 use crate::fields::{self, Found, Reader, Source};
+use crate::found::UrlQuota;
 use crate::{directives, media};
 
 /// `rel`, `css:SELECTOR` or `json:PATH`.
@@ -86,6 +87,7 @@ impl ListingPage {
         }
         let reader = Reader::of(&self.document);
         let mut next = Vec::new();
+        let mut room = UrlQuota::default();
         for found in reader.find(source, None, true) {
             let href = match found {
                 Found::Element(element) => element.descendent_elements().find_map(|link| link.attr("href")),
@@ -99,6 +101,9 @@ impl ListingPage {
             // A last page often keeps the button, and points it at itself.
             let leads_away = |href: &&str| href.strip_prefix('#').map_or(!href.is_empty(), is_route);
             let target = href.map(str::trim).filter(leads_away).and_then(|href| self.document.join(href));
+            if target.as_ref().is_some_and(|target| !room.take(target)) {
+                break;
+            }
             next.extend(target.and_then(|target| crawlable_view(target).ok()));
         }
         Ok(next)
@@ -114,7 +119,7 @@ impl ListingPage {
         if let Some(json) = self.document.json() {
             let is_page = |text: &str| {
                 let is_of_listing = |url: Url| {
-                    pages.iter().any(|page| page.path() == url.path() || shape(page) == shape(&url))
+                    pages.iter().any(|page| page.path() == url.path()) || shapes.contains(&shape(&url))
                 };
                 text.contains(['/', '?']) && self.url.join(text).is_ok_and(is_of_listing)
             };
@@ -125,10 +130,12 @@ impl ListingPage {
                 rough: marker.rough.sum(),
             };
         }
-        let is_page = |link: ElementRef<'_>| {
+        let mut room = UrlQuota::default();
+        let mut is_page = |link: ElementRef<'_>| {
             link.attr("href")
+                .filter(|_| !room.is_exceeded())
                 .and_then(|href| self.document.join(href))
-                .is_some_and(|url| shapes.contains(&shape(&url)))
+                .is_some_and(|url| room.take(&url) && shapes.contains(&shape(&url)))
         };
         let Some(html) = self.document.html() else {
             marker.add(&String::from_utf8_lossy(&self.document.bytes), true);
@@ -280,5 +287,12 @@ mod tests {
                 "{item}"
             );
         }
+    }
+
+    #[test]
+    fn a_long_base_cannot_blow_the_next_pages_up() {
+        let body = format!("<base href=/{}/>{}", "x".repeat(16_000), "<a href=a></a>".repeat(5000));
+        let next = page(2, &body).next(&"css:a".parse().unwrap(), Vec::new()).unwrap();
+        assert!((2000..2100).contains(&next.len()), "{}", next.len());
     }
 }
