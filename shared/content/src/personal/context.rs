@@ -18,16 +18,8 @@ pub(crate) fn lead_in(text: &str, start: usize) -> &str {
 /// Whether a number stands alone: it is no part of a word, a code or a decimal, and no label calls it
 /// a product's or an order's.
 pub(crate) fn stands_alone(text: &str, range: &Range<usize>) -> bool {
-    fn label(words: &str) -> Regex {
-        pattern(&format!(r"(?i)(?-u:\b)(?:{words})[ ._-]*(?:id|no|nr|number|code)?(?:\W|<[^>]*>)*$"))
-    }
     static BEFORE: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?i)(?:[a-z0-9_$€£¥]|[a-z0-9]-|[0-9][.,])$"));
     static AFTER: LazyLock<Regex> = LazyLock::new(|| pattern(r"^(?:[A-Za-z0-9_]|-[A-Za-z0-9]|[.,][0-9])"));
-    static CODE: LazyLock<Regex> =
-        LazyLock::new(|| label("sku|ean|gtin[0-9]*|upc|isbn|mpn|serial|tracking|price"));
-    // These count only in the text: as names of classes they are everywhere.
-    static WORD: LazyLock<Regex> = LazyLock::new(|| label("item|part|model|order|ref|art|product"));
-    static TAG: LazyLock<Regex> = LazyLock::new(|| pattern("(?:^|<)[^<>]*>"));
     let mut before = lead_in(text, range.start);
     let number = &text[range.clone()];
     let mut after = &text[range.end..];
@@ -38,6 +30,18 @@ pub(crate) fn stands_alone(text: &str, range: &Range<usize>) -> bool {
             if after.starts_with(',') { "" } else { after },
         );
     }
-    let is_labelled = || CODE.is_match(before) || WORD.is_match(&TAG.replace_all(before, " "));
-    !AFTER.is_match(after) && !BEFORE.is_match(before) && (number.starts_with('+') || !is_labelled())
+    !AFTER.is_match(after) && !BEFORE.is_match(before) && (number.starts_with('+') || !announces_code(before))
+}
+
+/// Whether these words end with a label for a product's or an order's number.
+pub(crate) fn announces_code(before: &str) -> bool {
+    fn label(words: &str) -> Regex {
+        pattern(&format!(r"(?i)(?-u:\b)(?:{words})[ ._-]*(?:id|no|nr|number|code)?(?:\W|<[^>]*>)*$"))
+    }
+    static CODE: LazyLock<Regex> =
+        LazyLock::new(|| label("sku|ean|gtin[0-9]*|upc|isbn|mpn|serial|tracking|price"));
+    // These count only in the text: as names of classes they are everywhere.
+    static WORD: LazyLock<Regex> = LazyLock::new(|| label("item|part|model|order|ref|art|product"));
+    static TAG: LazyLock<Regex> = LazyLock::new(|| pattern("(?:^|<)[^<>]*>"));
+    CODE.is_match(before) || WORD.is_match(&TAG.replace_all(before, " "))
 }

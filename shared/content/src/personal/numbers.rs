@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
+use super::context::{announces_code, lead_in, stands_alone};
 use crate::pattern::pattern;
 
 /// Of the letters and digits in a shape.
@@ -13,7 +14,7 @@ type Check = fn(&[u8]) -> bool;
 static KINDS: LazyLock<Vec<(Regex, Check)>> = LazyLock::new(|| {
     let kinds: [(_, Check); 6] = [
         (
-            r"[0-9]{15,19}|[0-9]{4}(?:[ \u{a0}-][0-9]{4}){3}|[0-9]{4}[ \u{a0}-][0-9]{6}[ \u{a0}-][0-9]{5}",
+            r"[0-9]{15,19}|[0-9]{4}(?:[ \u{a0}-][0-9]{4}){3}(?:[ \u{a0}-][0-9]{3})?|[0-9]{4}[ \u{a0}-][0-9]{6}[ \u{a0}-][0-9]{5}",
             is_card,
         ),
         (
@@ -29,19 +30,26 @@ static KINDS: LazyLock<Vec<(Regex, Check)>> = LazyLock::new(|| {
 });
 
 pub(super) fn find(text: &str) -> impl Iterator<Item = Range<usize>> {
-    KINDS.iter().flat_map(move |(shape, check)| {
-        let checked = shape.find_iter(text).filter(|found| {
-            check(
-                &found
-                    .as_str()
-                    .to_ascii_uppercase()
-                    .bytes()
-                    .filter(u8::is_ascii_alphanumeric)
-                    .collect::<Vec<_>>(),
-            )
-        });
-        checked.map(|found| found.range()).filter(|range| super::context::stands_alone(text, range))
-    })
+    KINDS.iter().flat_map(move |(shape, check)| find_kind(text, shape, *check))
+}
+
+fn find_kind(text: &str, shape: &Regex, check: Check) -> Vec<Range<usize>> {
+    let is_valid = |range: &Range<usize>| {
+        let signs = text[range.clone()].bytes().filter(u8::is_ascii_alphanumeric);
+        check(&Vec::from_iter(signs.map(|sign| sign.to_ascii_uppercase()))) && stands_alone(text, range)
+    };
+    let mut found = Vec::new();
+    let mut from = 0;
+    while let Some(candidate) = shape.find_at(text, from) {
+        let Range { start, end } = candidate.range();
+        // A word or a number beside it may pass for one of its groups, so it is tried without its outer ones.
+        let spaces = || candidate.as_str().match_indices([' ', '\u{a0}']).map(|(at, _)| start + at);
+        let number = std::iter::once(end).chain(spaces().rev()).map(|end| start..end).find(is_valid);
+        let second_group = || spaces().next().filter(|_| !announces_code(lead_in(text, start)));
+        from = number.as_ref().map(|number| number.end).or_else(second_group).unwrap_or(end);
+        found.extend(number);
+    }
+    found
 }
 
 fn value(digit: &u8) -> u32 {

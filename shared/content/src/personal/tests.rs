@@ -30,6 +30,10 @@ fn each_kind_is_taken_out_and_the_words_around_it_stay() {
         ("<html lang=zh>电话：13812345678", "<html lang=zh>电话：█"),
         ("4111 1111 1111 1111 12/29, 378282246310005; 5555-5555-5555-4444", "█ 12/29, █; █"),
         ("DE89 3704 0044 0532 0130 00 and GB82WEST12345698765432", "█ and █"),
+        ("ES91 2100 0418 4502 0005 1332 SWIFT: X", "█ SWIFT: X"),
+        ("BE68 5390 0754 7034 BE68 5390 0754 7034 12 EUR", "█ █ 12 EUR"),
+        ("Since 2019 4111 1111 1111 1111 123", "Since 2019 █ 123"),
+        ("6205 5000 0000 0000 004", "█"),
         ("11010519491231002X, 529.982.247-25, 12345678Z, X1234567L, 811218-9876", "█, █, █, █, █"),
         ("<address>1 Main St<br>Springfield</address><p>Open daily", "<address>█</address><p>Open daily"),
         ("<meta itemprop=streetAddress content='1 Main St'>", "<meta itemprop=streetAddress content=\"█\">"),
@@ -48,6 +52,7 @@ fn prices_dates_and_product_numbers_survive() {
         "2026-12-25, 25.12.2026 14:30, 03/04/2026 12, 2026-12-25T10:30:00+01:00, 1798198406026531, 01-02-2026 10",
         "SKU 415-555-2671, <dt>Part no.</dt><dd>415-555-2671</dd>, AB-415-555-2671, \"sku\":\"4111111111111111\"",
         "EAN 4006381333931, 4006381333931, ISBN 978-3-16-148410-0, 4155552671, 4111111111111112",
+        "Tracking 9400 4111 1111 1111 1111 00",
         "logo@2x.png, left-pad@1.3.0, @media print, 192.168.100.200, v10.2.3456789, Hotel: 1234567",
         "<svg><path d='M415.555.2671 020 7946 0958z'/></svg> <a href=/address-book>Addresses</a>",
     ] {
