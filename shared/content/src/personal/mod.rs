@@ -1,9 +1,11 @@
 //! Finds personal data in text. Each finder wants more than a shape (a checksum, a numbering plan, a
 //! label or markup), so that prices, dates and product numbers survive.
 //!
+//! - `body`: reads and writes a body in its encoding.
 //! - `escapes`: reads through entities and percent-escapes.
 //! - `phones`, `numbers`, `postal`: the finders. E-mail addresses are found here.
 
+mod body;
 mod context;
 mod escapes;
 mod numbers;
@@ -14,11 +16,11 @@ use std::borrow::Cow;
 use std::ops::Range;
 use std::sync::LazyLock;
 
-use encoding_rs::{Encoding, WINDOWS_1252};
 use mosey_model::job::Policy;
 use regex::Regex;
 use url::{Position, Url};
 
+pub use self::body::redact_body;
 pub use self::context::MARKER;
 use self::escapes::Unescaped;
 use crate::pattern::pattern;
@@ -27,19 +29,6 @@ use crate::pattern::pattern;
 pub fn forbids(policy: Policy, url: &Url) -> bool {
     let tail = &url[Position::BeforePath..];
     policy != Policy::Keep && (tail.contains(MARKER) || redact(tail, url).is_some())
-}
-
-/// As `redact`, in the encoding that the body came in. One that had a BOM, or is in UTF-16, which cannot be
-/// written, becomes UTF-8 with a BOM. That outranks any label.
-pub fn redact_body(body: &[u8], encoding: &'static Encoding, source: &Url) -> Option<Vec<u8>> {
-    let (_, _, has_errors) = encoding.decode(body);
-    // Windows-1252 gives every byte back as it was.
-    let encoding = if has_errors { WINDOWS_1252 } else { encoding };
-    let clean = redact(&encoding.decode(body).0, source)?;
-    if Encoding::for_bom(body).is_some() || encoding.output_encoding() != encoding {
-        return Some(format!("\u{feff}{clean}").into());
-    }
-    Some(encoding.encode(&clean).0.into())
 }
 
 /// `None` if there is nothing to take out. The text's `source` hints at its country.
