@@ -57,12 +57,14 @@ impl<'a> Directives<'a> {
         let mut is_ours = true;
         for part in text.to_ascii_lowercase().split(',').map(str::trim) {
             let names_agent = |(name, _): &(&str, &str)| {
-                !name.trim().contains(' ') && !name.starts_with("max-") && *name != "unavailable_after"
+                !name.trim().contains(parts_words)
+                    && !name.starts_with("max-")
+                    && name.trim() != "unavailable_after"
             };
             let addressed = part.split_once(':').filter(names_agent);
             is_ours = addressed.map_or(is_ours, |(name, _)| self.is_for_us(name));
-            let words = addressed.map_or(part, |(_, rest)| rest);
-            for word in words.split([' ', ';']).filter(|_| is_ours && !words.contains(':')) {
+            let rules = addressed.map_or(part, |(_, rest)| rest);
+            for word in without_values(rules).filter(|_| is_ours) {
                 self.nofollow |= matches!(word, "nofollow" | "none");
                 self.noindex |= matches!(word, "noindex" | "none");
                 self.noarchive |= word == "noarchive";
@@ -88,6 +90,17 @@ impl<'a> Directives<'a> {
                 .extend(url().filter(|url| url.as_str().len() <= LONGEST_OFFER).map(|url| (kind, url)));
         }
     }
+}
+
+fn parts_words(c: char) -> bool {
+    c.is_whitespace() || c == ';'
+}
+
+/// The word after a colon is a value, as in `max-image-preview: none`.
+fn without_values(rules: &str) -> impl Iterator<Item = &str> {
+    rules.split(':').enumerate().flat_map(|(colons_before, piece)| {
+        piece.split(parts_words).filter(|word| !word.is_empty()).skip(usize::from(colons_before > 0))
+    })
 }
 
 /// One of those in a `Link` header.
@@ -173,6 +186,11 @@ mod tests {
             ("none", (true, false)),
             ("max-image-preview: none, noarchive", (false, true)),
             ("unavailable_after: Friday, 25 Jun 2027 15:00:00 PST, nofollow", (true, false)),
+            ("noindex nofollow max-snippet:-1", (true, false)),
+            ("nofollow;max-snippet:-1;noarchive", (true, true)),
+            ("max-image-preview: none\tnoarchive", (false, true)),
+            ("mosey: nofollow max-image-preview:none", (true, false)),
+            ("otherbot: max-snippet:-1 nofollow", (false, false)),
             ("otherbot: nofollow, noarchive", (false, false)),
             ("otherbot: nofollow, Mosey: noarchive", (false, true)),
         ] {

@@ -139,4 +139,11 @@ mod tests {
         let found = scan_as("text/html", page.as_bytes()).found;
         assert!(found.note.is_some() && (3000..3400).contains(&found.urls.len()), "{}", found.urls.len());
     }
+
+    #[test]
+    fn a_paywall_counts_whatever_parameters_its_script_has() {
+        let page =
+            br#"<script type="Application/LD+JSON; charset=utf-8">{"isAccessibleForFree": false}</script>"#;
+        assert!(scan_as("text/html", page).directives.paywall);
+    }
 }

@@ -6,7 +6,7 @@ use mosey_model::job::OfferKind;
 
 use crate::tags::{Syntax, Tag, start_tags};
 use crate::text::has_word;
-use crate::{directives, refresh};
+use crate::{directives, json_ld, refresh};
 
 #[derive(Default)]
 pub(super) struct Marks<'a> {
@@ -46,9 +46,7 @@ impl<'a> Marks<'a> {
                 b"title" if marks.title.is_none() && !tag.is_foreign => {
                     marks.title = Some(htmlize::unescape(tag.text))
                 }
-                b"script"
-                    if tag.attribute("type").is_some_and(|kind| has_word(&kind, "application/ld+json")) =>
-                {
+                b"script" if tag.attribute("type").is_some_and(|kind| json_ld::is_its_type(&kind)) => {
                     marks.json_ld.push(tag.text)
                 }
                 _ => {}
