@@ -47,6 +47,11 @@ impl<'a> Reader<'a> {
         Self { document, json_ld: OnceCell::new() }
     }
 
+    /// Whether it gave up a search before its end.
+    pub(crate) fn was_cut(&self) -> bool {
+        self.json_ld.get().and_then(Option::as_ref).is_some_and(JsonLd::was_cut)
+    }
+
     /// In the page's order. With `opens_arrays` an array stands for its items.
     pub(crate) fn find<'b>(
         &'b self,

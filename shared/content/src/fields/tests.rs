@@ -131,3 +131,23 @@ fn matches_inside_each_other_cannot_blow_a_page_up() {
     let read = extraction(Some("css:div"), &["x=css:"]).read(Some(&document(&page)), true);
     assert!(read.is_cut && read.rows.len() <= 64, "{}", read.rows.len());
 }
+
+fn with_json_ld(data: &Value) -> Document {
+    document(&format!("<script type=application/ld+json>{data}</script>"))
+}
+
+#[test]
+fn every_reference_in_a_large_catalogue_is_followed() {
+    let products = (0..1000).map(|n| json!({ "@type": "Product", "offers": { "@id": format!("#{n}") } }));
+    let offers = (0..1000).map(|n| json!({ "@id": format!("#{n}"), "price": n }));
+    let page = with_json_ld(&products.chain(offers).collect());
+    let read = extraction(None, &["x[]=jsonld:Product.offers.price"]).read(Some(&page), true);
+    assert_eq!((&read.rows[0][0], read.is_cut), (&Value::from_iter(0..1000), false));
+}
+
+#[test]
+fn a_search_that_is_given_up_says_so() {
+    let page = with_json_ld(&json!({ "@type": "Thing", "@id": "a", "to": [{ "@id": "a" }, { "@id": "a" }] }));
+    let field = format!("x[]=jsonld:Thing{}.name", ".to".repeat(30));
+    assert!(extraction(None, &[&field]).read(Some(&page), true).is_cut);
+}
