@@ -1,5 +1,7 @@
 //! A body's character encoding. Whoever turns a body into text asks here.
 
+use std::borrow::Cow;
+use std::cell::OnceCell;
 use std::sync::LazyLock;
 
 use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
@@ -15,48 +17,81 @@ static IN_CONTENT: LazyLock<Regex> = LazyLock::new(|| pattern(r#"(?i-u)charset\s
 static XML_DECLARATION: LazyLock<Regex> =
     LazyLock::new(|| pattern(r#"(?i-u)\A<\?xml\s[^>]*encoding\s*=\s*["']?([\w:.-]+)"#));
 
-/// By its BOM, its Content-Type or its own declaration, in that order, or else as Firefox detects it.
 pub(crate) fn of(body: &[u8], label: &Label) -> &'static Encoding {
-    let by_bom = Encoding::for_bom(body).map(|(encoding, _)| encoding);
-    let in_header = || Encoding::for_label(label.charset()?.as_bytes());
-    let in_meta = || (label.content_of(body) == Content::Html).then(|| in_meta_tag(body))?;
-    // A body whose declaration could be read is not in UTF-16, whatever it says.
-    let in_body = || in_meta().map(Encoding::output_encoding).or_else(|| in_xml(body));
-    let in_body = || in_body().map(|named| if named == X_USER_DEFINED { WINDOWS_1252 } else { named });
-    by_bom
-        .or_else(in_header)
-        .or_else(in_body)
-        .unwrap_or_else(|| if label.is_json() { UTF_8 } else { detect(body) })
+    Body::new(body).encoding(label)
 }
 
 /// `None` if the body is not text.
 pub(crate) fn text(body: &[u8], label: &Label) -> Option<String> {
-    (label.content_of(body) != Content::Other).then(|| of(body, label).decode(body).0.into_owned())
+    let is_text = label.content_of(body) != Content::Other;
+    let body = Body::new(body);
+    is_text.then(|| body.decode(body.encoding(label)).into_owned())
 }
 
 pub(crate) fn in_xml(body: &[u8]) -> Option<&'static Encoding> {
     Encoding::for_label(&XML_DECLARATION.captures(body)?[1]).map(Encoding::output_encoding)
 }
 
-/// The detector is slow, so it gets only a body that is not UTF-8, up to a little after the proof of that.
-fn detect(body: &[u8]) -> &'static Encoding {
-    let valid = Encoding::utf8_valid_up_to(body);
-    if valid == body.len() {
-        return UTF_8;
-    }
-    let mut detector = EncodingDetector::new(Iso2022JpDetection::Deny);
-    detector.feed(&body[..body.len().min(valid + (64 << 10))], false);
-    detector.guess(None, Utf8Detection::Allow)
+/// It remembers whether it is UTF-8, which both finding its encoding and decoding it need to know.
+pub(crate) struct Body<'a> {
+    bytes: &'a [u8],
+    utf_8: OnceCell<Option<Cow<'a, str>>>,
 }
 
-fn in_meta_tag(html: &[u8]) -> Option<&'static Encoding> {
-    // Many times quicker than reading the tags of a page that has none.
-    if !CHARSET.is_match(html) {
-        return None;
+impl<'a> Body<'a> {
+    pub(crate) fn new(bytes: &'a [u8]) -> Self {
+        Self { bytes, utf_8: OnceCell::new() }
     }
-    start_tags(&UTF_8.decode(html).0, Syntax::Html)
-        .filter(|tag| tag.name() == b"meta")
-        .find_map(|tag| named_by(&tag))
+
+    /// By its BOM, its Content-Type or its own declaration, in that order, or else as Firefox detects it.
+    pub(crate) fn encoding(&self, label: &Label) -> &'static Encoding {
+        let by_bom = Encoding::for_bom(self.bytes).map(|(encoding, _)| encoding);
+        let in_header = || Encoding::for_label(label.charset()?.as_bytes());
+        let in_meta = || (label.content_of(self.bytes) == Content::Html).then(|| self.in_meta_tag())?;
+        // A body whose declaration could be read is not in UTF-16, whatever it says.
+        let in_body = || in_meta().map(Encoding::output_encoding).or_else(|| in_xml(self.bytes));
+        let in_body = || in_body().map(|named| if named == X_USER_DEFINED { WINDOWS_1252 } else { named });
+        by_bom
+            .or_else(in_header)
+            .or_else(in_body)
+            .unwrap_or_else(|| if label.is_json() { UTF_8 } else { self.detect() })
+    }
+
+    pub(crate) fn decode(&self, encoding: &'static Encoding) -> Cow<'_, str> {
+        if encoding == UTF_8
+            && let Some(text) = self.as_utf_8()
+        {
+            return text.strip_prefix('\u{feff}').unwrap_or(text).into();
+        }
+        encoding.decode(self.bytes).0
+    }
+
+    fn as_utf_8(&self) -> Option<&str> {
+        self.utf_8
+            .get_or_init(|| UTF_8.decode_without_bom_handling_and_without_replacement(self.bytes))
+            .as_deref()
+    }
+
+    /// The detector is slow, so it gets only a body that is not UTF-8, up to a little after the proof of that.
+    fn detect(&self) -> &'static Encoding {
+        if self.as_utf_8().is_some() {
+            return UTF_8;
+        }
+        let enough = Encoding::utf8_valid_up_to(self.bytes) + (64 << 10);
+        let mut detector = EncodingDetector::new(Iso2022JpDetection::Deny);
+        detector.feed(&self.bytes[..self.bytes.len().min(enough)], false);
+        detector.guess(None, Utf8Detection::Allow)
+    }
+
+    fn in_meta_tag(&self) -> Option<&'static Encoding> {
+        // Many times quicker than reading the tags of a page that has none.
+        if !CHARSET.is_match(self.bytes) {
+            return None;
+        }
+        start_tags(&self.decode(UTF_8), Syntax::Html)
+            .filter(|tag| tag.name() == b"meta")
+            .find_map(|tag| named_by(&tag))
+    }
 }
 
 fn named_by(meta: &Tag<'_>) -> Option<&'static Encoding> {
@@ -109,5 +144,12 @@ mod tests {
         ] {
             assert_eq!(of(body.as_bytes(), &Label::parse(Some(content_type))).name(), expected, "{body}");
         }
+    }
+
+    #[test]
+    fn a_bom_is_no_part_of_the_text_and_a_stray_byte_is_replaced() {
+        let label = Label::parse(Some("text/html; charset=utf-8"));
+        assert_eq!(text("\u{feff}é".as_bytes(), &label).unwrap(), "é");
+        assert_eq!(text(b"\xef\xbb\xbfa\xff", &label).unwrap(), "a\u{fffd}");
     }
 }

@@ -1,7 +1,6 @@
 //! The URLs that one reply names.
 
-use std::collections::HashSet;
-
+use foldhash::{HashSet, HashSetExt};
 use mosey_model::link_filter::LinkFilter;
 use mosey_model::spelling::is_route;
 use url::Url;
@@ -81,10 +80,8 @@ impl UrlQuota {
         hrefs: &[impl AsRef<str>],
         resolve: impl Fn(&str) -> Option<Url>,
     ) -> Vec<Url> {
-        let (hrefs, mut seen) = (
-            hrefs.iter().map(|href| without_anchor(href.as_ref())),
-            HashSet::with_capacity(hrefs.len().min(MOST_URLS)),
-        );
+        let mut seen = HashSet::with_capacity(hrefs.len().min(MOST_URLS));
+        let hrefs = hrefs.iter().map(|href| without_anchor(href.as_ref()));
         hrefs.filter(|href| seen.insert(*href)).filter_map(resolve).take_while(|url| self.take(url)).collect()
     }
 

@@ -6,11 +6,12 @@ use mosey_model::crawlable;
 use url::Url;
 
 use crate::directives::Directives;
+use crate::encoding::Body;
 use crate::found::{FoundUrls, UrlQuota, Wanted};
 use crate::html::{self, assets};
 use crate::media::{self, Content, Label};
+use crate::refresh;
 use crate::tags::Syntax;
-use crate::{encoding, refresh};
 
 #[derive(Clone, Copy)]
 pub struct ScanOptions<'a> {
@@ -37,11 +38,12 @@ pub struct Scanned<'a> {
 pub fn scan<'a>(url: &Url, headers: &HeaderMap, body: &[u8], options: ScanOptions<'a>) -> Scanned<'a> {
     let label = Label::parse(media::content_type(headers).as_deref());
     let content = label.content_of(body);
-    let encoding = if content == Content::Other { encoding_rs::UTF_8 } else { encoding::of(body, &label) };
+    let body = Body::new(body);
+    let encoding = if content == Content::Other { encoding_rs::UTF_8 } else { body.encoding(&label) };
     let resolve = |href: &str| crawlable(url.join(href).ok()?).ok();
     let mut directives = Directives::of(options.agent);
     directives.read_headers(headers, url);
-    let text = || encoding.decode(body).0;
+    let text = || body.decode(encoding);
     let (title, mut found) = match content {
         Content::Html => {
             html::scan(&text(), encoding, Syntax::of(&label), url, options.urls, &mut directives)

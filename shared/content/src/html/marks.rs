@@ -4,6 +4,7 @@ use std::borrow::Cow;
 
 use mosey_model::job::OfferKind;
 
+use crate::found::Wanted;
 use crate::tags::{Syntax, Tag, start_tags};
 use crate::text::has_word;
 use crate::{directives, json_ld, refresh};
@@ -31,12 +32,13 @@ fn end_of_noscript(html: &str, from: usize) -> usize {
 }
 
 impl<'a> Marks<'a> {
-    pub(super) fn of(html: &'a str, syntax: Syntax) -> Self {
+    pub(super) fn of(html: &'a str, syntax: Syntax, wanted: Wanted) -> Self {
         let mut marks = Self::default();
         let mut in_noscript_until = 0;
         for tag in start_tags(html, syntax) {
             match tag.name() {
-                b"a" | b"area" | b"link" => marks.read_link(&tag),
+                b"a" | b"area" if wanted.links => marks.read_link(&tag),
+                b"link" => marks.read_link(&tag),
                 b"frame" | b"iframe" => marks.hrefs.extend(tag.attribute("src")),
                 b"noscript" if tag.end > in_noscript_until => {
                     in_noscript_until = end_of_noscript(html, tag.end)

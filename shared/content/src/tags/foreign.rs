@@ -1,10 +1,15 @@
 //! Whether a tag lies in SVG or MathML, where `/>` closes an element and none has raw text.
 
 /// Inside these, tags are HTML again.
-const HOLD_HTML: [&str; 8] = ["foreignobject", "desc", "title", "mi", "mo", "mn", "ms", "mtext"];
+const HOLD_HTML: &[&str] = &["foreignobject", "desc", "title", "mi", "mo", "mn", "ms", "mtext"];
 /// These end a drawing that was left open.
-const ONLY_IN_HTML: &str = "b big blockquote body br center code dd div dl dt em embed h1 h2 h3 h4 h5 h6 head hr i \
-    img li listing menu meta nobr ol p pre ruby s small span strong strike sub sup table tt u ul var";
+#[rustfmt::skip]
+const ONLY_IN_HTML: &[&str] = &[
+    "b", "big", "blockquote", "body", "br", "center", "code", "dd", "div", "dl", "dt", "em", "embed", "h1",
+    "h2", "h3", "h4", "h5", "h6", "head", "hr", "i", "img", "li", "listing", "menu", "meta", "nobr", "ol",
+    "p", "pre", "ruby", "s", "small", "span", "strong", "strike", "sub", "sup", "table", "tt", "u", "ul",
+    "var",
+];
 /// Deeper elements are not counted, which bounds the work for an end tag.
 const DEEPEST: usize = 64;
 
@@ -12,8 +17,8 @@ const DEEPEST: usize = 64;
 #[derive(Default)]
 pub(super) struct Foreign<'a>(Vec<&'a str>);
 
-fn is_among<'a>(name: &str, names: impl IntoIterator<Item = &'a str>) -> bool {
-    names.into_iter().any(|other| other.eq_ignore_ascii_case(name))
+fn is_among(name: &str, names: &[&str]) -> bool {
+    names.iter().any(|other| other.eq_ignore_ascii_case(name))
 }
 
 impl<'a> Foreign<'a> {
@@ -33,10 +38,10 @@ impl<'a> Foreign<'a> {
 
     /// Returns whether the element is foreign.
     pub(super) fn start(&mut self, name: &'a str, closes_itself: impl FnOnce() -> bool) -> bool {
-        if !self.takes_html() && is_among(name, ONLY_IN_HTML.split(' ')) {
+        if !self.takes_html() && is_among(name, ONLY_IN_HTML) {
             self.leave();
         }
-        let is_foreign = !self.takes_html() || is_among(name, ["svg", "math"]);
+        let is_foreign = !self.takes_html() || is_among(name, &["svg", "math"]);
         if is_foreign && self.0.len() < DEEPEST && !closes_itself() {
             self.0.push(name);
         }
