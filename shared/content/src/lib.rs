@@ -1,6 +1,6 @@
 //! Internal to mosey, with no stable API: bytes in, meaning out. It has no I/O, and is the only reader of a page.
 //!
-//! - What a body is: its [`coding`], [`extent`], [`media`] type and [`encoding`].
+//! - What a body is: its [`coding`], [`extent`], [`media`] type and `encoding`.
 //! - For a crawl: a [`page`]'s title, [`directives`] and [`found`] URLs, a [`listing`] with its [`dates`],
 //!   and a seed's [`pagination`].
 //! - For an export: a [`document`]'s [`metadata`], [`fields`] and [`anchors`], and the [`selection`] of it as text or Markdown.
@@ -15,7 +15,7 @@ pub mod coding;
 pub mod dates;
 pub mod directives;
 pub mod document;
-pub mod encoding;
+mod encoding;
 pub mod extent;
 pub mod fields;
 pub mod found;
