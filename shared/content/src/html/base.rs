@@ -5,7 +5,8 @@ use std::borrow::Cow;
 use encoding_rs::{Encoding, UTF_8};
 use url::{Position, Url};
 
-/// That of a URL that can be crawled. Each link copies its base, so with no bound a page would take time as its square.
+/// That of a URL that can be crawled. Each link copies its base, so a page would otherwise take time as
+/// its square.
 const LONGEST: usize = 16 << 10;
 
 pub(crate) struct Base {
