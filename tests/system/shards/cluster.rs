@@ -3,6 +3,7 @@
 use super::Web;
 use crate::faults::RECOVERY;
 use crate::support::cluster::Cluster;
+use crate::support::origin::addresses;
 use crate::support::prelude::*;
 
 const RATE: f64 = 2.0;
@@ -60,6 +61,38 @@ fn a_master_that_is_down_for_a_minute_stops_only_its_own_domains() {
     wait_until("its domains to go on", RECOVERY, || web.origin.count() > seen);
     assert_all_fetched(&fleet.finish(&job), &web.urls());
     web.hosts.iter().for_each(|host| assert_within_budget(&web.origin.on(host), RATE, 1, 10));
+}
+
+#[test]
+fn a_rendered_page_goes_without_a_script_whose_shard_is_down_and_says_so() {
+    let mut cluster = Cluster::start();
+    let fleet = Fleet::idle(json!({ "redis": cluster.url(), "browser": { "tabs": 1 } })).with(1, 1);
+    let namespace = fleet.setting("namespace");
+    let home = cluster.master_of(&namespace);
+    let victim = cluster.masters().into_iter().find(|master| *master != home).unwrap();
+    let hosts = [home, victim].map(|master| {
+        addresses(100).into_iter().find(|host| cluster.master_for(&namespace, host) == master).unwrap()
+    });
+    let script_host = hosts[1].clone();
+    let origin = Origin::start(&hosts, move |hit| match hit.path.as_str() {
+        "/robots.txt" => None,
+        "/app.js" => Some(Reply::of("text/javascript", "")),
+        _ => Some(Reply::html(format!("<script src='{}'></script>", hit.url_on(&script_host, "/app.js")))),
+    });
+    let render = |path: &str| {
+        let job = fleet.enqueue(&[origin.url(&hosts[0], path)], &["--mode", "javascript", "--depth", "0"]);
+        assert_eq!(tally(&fleet.finish(&job)), "1 fetched: 200");
+        fleet.rows(&[&job]).remove(0)
+    };
+    assert_eq!(render("/before")["partial"], Value::Null);
+
+    for node in [cluster.replica_of(victim), victim] {
+        cluster.nodes[node].kill();
+    }
+
+    let page = render("/during");
+    assert_eq!(page["partial"], "body");
+    assert!(page.to_string().contains("1 while a shard of Redis was down"), "{page}");
 }
 
 #[test]

@@ -53,7 +53,12 @@ pub(super) async fn capture(
         () = traffic.until_spent(timeout) => false,
     };
     if !is_ready && spec.wait_for.is_some() {
-        return Err(timed_out("the --wait-for selector matched nothing"));
+        // An outage of ours must not cost the URL one of its tries.
+        return Err(if traffic.has_met_an_outage() {
+            Unrendered::Withdrawn
+        } else {
+            timed_out("the --wait-for selector matched nothing")
+        });
     }
     // A page that is merely restless still answers, and one that loops does not.
     let dom = tokio::time::timeout(if is_ready { timeout } else { timeout / 10 }, tab.document()).await;

@@ -5,6 +5,8 @@ use std::time::Duration;
 /// A tab is too dear to hold through a pause.
 const SHORT: Duration = Duration::from_secs(60);
 const LONGEST: Duration = Duration::from_mins(10);
+/// Another shard's outage is waited out only if it is as short as a failover.
+pub(super) const FAILOVER: Duration = Duration::from_secs(10);
 
 #[derive(Debug, PartialEq, Eq)]
 pub(super) enum Patience {

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use mosey_content::page::ScanOptions;
 use mosey_content::personal;
-use mosey_frontier::steps::{ReadCache, ReadOrigin, RobotsProgress};
+use mosey_frontier::steps::{ReadCache, ReadOrigin};
 use mosey_model::failure::{Failure, Kind};
 use mosey_model::headers::strays;
 use mosey_model::job::Policy;
@@ -23,7 +23,7 @@ use tokio_util::sync::CancellationToken;
 use super::backing::Backing;
 use super::loads::Loads;
 use super::messages::{PageRequest, Resource};
-use super::patience::{Patience, patience};
+use super::patience::{FAILOVER, Patience, patience};
 use super::polls::Polls;
 use super::unrendered::Unrendered;
 use crate::cache::{self, CacheEntry};
@@ -37,6 +37,7 @@ use crate::robots::{RobotsLookup, RobotsRules};
 /// Of one page, which bounds the bodies in memory.
 const AT_ONCE: usize = 16;
 pub(super) const EXCLUDED: &str = "by --exclude";
+pub(super) const SHARD_DOWN: &str = "while a shard of Redis was down";
 
 pub(super) enum Unloaded {
     /// The page goes on without it. The word says why.
@@ -59,6 +60,8 @@ pub(super) struct Loader<'a> {
     waiting: AtomicU32,
     /// Those of them that poll are counted apart, since they would stop the page's clock for ever.
     waiting_polls: AtomicU32,
+    /// 429s that the frontier has yet to hear of.
+    unreported_refusals: AtomicU32,
     polls: Mutex<Polls>,
     loads: Mutex<Loads>,
 }
@@ -93,6 +96,7 @@ impl<'a> Loader<'a> {
             asked: Mutex::default(),
             waiting: AtomicU32::new(0),
             waiting_polls: AtomicU32::new(0),
+            unreported_refusals: AtomicU32::new(0),
             polls: Mutex::default(),
             loads: Mutex::default(),
         }
@@ -104,6 +108,10 @@ impl<'a> Loader<'a> {
 
     pub(super) fn waits_for_budget(&self) -> bool {
         self.waiting.load(Ordering::Relaxed) > 0
+    }
+
+    pub(super) fn has_unreported_refusal(&self) -> bool {
+        self.unreported_refusals.load(Ordering::Relaxed) > 0
     }
 
     /// The turn is to be held until the browser has the body.
@@ -201,8 +209,8 @@ impl<'a> Loader<'a> {
         };
         // With no new entry, an old one is removed: the site has said something else since.
         if let Some(key) = key.filter(|_| entry.is_some() || was_stored) {
-            let domain = &request.charge.domain;
-            services.frontier.of(domain).insist(cache.change(&key, domain, entry.as_ref())).await?;
+            let change = cache.change(&key, &request.charge.domain, entry.as_ref());
+            services.frontier.run_for(&request.charge, change).await?;
         }
         Ok(resource)
     }
@@ -220,7 +228,7 @@ impl<'a> Loader<'a> {
         let read = || async {
             match self.patiently(request, || lookup.rules(None)).await {
                 Err(Unloaded::LeftOut(why)) => {
-                    lookup.save(RobotsProgress::GivenUp(request.charge.ticket.clone())).await?;
+                    lookup.give_up().await?;
                     Ok(Err(why))
                 }
                 read => read.map(Ok),
@@ -236,6 +244,7 @@ impl<'a> Loader<'a> {
     {
         let charge = &request.charge;
         let began = Instant::now();
+        let mut shard_answered = began;
         loop {
             let wait = match attempt().await {
                 Ok(done) => return Ok(done),
@@ -246,13 +255,16 @@ impl<'a> Loader<'a> {
                 Err(Unsent::Fault(fault)) => return Err(fault.into()),
                 Err(Unsent::NotNow(wait)) => wait,
             };
-            let site = request
-                .services
-                .frontier
-                .insist(ReadOrigin { domain: charge.domain.clone(), origin: charge.origin.clone() })
-                .await?;
+            let read = ReadOrigin { domain: charge.domain.clone(), origin: charge.origin.clone() };
+            let site = request.services.frontier.run_for(charge, read).await?;
+            if site.is_some() {
+                shard_answered = Instant::now();
+            } else if shard_answered.elapsed() > FAILOVER {
+                return Err(left_out(SHARD_DOWN));
+            }
             let own_attempts = (charge.domain == self.page.charge.domain).then_some(self.page.task.attempts);
-            let is_down = site.down.is_some() && charge.origin != self.page.charge.origin;
+            let is_down =
+                site.is_some_and(|site| site.down.is_some()) && charge.origin != self.page.charge.origin;
             match patience(wait, began.elapsed(), own_attempts) {
                 Patience::Waits if !is_down => {}
                 Patience::Withdraws => return Err(Unloaded::Halts(Unrendered::Withdrawn)),
@@ -277,7 +289,11 @@ impl<'a> Loader<'a> {
             Err(failure) if self.over.is_cancelled() && failure.kind != Kind::Throttled => Report::default(),
             Err(failure) => retry::report(failure, (1, 1), &slot.grant, request.moment(slot.now())),
         };
-        slot.release(report).await?;
+        let refusals = u32::from(answer.as_ref().is_err_and(|failure| failure.kind == Kind::Throttled));
+        self.unreported_refusals.fetch_add(refusals, Ordering::Relaxed);
+        let released = slot.release(report).await;
+        self.unreported_refusals.fetch_sub(refusals, Ordering::Relaxed);
+        released?;
         answer.map_err(|failure| match failure.kind {
             Kind::Throttled if request.charge.domain == self.page.charge.domain => {
                 Unloaded::Halts(Unrendered::Failed(failure))
@@ -324,12 +340,8 @@ impl<'a> Loader<'a> {
         key: Option<&str>,
     ) -> Result<Option<(CacheEntry, Reply)>, Fault> {
         let Some(key) = key else { return Ok(None) };
-        let entry = request
-            .services
-            .frontier
-            .of(&request.charge.domain)
-            .insist(ReadCache { key: key.into() })
-            .await?;
+        let read = ReadCache { key: key.into() };
+        let entry = request.services.frontier.run_for(&request.charge, read).await?.flatten();
         let Some(entry) = entry.and_then(|entry| serde_json::from_str::<CacheEntry>(&entry).ok()) else {
             return Ok(None);
         };

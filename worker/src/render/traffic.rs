@@ -1,6 +1,7 @@
 //! Answers a tab's requests, and keeps the times that say when its page is idle or overdue.
 
 use std::collections::BTreeMap;
+use std::pin::pin;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
@@ -9,7 +10,7 @@ use futures_util::stream::FuturesUnordered;
 use mosey_model::job::Mode;
 use mosey_model::record::Reason;
 use serde_json::{Value, json};
-use tokio::time::Instant;
+use tokio::time::{Instant, timeout};
 use tokio_util::sync::CancellationToken;
 use url::{Position, Url};
 
@@ -17,7 +18,8 @@ use super::backing::Backing;
 use super::browser::{BrowserEvent, Events, Lost, Tab};
 use super::loads::Loads;
 use super::messages::{PageRequest, Resource};
-use super::resource::{EXCLUDED, LoadTurn, Loader, Unloaded};
+use super::patience::FAILOVER;
+use super::resource::{EXCLUDED, LoadTurn, Loader, SHARD_DOWN, Unloaded};
 use super::unrendered::Unrendered;
 use crate::context::Context;
 use crate::rendering::Rendering;
@@ -121,6 +123,10 @@ impl<'a> Traffic<'a> {
         self.state().has_framed_another_origin
     }
 
+    pub(super) fn has_met_an_outage(&self) -> bool {
+        self.state().left_out.contains_key(SHARD_DOWN)
+    }
+
     pub(super) fn summary(&self) -> Rendering {
         let state = self.state();
         let counts: Vec<_> = state.left_out.iter().map(|(why, count)| format!("{count} {why}")).collect();
@@ -140,7 +146,7 @@ impl<'a> Traffic<'a> {
         self.loader.into_loads()
     }
 
-    /// It returns only when every slot has been released.
+    /// It returns only when every slot has been released, or its lease has run out.
     pub(super) async fn serve_during<T>(
         &self,
         events: &mut Events,
@@ -163,7 +169,10 @@ impl<'a> Traffic<'a> {
             }
         };
         self.over.cancel();
-        while answering.next().await.is_some() {}
+        // What takes longer waits for a server that is down, and only a 429 is worth a tab to tell it.
+        let longest = self.context.services.settings.fetch.timeout.saturating_add(FAILOVER);
+        let mut rest = pin!(async { while answering.next().await.is_some() {} });
+        while timeout(longest, &mut rest).await.is_err() && self.loader.has_unreported_refusal() {}
         result
     }
 

@@ -8,7 +8,7 @@ use super::browser::Lost;
 
 pub(crate) enum Unrendered {
     Failed(Failure),
-    /// Its job or its worker is stopping.
+    /// Its job or its worker is stopping, or its ticket is to wait in the frontier.
     Withdrawn,
     /// The frontier or the store has failed for good.
     Fault(Fault),
