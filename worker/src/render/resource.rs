@@ -326,8 +326,10 @@ impl<'a> Loader<'a> {
             let member = member.transpose().map_err(Failure::local)?;
             Ok((resource, !directives.noarchive && !reply.is_personal(), reply, member))
         });
-        let (resource, may_be_stored, reply, member) =
-            read.await.map_err(|failure| left_out(failure.reason))?;
+        let (resource, may_be_stored, reply, member) = read.await.map_err(|failure| match failure.kind {
+            Kind::Local => of_our_own(failure),
+            _ => left_out(failure.reason),
+        })?;
         if let Some(member) = member {
             self.loads.lock().unwrap_or_else(PoisonError::into_inner).add(member, &reply);
         }
