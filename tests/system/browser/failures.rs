@@ -153,3 +153,16 @@ fn a_page_that_lacks_a_part_says_so_and_is_not_cached() {
         assert_eq!(crawl()["outcome"], later, "{path}");
     }
 }
+
+#[test]
+fn a_request_that_is_left_out_while_the_page_is_printed_is_noted() {
+    let script = "onbeforeprint = () => {
+        const request = new XMLHttpRequest();
+        request.open('GET', '/ad', false);
+        request.send()
+    }";
+    let origin = Origin::start(&[A], move |hit| (hit.path == "/").then(|| scripted(script)));
+    let lab = Lab::new(settings(json!({})));
+    let job = lab.job(&[origin.url(A, "/")], &["--mode", "pdf", "--exclude", "/ad$"]);
+    assert!(lab.ok(&["export", &job]).contains("1 by --exclude"));
+}

@@ -21,17 +21,17 @@ const LOOK_EVERY: Duration = Duration::from_millis(25);
 const STATE_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// Down to the end of the largest picture and back, for what loads as it comes into view. It gives whether it moved.
-const SCROLL: &str = "(async () => {
+const SCROLL: &str = "async tallest => {
     const go = top => new Promise(done => {
         scrollTo({ top, behavior: 'instant' });
         requestAnimationFrame(() => setTimeout(done, 50));
     });
     let top = 0;
-    while (top + innerHeight < Math.min(document.documentElement.scrollHeight, 16384)) {
+    while (top + innerHeight < Math.min(document.documentElement.scrollHeight, tallest)) {
         await go(top += innerHeight);
     }
     return top > 0 && (await go(0), true);
-})()";
+}";
 
 /// Whether the page may leave cookies or storage in its tab, or have found some there.
 pub(super) async fn has_state(tab: &Tab, traffic: &Traffic<'_>) -> bool {
@@ -63,28 +63,38 @@ pub(super) async fn capture(
     // A page that is merely restless still answers, and one that loops does not.
     let dom = tokio::time::timeout(if is_ready { timeout } else { timeout / 10 }, tab.document()).await;
     let dom = dom.map_err(|_| timed_out("the page's scripts did not end"))??;
-    let mut rendering = traffic.summary();
-    rendering.is_partial |= !is_ready;
-    rendering.notes.extend((!is_ready).then(|| "it was still loading at `browser.timeout`".into()));
+    let mut picture = None;
+    let mut is_whole = true;
     if spec.mode != Mode::Javascript {
-        let take = async {
-            let (bytes, is_whole) = tab.picture(spec.mode).await?;
-            rendering.is_partial |= !is_whole;
-            rendering.notes.extend((!is_whole).then(|| "the picture was cut at 4096 by 16384 pixels".into()));
-            let is_read = context.job.personal_data != Policy::Keep && !traffic.has_foreign_frames();
-            let text = if is_read { Some(tab.all_text().await?) } else { None };
-            Ok::<_, Lost>(Picture {
-                content_type: if spec.mode == Mode::Pdf { "application/pdf" } else { "image/png" },
-                bytes,
-                text,
-            })
-        };
-        let picture = tokio::time::timeout(timeout, take)
-            .await
-            .map_err(|_| timed_out("its picture was not ready"))??;
-        rendering.picture = Some(picture);
+        let taken = tokio::time::timeout(timeout, take_picture(context, tab, traffic)).await;
+        let taken = taken.map_err(|_| timed_out("its picture was not ready"))??;
+        picture = Some(taken.0);
+        is_whole = taken.1;
+    }
+    // Only now, since a page may ask for more as it is printed.
+    let mut rendering = Rendering { picture, ..traffic.summary() };
+    rendering.is_partial |= !is_ready || !is_whole;
+    if !is_ready {
+        rendering.notes.push("it was still loading at `browser.timeout`".into());
+    }
+    if !is_whole {
+        rendering.notes.push(format!("the picture was cut at {} by {} pixels", Tab::WIDEST, Tab::TALLEST));
     }
     Ok((dom, rendering))
+}
+
+/// With whether it is all of the page.
+async fn take_picture(
+    context: &Context<'_>,
+    tab: &Tab,
+    traffic: &Traffic<'_>,
+) -> Result<(Picture, bool), Lost> {
+    let mode = context.job.spec.mode;
+    let (bytes, is_whole) = tab.picture(mode).await?;
+    let is_read = context.job.personal_data != Policy::Keep && !traffic.has_foreign_frames();
+    let text = if is_read { Some(tab.all_text().await?) } else { None };
+    let content_type = if mode == Mode::Pdf { "application/pdf" } else { "image/png" };
+    Ok((Picture { content_type, bytes, text }, is_whole))
 }
 
 async fn load(context: &Context<'_>, tab: &Tab, traffic: &Traffic<'_>) -> Result<(), Unrendered> {
@@ -104,7 +114,7 @@ async fn load(context: &Context<'_>, tab: &Tab, traffic: &Traffic<'_>) -> Result
     }
     if context.job.spec.mode != Mode::Javascript
         && !traffic.has_moved()
-        && evaluate(SCROLL, tab, traffic).await? == Ok(true.into())
+        && evaluate(&format!("({SCROLL})({})", Tab::TALLEST), tab, traffic).await? == Ok(true.into())
     {
         until_idle(tab, traffic).await?;
     }

@@ -12,8 +12,6 @@ use super::protocol::{BrowserEvent, DevTools, Lost};
 
 const WIDTH: u32 = 1280;
 const HEIGHT: u32 = 800;
-/// Chromium cannot draw a larger picture at once.
-const LONGEST_SIDE: f64 = 16_384.0;
 const CLEAR_TIMEOUT: Duration = Duration::from_secs(2);
 const FLATTEN: &str = include_str!("flatten.js");
 /// Caches, buckets and files exist only in a secure context.
@@ -43,6 +41,10 @@ fn text(value: &Value) -> String {
 }
 
 impl Tab {
+    /// In pixels. Chromium cannot draw a larger picture at once.
+    pub(crate) const TALLEST: f64 = 16_384.0;
+    pub(crate) const WIDEST: f64 = Self::TALLEST / 4.0;
+
     pub(super) async fn open(connection: Arc<DevTools>) -> Result<(Self, Events), Lost> {
         let context =
             connection.call(None, "Target.createBrowserContext", json!({})).await?["browserContextId"].take();
@@ -216,11 +218,11 @@ impl Tab {
             let size = self.call("Page.getLayoutMetrics", json!({})).await?["cssContentSize"].take();
             let [width, height] =
                 ["width", "height"].map(|side| size[side].as_f64().unwrap_or_default().ceil().max(1.0));
-            let clip = json!({ "x": 0, "y": 0, "width": width.min(LONGEST_SIDE / 4.0), "height": height.min(LONGEST_SIDE), "scale": 1 });
+            let clip = json!({ "x": 0, "y": 0, "width": width.min(Self::WIDEST), "height": height.min(Self::TALLEST), "scale": 1 });
             let taken = self
                 .call("Page.captureScreenshot", json!({ "clip": clip, "captureBeyondViewport": true }))
                 .await?;
-            (taken, width <= LONGEST_SIDE / 4.0 && height <= LONGEST_SIDE)
+            (taken, width <= Self::WIDEST && height <= Self::TALLEST)
         };
         let bytes = BASE64.decode(taken["data"].as_str().unwrap_or_default().as_bytes());
         Ok((bytes.map_err(|_| Lost("the browser's picture is unreadable".into()))?, is_whole))
