@@ -17,7 +17,7 @@ mod redis;
 mod sqlite;
 pub mod steps;
 
-pub use crate::across::{DomainList, in_each};
+pub use crate::across::in_each;
 pub use crate::backend::{BATCH_WEIGHT, Wake};
 pub use crate::clock::{Clock, new_job_id};
 pub use crate::frontier::{Frontier, NewLayout};
