@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use mosey_model::job::StoppedBy;
-use mosey_model::journal::Event;
 use mosey_model::orders::Orders;
 use mosey_model::{Domain, Time};
 use rusqlite::{Result, params};
@@ -20,6 +19,11 @@ use crate::steps::{
 impl Tx<'_> {
     pub(super) fn capacity(&self) -> Result<u64> {
         self.db.count("SELECT sum(capacity) FROM members", [])
+    }
+
+    /// How many pages the workers can render at once.
+    pub(super) fn renders(&self) -> Result<u64> {
+        self.db.count("SELECT sum(renders) FROM members", [])
     }
 
     fn report_on(&mut self, domain: &Domain) -> Result<DomainReport> {
@@ -110,7 +114,7 @@ impl Apply for ReadFleet {
             workers: live(true)?,
             schedulers: live(false)?,
             capacity: tx.capacity()?,
-            has_browser: tx.db.count("SELECT sum(renders) FROM members", [])? > 0,
+            has_browser: tx.renders()? > 0,
             tickets: tx.db.count("SELECT count(*) FROM tickets", [])?,
             store: tx.meta.get("")?.store.clone(),
             full: false,
@@ -174,11 +178,7 @@ impl Apply for OrderDomain {
         let orders = before.clone().with(&self.order, tx.now);
         if orders.paused_until != before.paused_until {
             let ends = orders.paused_until.unwrap_or(tx.now);
-            tx.note_hold(domain, domain.as_str(), Hold::BY_OPERATOR, ends)?;
-            tx.journal(
-                domain,
-                Event::Paused { subject: domain.to_string(), cause: Hold::BY_OPERATOR.into(), ends },
-            )?;
+            tx.note_pause(domain, domain.as_str(), Hold::BY_OPERATOR, ends)?;
         }
         if orders.blocked.is_some() {
             tx.recall_retries(Some(domain), None)?;

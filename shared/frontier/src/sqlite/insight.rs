@@ -110,8 +110,7 @@ impl Apply for HasSeen {
 
 impl Search {
     fn in_queue(&self, tx: &Tx<'_>, origin: &Origin, rank: u32) -> Result<Searched> {
-        let sql = "SELECT id FROM lines WHERE job = ? AND origin = ? AND rank = ?";
-        let queue: Option<i64> = tx.db.value(sql, params![self.job, origin, rank])?;
+        let queue = tx.find_queue(&self.job, origin, rank)?;
         let sql = "SELECT place, task FROM waiting WHERE line = ? AND place < ? ORDER BY place DESC LIMIT ?";
         let items: Vec<(i64, String)> =
             tx.db

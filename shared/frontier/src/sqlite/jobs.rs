@@ -177,8 +177,7 @@ impl Apply for ReadJob {
         let Some(job) = tx.job(&self.job)?.filter(|job| !job.abandoned).cloned() else { return Ok(None) };
         let mut report = JobReport::of(job, tx.now);
         if !report.job.state.has_ended() {
-            report.lacks_browser =
-                report.job.rules.renders && tx.db.count("SELECT sum(renders) FROM members", [])? == 0;
+            report.lacks_browser = report.job.rules.renders && tx.renders()? == 0;
             let sql =
                 "SELECT cause, count(*), min(due) FROM retries WHERE job = ? GROUP BY cause ORDER BY cause";
             report.retries = tx.db.all(sql, [&self.job], |row| {

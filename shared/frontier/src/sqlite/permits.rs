@@ -105,8 +105,7 @@ impl Apply for ProbeNow {
         let of_domain = of_domain.and_then(|cell| shorten_pause(cell, tx.now));
         for (subject, pause) in [(origin.as_str(), of_origin), (domain.as_str(), of_domain)] {
             if let Some((cause, ends)) = pause {
-                tx.note_hold(domain, subject, &cause, ends)?;
-                tx.journal(domain, Event::Paused { subject: subject.into(), cause, ends })?;
+                tx.note_pause(domain, subject, &cause, ends)?;
                 tx.wake(domain, None, Some(origin))?;
             }
         }
@@ -289,8 +288,7 @@ impl Apply for Release {
                 (origin.as_str(), judge(tx.sites.cell(origin.as_str())?, permit, &report.origin, tx.now)),
             ] {
                 if let Some((cause, ends)) = pause {
-                    tx.note_hold(domain, subject, &cause, ends)?;
-                    tx.journal(domain, Event::Paused { subject: subject.into(), cause, ends })?;
+                    tx.note_pause(domain, subject, &cause, ends)?;
                     paused = true;
                 }
                 if report.answered

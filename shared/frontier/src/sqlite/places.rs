@@ -28,7 +28,7 @@ impl Places {
         let out: u64 = groups.iter().map(|(.., heard_of)| u64::from(*heard_of)).sum();
         Ok(Self {
             free: capacity.saturating_sub(out),
-            renders: tx.db.count("SELECT sum(renders) FROM members", [])?,
+            renders: tx.renders()?,
             held: groups
                 .into_iter()
                 .filter_map(|(kind, job, count, _)| Some(((kind?, job), count.into())))

@@ -1,6 +1,7 @@
 //! Where URLs wait: queues, a domain's turns among its jobs, and sleepers.
 
 use mosey_model::job::Job;
+use mosey_model::journal::Event;
 use mosey_model::{Domain, JobId, Origin, Time};
 use rusqlite::{Result, params};
 
@@ -55,6 +56,13 @@ impl Tx<'_> {
         self.db.run("DELETE FROM turns WHERE domain = ? AND job = ?", params![domain, job]).map(drop)
     }
 
+    pub(super) fn find_queue(&self, job: &JobId, origin: &Origin, rank: u32) -> Result<Option<i64>> {
+        self.db.value(
+            "SELECT id FROM lines WHERE job = ? AND origin = ? AND rank = ?",
+            params![job, origin, rank],
+        )
+    }
+
     pub(super) fn queue_for(
         &mut self,
         job: &Job,
@@ -62,8 +70,7 @@ impl Tx<'_> {
         origin: &Origin,
         rank: u32,
     ) -> Result<i64> {
-        let sql = "SELECT id FROM lines WHERE job = ? AND origin = ? AND rank = ?";
-        if let Some(queue) = self.db.value(sql, params![job.id, origin, rank])? {
+        if let Some(queue) = self.find_queue(&job.id, origin, rank)? {
             return Ok(queue);
         }
         self.db.run(
@@ -183,6 +190,18 @@ impl Tx<'_> {
         self.db
             .run("INSERT OR REPLACE INTO holds VALUES (?, ?, ?, ?)", params![domain, subject, cause, ends])
             .map(drop)
+    }
+
+    /// A hold that the journal hears of.
+    pub(super) fn note_pause(
+        &mut self,
+        domain: &Domain,
+        subject: &str,
+        cause: &str,
+        ends: Time,
+    ) -> Result<()> {
+        self.note_hold(domain, subject, cause, ends)?;
+        self.journal(domain, Event::Paused { subject: subject.into(), cause: cause.into(), ends })
     }
 
     pub(super) fn count_unsettled(&self, job: &JobId, domain: &Domain, change: i64) -> Result<()> {
