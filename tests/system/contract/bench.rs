@@ -14,7 +14,7 @@ use mosey_model::plan::Budgets;
 use mosey_model::record::{Reason, Record};
 use mosey_model::report::{Ending, Report, Trouble, Verdict};
 use mosey_model::task::Task;
-use mosey_model::{Domain, JobId, Layout, Origin, Time, Token};
+use mosey_model::{Domain, Fault, JobId, Layout, Origin, Time, Token};
 use tempfile::TempDir;
 use tokio::runtime::Runtime;
 use url::Url;
@@ -126,7 +126,11 @@ impl Bench {
 
     #[track_caller]
     pub(crate) fn run<S: Step>(&self, step: S) -> S::Reply {
-        self.runtime.block_on(self.frontier.run(step)).unwrap()
+        self.try_run(step).unwrap()
+    }
+
+    pub(crate) fn try_run<S: Step>(&self, step: S) -> Result<S::Reply, Fault> {
+        self.runtime.block_on(self.frontier.run(step))
     }
 
     /// In as few batches as they fit.

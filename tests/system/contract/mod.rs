@@ -24,6 +24,7 @@ mod browsers;
 mod cache;
 mod comparison;
 mod cookies;
+mod database;
 mod dispatch;
 mod health;
 mod jobs;
