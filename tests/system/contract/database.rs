@@ -6,6 +6,7 @@ use mosey_model::report::Report;
 use rusqlite::Connection;
 
 use super::bench::*;
+use crate::support::scratch;
 
 fn file(bench: &Bench, name: &str) -> std::path::PathBuf {
     let Home::Sqlite(folder) = &bench.home else { panic!("not SQLite") };
@@ -27,4 +28,29 @@ fn a_release_that_could_not_be_written_keeps_its_verdict_when_it_is_repeated() {
     database.execute_batch("DROP TRIGGER refuse").unwrap();
 
     assert!(bench.run(release).paused);
+}
+
+#[test]
+fn a_scrub_that_fails_fails_no_step_and_is_made_up_for_after_a_restart() {
+    let has_title = |bench: &Bench| {
+        let files = ["frontier.sqlite", "frontier.sqlite-wal"].map(|name| std::fs::read(file(bench, name)));
+        files.iter().flatten().any(|bytes| String::from_utf8_lossy(bytes).contains("a purged title"))
+    };
+    let mut bench = Bench::sqlite().staffed(FAST);
+    let entry = Some(r#"{"h":"a purged title"}"#.into());
+    bench.run(CacheChange { key: "key".into(), entry, life: ms(9000) });
+    let database = Connection::open(file(&bench, "frontier.sqlite")).unwrap();
+    // Only VACUUM, which makes every table anew, minds a collation that does not exist.
+    let obstruct = "CREATE TABLE obstacle (a TEXT); PRAGMA writable_schema = ON;
+        UPDATE sqlite_schema SET sql = 'CREATE TABLE obstacle (a TEXT COLLATE missing)' WHERE name = 'obstacle'";
+    database.execute_batch(obstruct).unwrap();
+
+    bench.run(ScrubCache { part: 0 });
+    assert!(has_title(&bench));
+
+    database.execute_batch("DROP TABLE obstacle").unwrap();
+    let restarted = Bench::at(std::mem::replace(&mut bench.home, Home::Sqlite(scratch::folder())));
+    drop(bench);
+    restarted.sweep();
+    assert!(!has_title(&restarted));
 }

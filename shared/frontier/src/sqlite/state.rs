@@ -35,6 +35,9 @@ pub(super) struct Globals {
     /// Nothing lapses before this.
     pub grace_ends: Time,
     pub condemned_until: Time,
+    /// From a batch that needs scrubbing until a scrub has succeeded.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_unscrubbed: bool,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -231,14 +234,15 @@ impl<'a> Tx<'a> {
         }
     }
 
-    /// Whether a scheduler should look for work.
-    pub(super) fn finish(self) -> Result<bool> {
+    pub(super) fn finish(mut self) -> Result<()> {
+        if self.needs_scrubbing {
+            self.meta.cell("")?.edit().is_unscrubbed = true;
+        }
         self.meta.write()?;
         self.jobs.write()?;
         self.gates.write()?;
         self.sites.write()?;
-        self.orders.write()?;
-        Ok(self.wakes_scheduler)
+        self.orders.write()
     }
 
     pub(super) fn next_number(&mut self) -> Result<i64> {
