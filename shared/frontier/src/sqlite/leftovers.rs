@@ -28,32 +28,65 @@ impl Tx<'_> {
     }
 }
 
+/// The statement that reads on in a table, and the table that comes after it. Tickets and retries come first,
+/// since each moves to `leftovers` in the end.
+///
+/// A row is a cursor and an item. Another job's row has no item, but counts, so that a step's work is bounded.
+fn reading_of(table: &str) -> (&'static str, Option<&'static str>) {
+    match table {
+        "tickets" => (
+            "SELECT id, iif(job = ?, task, NULL) FROM tickets WHERE id > ? ORDER BY id LIMIT ?",
+            Some("retries"),
+        ),
+        "retries" => (
+            "SELECT CAST(rowid AS TEXT), iif(job = ?, task, NULL) FROM retries
+             WHERE rowid > ? ORDER BY rowid LIMIT ?",
+            Some("leftovers"),
+        ),
+        "leftovers" => (
+            "SELECT CAST(rowid AS TEXT), iif(job = ?, task, NULL) FROM leftovers
+             WHERE rowid > ? ORDER BY rowid LIMIT ?",
+            Some("lines"),
+        ),
+        "lines" => (
+            "SELECT CAST(id AS TEXT), iif(job = ?, CAST(id AS TEXT), NULL) FROM lines
+             WHERE id > ? ORDER BY id LIMIT ?",
+            None,
+        ),
+        _ => (
+            "SELECT CAST(place AS TEXT), task FROM waiting WHERE line = ? AND place > ? ORDER BY place LIMIT ?",
+            None,
+        ),
+    }
+}
+
+/// `owner` is a job, or in `waiting` a queue.
+fn start_of(table: &str, owner: &str) -> LeftoverPlace {
+    let cursor = if table == "tickets" { String::new() } else { i64::MIN.to_string() };
+    LeftoverPlace { kind: table.into(), name: owner.into(), cursor }
+}
+
 impl Apply for ReadLeftovers {
     fn apply(&self, tx: &mut Tx<'_>) -> Result<Leftovers> {
         let mut found = Leftovers::default();
         if tx.job(&self.job)?.is_none_or(|job| job.created != self.created) {
             return Ok(found);
         }
-        let queue = |line: i64, after: i64| LeftoverPlace {
-            kind: "queue".into(),
-            name: line.to_string(),
-            cursor: after.to_string(),
+        let place = self.place.clone().unwrap_or_else(|| start_of("tickets", self.job.as_str()));
+        let (sql, next_table) = reading_of(&place.kind);
+        let rows: Vec<(String, Option<String>)> =
+            tx.db.all(sql, params![place.name, place.cursor, SEARCHED], |row| row.try_into())?;
+        let next = match rows.get(SEARCHED as usize - 1) {
+            Some((last, _)) => Some(LeftoverPlace { cursor: last.clone(), ..place.clone() }),
+            None => next_table.map(|table| start_of(table, &place.name)),
         };
-        let Some(LeftoverPlace { name, cursor, .. }) = &self.place else {
-            let sql =
-                "SELECT task FROM tickets WHERE job = ?1 UNION ALL SELECT task FROM retries WHERE job = ?1
-                       UNION ALL SELECT task FROM leftovers WHERE job = ?1";
-            found.tasks = tx.db.column(sql, [&self.job])?;
-            let lines = tx.db.column("SELECT id FROM lines WHERE job = ? ORDER BY id", [&self.job])?;
-            found.places = lines.into_iter().map(|line| queue(line, i64::MIN)).collect();
-            return Ok(found);
-        };
-        let [line, after] = [name, cursor].map(|number| number.parse::<i64>().unwrap_or_default());
-        let sql = "SELECT place, task FROM waiting WHERE line = ? AND place > ? ORDER BY place LIMIT ?";
-        let rows: Vec<(i64, String)> =
-            tx.db.all(sql, params![line, after, SEARCHED], |row| row.try_into())?;
-        found.places.extend(rows.get(SEARCHED as usize - 1).map(|(last, _)| queue(line, *last)));
-        found.tasks = rows.into_iter().map(|(_, task)| task).collect();
+        let items = rows.into_iter().filter_map(|(_, item)| item);
+        if place.kind == "lines" {
+            found.places.extend(items.map(|queue| start_of("waiting", &queue)));
+        } else {
+            found.tasks.extend(items);
+        }
+        found.places.extend(next);
         Ok(found)
     }
 }
