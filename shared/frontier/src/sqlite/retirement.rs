@@ -63,6 +63,8 @@ impl Apply for Retire {
         let has_credentials = job.rules.has_credentials;
         let memory = if job.abandoned { Duration::ZERO } else { MEMORY };
         tx.close_tickets_of(&self.job)?;
+        // Its marks go, and a later round must make them again.
+        tx.answered.retain(|(job, _)| *job != self.job);
         for sql in [
             "DELETE FROM marks WHERE (job, kind, mark) IN (SELECT * FROM marks WHERE job = ? LIMIT ?)",
             "DELETE FROM known WHERE (job, mark) IN (SELECT job, mark FROM known WHERE job = ? LIMIT ?)",

@@ -135,11 +135,13 @@ pub(super) struct CellCache {
     orders: HashMap<String, Cell<Orders>>,
     plans: HashMap<Domain, Arc<Plan>>,
     tickets: HashMap<Ticket, TicketState>,
+    answered: HashSet<(JobId, String)>,
 }
 
 impl CellCache {
     pub(super) fn is_full(&self) -> bool {
-        self.jobs.len() + self.gates.len() + self.sites.len() + self.orders.len() + self.plans.len() > 50_000
+        let cells = self.jobs.len() + self.gates.len() + self.sites.len() + self.orders.len();
+        cells + self.plans.len() + self.answered.len() > 50_000
     }
 }
 
@@ -200,8 +202,8 @@ pub(super) struct Tx<'a> {
     pub(super) tickets: &'a mut HashMap<Ticket, TicketState>,
     pub(super) wakes_scheduler: bool,
     pub(super) woken: HashSet<(JobId, Origin)>,
-    /// Those that this batch has marked as having answered a job.
-    pub(super) answered: HashSet<(JobId, String)>,
+    /// Those that are known to be marked as having answered a job.
+    pub(super) answered: &'a mut HashSet<(JobId, String)>,
     pub(super) failures_noted: u32,
     /// Credentials or purged content have been deleted, and must not linger in free pages.
     pub(super) needs_scrubbing: bool,
@@ -214,7 +216,7 @@ impl<'a> Tx<'a> {
         memory: &'a mut CellCache,
         now: Time,
     ) -> Self {
-        let CellCache { meta, jobs, gates, sites, orders, plans, tickets } = memory;
+        let CellCache { meta, jobs, gates, sites, orders, plans, tickets, answered } = memory;
         Self {
             db,
             now,
@@ -228,7 +230,7 @@ impl<'a> Tx<'a> {
             tickets,
             wakes_scheduler: false,
             woken: HashSet::default(),
-            answered: HashSet::default(),
+            answered,
             failures_noted: 0,
             needs_scrubbing: false,
         }
