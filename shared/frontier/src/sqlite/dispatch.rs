@@ -32,6 +32,8 @@ struct Pass<'a> {
     is_calling: bool,
     /// Whose turn it is, until that has been used.
     called: Option<Job>,
+    /// Those of the domain that is being visited.
+    has_changed_sleepers: bool,
 }
 
 impl Pass<'_> {
@@ -53,6 +55,8 @@ impl Pass<'_> {
 enum Served {
     /// It has had tickets, or is out of the way.
     GoOn,
+    /// Its job or its origin now sleeps.
+    Asleep,
     WaitUntil(Time),
     WaitForPlace,
 }
@@ -113,15 +117,19 @@ impl Tx<'_> {
         let count = plan.count.min(pass.room) as usize;
         let mut select = self.db.prepare_cached(sql)?;
         let items = select.query_map([queue.id], |row| row.try_into())?.take(count + 1);
-        let items: Vec<(i64, u32, String)> = items.collect::<Result<_>>()?;
+        let mut items: Vec<(i64, u32, String)> = items.collect::<Result<_>>()?;
         if items.len() <= count {
             self.db.run("DELETE FROM lines WHERE id = ?", [queue.id])?;
         }
-        for (place, lost, task) in items.into_iter().take(count) {
+        items.truncate(count);
+        if let (Some((first, ..)), Some((last, ..))) = (items.first(), items.last()) {
+            let sql = "DELETE FROM waiting WHERE line = ? AND place BETWEEN ? AND ?";
+            self.db.run(sql, [queue.id, *first.min(last), *first.max(last)])?;
+        }
+        for (place, lost, task) in items {
             let meta = self.meta.cell("")?.edit();
             meta.issued += 1;
             let ticket = Ticket::numbered(pass.seed, meta.issued);
-            self.db.run("DELETE FROM waiting WHERE line = ? AND place = ?", [queue.id, place])?;
             let lost_too_often =
                 (lost >= LOST_CLAIMS).then(|| Ending { reason: Reason::WorkerLost, detail: String::new() });
             let ending = plan.ending.clone().or(lost_too_often);
@@ -248,14 +256,14 @@ impl Tx<'_> {
             Ok(room) => count = count.min(room),
             Err(later) => {
                 self.leave_turns(&job.id, domain)?;
-                return self.sleep(domain, job.id.as_str(), later).map(|()| Served::GoOn);
+                return self.sleep(domain, job.id.as_str(), later).map(|()| Served::Asleep);
             }
         }
         match self.room_at_origin(queue)? {
             Ok(room) => count = count.min(room),
             Err(later) => {
                 self.db.run("UPDATE lines SET parked = ? WHERE id = ?", [self.next_number()?, queue.id])?;
-                return self.sleep(domain, origin.as_str(), later).map(|()| Served::GoOn);
+                return self.sleep(domain, origin.as_str(), later).map(|()| Served::Asleep);
             }
         }
         let kind = self.kind_of_work(job, origin)?;
@@ -266,7 +274,7 @@ impl Tx<'_> {
                 return Ok(Served::WaitForPlace);
             }
             self.leave_turns(&job.id, domain)?;
-            return self.sleep(domain, job.id.as_str(), self.now + IDLE).map(|()| Served::GoOn);
+            return self.sleep(domain, job.id.as_str(), self.now + IDLE).map(|()| Served::Asleep);
         }
         // The head of a queue holds the URLs that have just failed, so a probe comes from its tail. While
         // a job has had no answer every other probe is a retry, for sites that fail each first request.
@@ -304,6 +312,7 @@ impl Tx<'_> {
             };
             match self.serve(pass, &UrlQueue { id, job: &job, domain, origin, rank }, next_up.len() == 1)? {
                 Served::GoOn => {}
+                Served::Asleep => pass.has_changed_sleepers = true,
                 Served::WaitUntil(later) => return Ok(Some(later)),
                 Served::WaitForPlace => return Ok(None),
             }
@@ -313,10 +322,16 @@ impl Tx<'_> {
     }
 
     fn visit(&mut self, pass: &mut Pass<'_>, domain: &Domain) -> Result<()> {
-        pass.moves += self.wake_sleepers(domain)?;
-        let later = self.serve_jobs(pass, domain)?;
-        let wakes = self.db.value("SELECT min(ends) FROM naps WHERE domain = ?", [domain])?;
         let is_blocked = self.orders_for(domain)?.blocked.is_some();
+        let mut wakes = self.first_waking(domain)?;
+        pass.has_changed_sleepers = wakes.is_some_and(|ends| is_blocked || ends <= self.now);
+        if pass.has_changed_sleepers {
+            pass.moves += self.wake_sleepers(domain)?;
+        }
+        let later = self.serve_jobs(pass, domain)?;
+        if pass.has_changed_sleepers {
+            wakes = self.first_waking(domain)?;
+        }
         let wakes = wakes.map(|ends| if is_blocked { self.now + Duration::from_micros(1) } else { ends });
         match later.into_iter().chain(wakes).min() {
             Some(due) => self.db.run("INSERT OR REPLACE INTO ready VALUES (?, ?)", params![domain, due])?,
@@ -369,6 +384,7 @@ impl Apply for Dispatch {
             moves: 0,
             is_calling: true,
             called: None,
+            has_changed_sleepers: false,
         };
         tx.call_waiting_domains(&mut pass)?;
         tx.visit_due_domains(&mut pass)?;

@@ -94,6 +94,10 @@ impl Tx<'_> {
         self.db.run("INSERT OR REPLACE INTO naps VALUES (?, ?, ?)", params![domain, sleeper, ends]).map(drop)
     }
 
+    pub(super) fn first_waking(&self, domain: &Domain) -> Result<Option<Time>> {
+        self.db.value("SELECT min(ends) FROM naps WHERE domain = ?", [domain])
+    }
+
     /// Returns how many queues it moved.
     fn unpark(&mut self, domain: &Domain, origin: &str) -> Result<u32> {
         let sql = "SELECT id, job FROM lines WHERE origin = ? AND parked IS NOT NULL ORDER BY parked LIMIT ?";
