@@ -82,6 +82,7 @@ impl Tx<'_> {
         Ok(is_new)
     }
 
+    /// The caller saves the job.
     pub(super) fn admit(
         &mut self,
         job: &mut Job,
@@ -126,7 +127,6 @@ impl Tx<'_> {
         for ((domain, ..), (_, added)) in queues {
             self.count_unsettled(&job.id, domain, added)?;
         }
-        self.save_job(job)?;
         Ok(out_of_scope)
     }
 }

@@ -306,7 +306,7 @@ impl Tx<'_> {
             let sql = "SELECT id, origin, rank FROM lines WHERE job = ? AND domain = ? AND parked IS NULL
                        ORDER BY rank, origin LIMIT 1";
             let queue = self.db.one(sql, params![first, domain], |row| row.try_into())?;
-            let (Some(job), Some((id, origin, rank))) = (self.runnable_job(first)?, queue) else {
+            let (Some(job), Some((id, origin, rank))) = (self.runnable_job(first)?.cloned(), queue) else {
                 self.leave_turns(first, domain)?;
                 continue;
             };

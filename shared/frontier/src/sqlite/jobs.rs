@@ -27,9 +27,9 @@ impl Tx<'_> {
         self.db.run("UPDATE jobs SET intake_lapses = NULL, to_archive = 1 WHERE id = ?", [&job.id]).map(drop)
     }
 
-    pub(super) fn end_if_done(&mut self, job: &mut Job) -> Result<()> {
+    pub(super) fn end_if_done(&mut self, mut job: Job) -> Result<()> {
         if job.sealed && job.counts.waiting() == 0 {
-            self.end_job(job, JobState::Done)?;
+            self.end_job(&mut job, JobState::Done)?;
         }
         self.save_job(job)
     }
@@ -40,7 +40,7 @@ impl Tx<'_> {
             params![job.id, spec, self.now + INTAKE_LAPSE],
         )?;
         self.start_clock(&mut job)?;
-        self.save_job(&job).map(|()| Intake::Open)
+        self.save_job(job).map(|()| Intake::Open)
     }
 
     fn start_clock(&mut self, job: &mut Job) -> Result<()> {
@@ -58,10 +58,10 @@ impl Tx<'_> {
         let sql = "SELECT id FROM jobs WHERE time_ends <= ? ORDER BY time_ends, id";
         let Some(id) = self.db.value::<JobId>(sql, [self.now])? else { return Ok(()) };
         self.db.run("UPDATE jobs SET time_ends = NULL WHERE id = ?", [&id])?;
-        let Some(job) = self.runnable_job(&id)? else { return Ok(()) };
+        let Some(job) = self.runnable_job(&id)?.cloned() else { return Ok(()) };
         let job = Job { out_of_time: true, stopped_by: job.stopped_by.or(Some(StoppedBy::MaxTime)), ..job };
-        self.save_job(&job)?;
         self.rejoin(&job)?;
+        self.save_job(job)?;
         self.recall_retries(None, Some(&id))
     }
 
@@ -69,7 +69,7 @@ impl Tx<'_> {
         let Some(mut job) = self.open_job(id)?.filter(|job| !job.sealed) else { return Ok(()) };
         if stopped_by.is_some() && job.round > 0 {
             self.end_job(&mut job, JobState::Cancelled)?;
-            return self.save_job(&job);
+            return self.save_job(job);
         }
         self.db.run("UPDATE jobs SET intake_lapses = NULL WHERE id = ?", [id])?;
         job.sealed = true;
@@ -77,7 +77,7 @@ impl Tx<'_> {
         if job.rules.follows_links {
             self.start_running(&mut job)?;
         }
-        self.end_if_done(&mut job)
+        self.end_if_done(job)
     }
 }
 
@@ -141,6 +141,7 @@ impl Apply for AddSeeds {
         tx.db
             .run("UPDATE jobs SET intake_lapses = ? WHERE id = ?", params![tx.now + INTAKE_LAPSE, job.id])?;
         tx.admit(&mut job, &self.seeds, true)?;
+        tx.save_job(job)?;
         Ok(Intake::Open)
     }
 }
@@ -166,7 +167,7 @@ impl Apply for Control {
                     tx.start_running(&mut job)?;
                 }
             }
-            tx.save_job(&job)?;
+            tx.save_job(job)?;
         }
         Ok(tx.job(&self.job)?.cloned())
     }

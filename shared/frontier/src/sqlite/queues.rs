@@ -104,7 +104,7 @@ impl Tx<'_> {
         let parked: Vec<(i64, JobId)> = self.db.all(sql, params![origin, VISIT], |row| row.try_into())?;
         for (queue, job) in &parked {
             self.db.run("UPDATE lines SET parked = NULL WHERE id = ?", [queue])?;
-            if let Some(job) = self.runnable_job(job)? {
+            if let Some(job) = self.runnable_job(job)?.cloned() {
                 self.join_turns(&job, domain)?;
             }
         }

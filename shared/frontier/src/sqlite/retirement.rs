@@ -46,7 +46,7 @@ impl Apply for MarkArchived {
         if !job.state.has_ended() && job.counts.settled - self.upto < RECORDS_IN_A_FILE.into() {
             tx.db.run("UPDATE jobs SET to_archive = 0 WHERE id = ?", [&job.id])?;
         }
-        tx.save_job(&job)
+        tx.save_job(job)
     }
 }
 

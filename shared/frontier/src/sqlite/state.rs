@@ -262,12 +262,13 @@ impl<'a> Tx<'a> {
         Ok(self.job(id)?.filter(|job| !job.state.has_ended()).cloned())
     }
 
-    pub(super) fn runnable_job(&mut self, id: &JobId) -> Result<Option<Job>> {
-        Ok(self.open_job(id)?.filter(is_runnable))
+    pub(super) fn runnable_job(&mut self, id: &JobId) -> Result<Option<&Job>> {
+        Ok(self.job(id)?.filter(|job| is_runnable(job)))
     }
 
-    pub(super) fn save_job(&mut self, job: &Job) -> Result<()> {
-        *self.jobs.cell(job.id.as_str())?.edit() = Some(job.clone());
+    pub(super) fn save_job(&mut self, job: Job) -> Result<()> {
+        let cell = self.jobs.cell(job.id.as_str())?;
+        *cell.edit() = Some(job);
         Ok(())
     }
 }

@@ -97,7 +97,7 @@ impl Apply for Claim {
         let is_free =
             |(_, holder): &TicketState| holder.as_ref().is_none_or(|holder| *holder == self.claimant);
         let Some((url, _)) = tx.find_ticket(&self.ticket)?.filter(is_free) else { return Ok(None) };
-        let Some(Job { round, .. }) = tx.runnable_job(&url.job)? else {
+        let Some(&Job { round, .. }) = tx.runnable_job(&url.job)? else {
             return tx.give_back(&self.ticket, &url).map(|()| None);
         };
         let values = params![self.claimant, tx.now + LAPSE, self.ticket];
@@ -136,7 +136,10 @@ impl Apply for AddLinks {
         let Some((url, _)) = tx.find_ticket(&self.ticket)? else { return Ok(Added::Stale) };
         match tx.open_job(&url.job)? {
             Some(job) if job.out_of_time => Ok(Added::Closed),
-            Some(mut job) => tx.admit(&mut job, &self.links, false).map(Added::Taken),
+            Some(mut job) => {
+                let out_of_scope = tx.admit(&mut job, &self.links, false)?;
+                tx.save_job(job).map(|()| Added::Taken(out_of_scope))
+            }
             None => Ok(Added::Stale),
         }
     }
@@ -204,7 +207,7 @@ impl Apply for Settle {
         if job.counts.settled - job.counts.archived == u64::from(RECORDS_IN_A_FILE) {
             tx.db.run("UPDATE jobs SET to_archive = 1 WHERE id = ?", [&job.id])?;
         }
-        tx.end_if_done(&mut job)?;
+        tx.end_if_done(job)?;
         Ok(Some(out_of_scope))
     }
 }
