@@ -125,7 +125,7 @@ impl Tx<'_> {
             }
         }
         for ((domain, ..), (_, added)) in queues {
-            self.count_unsettled(&job.id, domain, added)?;
+            self.count_unsettled(&job.id, domain, added);
         }
         Ok(out_of_scope)
     }

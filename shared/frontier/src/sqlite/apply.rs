@@ -60,9 +60,18 @@ only_in_a_fleet!(
     JudgeOrigin
 );
 
+/// All but the steps of a page, which are the many.
+fn may_read_unsettled(request: &StepRequest) -> bool {
+    use StepRequest::{Acquire, AddLinks, Claim, Dispatch, Release, Settle};
+    !matches!(request, Dispatch(_) | Claim(_) | Acquire(_) | Release(_) | AddLinks(_) | Settle(_))
+}
+
 macro_rules! apply_any {
     ($($step:ident -> $reply:ty,)*) => {
         pub(super) fn apply(request: &StepRequest, tx: &mut Tx<'_>) -> rusqlite::Result<StepReply> {
+            if may_read_unsettled(request) {
+                tx.write_unsettled()?;
+            }
             match request {
                 $(StepRequest::$step(step) => step.apply(tx).map(StepReply::$step),)*
             }

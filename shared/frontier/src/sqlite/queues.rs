@@ -208,9 +208,16 @@ impl Tx<'_> {
         self.journal(domain, Event::Paused { subject: subject.into(), cause: cause.into(), ends })
     }
 
-    pub(super) fn count_unsettled(&self, job: &JobId, domain: &Domain, change: i64) -> Result<()> {
+    pub(super) fn count_unsettled(&mut self, job: &JobId, domain: &Domain, change: i64) {
+        *self.unsettled_changes.entry((job.clone(), domain.clone())).or_default() += change;
+    }
+
+    pub(super) fn write_unsettled(&mut self) -> Result<()> {
         let sql = "INSERT INTO unsettled VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET count = count + ?3";
-        self.db.run(sql, params![job, domain, change]).map(drop)
+        for ((job, domain), change) in self.unsettled_changes.drain() {
+            self.db.run(sql, params![job, domain, change])?;
+        }
+        Ok(())
     }
 
     /// Puts a job back in turn at its domains.

@@ -204,6 +204,8 @@ pub(super) struct Tx<'a> {
     pub(super) woken: HashSet<(JobId, Origin)>,
     /// Those that are known to be marked as having answered a job.
     pub(super) answered: &'a mut HashSet<(JobId, String)>,
+    /// Summed here, until the batch ends or a step may read the table.
+    pub(super) unsettled_changes: HashMap<(JobId, Domain), i64>,
     pub(super) failures_noted: u32,
     /// Credentials or purged content have been deleted, and must not linger in free pages.
     pub(super) needs_scrubbing: bool,
@@ -231,12 +233,14 @@ impl<'a> Tx<'a> {
             wakes_scheduler: false,
             woken: HashSet::default(),
             answered,
+            unsettled_changes: HashMap::default(),
             failures_noted: 0,
             needs_scrubbing: false,
         }
     }
 
     pub(super) fn finish(mut self) -> Result<()> {
+        self.write_unsettled()?;
         if self.needs_scrubbing {
             self.meta.cell("")?.edit().is_unscrubbed = true;
         }

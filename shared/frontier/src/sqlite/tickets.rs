@@ -203,7 +203,7 @@ impl Apply for Settle {
             let trace_id = self.trace_id.clone();
             tx.journal(&url.domain, Event::Failed { job, reason, example, trace_id })?;
         }
-        tx.count_unsettled(&job.id, &url.domain, -1)?;
+        tx.count_unsettled(&job.id, &url.domain, -1);
         if job.counts.settled - job.counts.archived == u64::from(RECORDS_IN_A_FILE) {
             tx.db.run("UPDATE jobs SET to_archive = 1 WHERE id = ?", [&job.id])?;
         }
