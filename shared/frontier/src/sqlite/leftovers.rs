@@ -32,6 +32,7 @@ impl Tx<'_> {
 /// since each moves to `leftovers` in the end.
 ///
 /// A row is a cursor and an item. Another job's row has no item, but counts, so that a step's work is bounded.
+/// A scrub between two steps does no harm: VACUUM keeps the rowids of a table that has an index.
 fn reading_of(table: &str) -> (&'static str, Option<&'static str>) {
     match table {
         "tickets" => (
