@@ -134,6 +134,28 @@ fn domains_in_different_shards_share_one_budget() {
 }
 
 #[test]
+fn a_paused_address_that_holds_domains_in_two_shards_is_named_once() {
+    let name_in =
+        |shard| (0..100).map(|n| format!("shop-{n}.test")).find(|name| shard_of(name) == shard).unwrap();
+    let names: Vec<String> = LAYOUT.with_domains().take(2).map(name_in).collect();
+    let origin = Origin::plain(&[A]);
+    let fleet = split(json!({ "network": { "hosts": { &names[0]: A, &names[1]: A } } })).with(1, 1);
+    fleet.ok(&["domain", "pause", A]);
+    let job = fleet.enqueue(&[origin.url(&names[0], "/"), origin.url(&names[1], "/")], &[]);
+
+    let is_held = |name: &String| {
+        keys_of(&fleet, shard_of(name), "holds").iter().any(|key| {
+            let holds = redis::ask::<Vec<String>>(&fleet.setting("redis"), &["ZRANGE", key, "0", "-1"]);
+            holds.unwrap().iter().any(|hold| hold.starts_with(name.as_str()))
+        })
+    };
+    wait_until("both domains to be held", PATIENCE, || names.iter().all(is_held));
+
+    let waits = fleet.status(&job)["waiting_for"].to_string();
+    assert_eq!(waits.matches(&format!("{A} is paused")).count(), 1, "{waits}");
+}
+
+#[test]
 fn a_robots_txt_that_redirects_to_another_shard_is_paid_for_there() {
     let hosts = hosts();
     let own = hosts.clone();

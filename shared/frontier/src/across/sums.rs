@@ -45,7 +45,12 @@ impl Frontier {
         for (shard, part) in parts {
             let Some(part) = part.filter(|part| part.job.created == report.job.created) else { continue };
             report.job.add_part(shard, &part.job);
-            report.holds.extend(part.holds);
+            for hold in part.holds {
+                // A paused address may hold domains in many shards.
+                if !report.holds.contains(&hold) {
+                    report.holds.push(hold);
+                }
+            }
             for retries in part.retries {
                 match report.retries.iter_mut().find(|known| known.cause == retries.cause) {
                     Some(known) => {
