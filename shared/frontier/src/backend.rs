@@ -8,7 +8,7 @@ use mosey_model::Fault;
 
 use crate::steps::{StepReply, StepRequest};
 
-/// The most that one batch weighs, which keeps a script to a few milliseconds.
+/// The most that one step should weigh, which keeps a script to a few milliseconds.
 pub const BATCH_WEIGHT: usize = 500;
 
 /// What a scheduler waits for.
@@ -18,7 +18,7 @@ pub enum Wake {
     Chores,
 }
 
-/// How long a busy lane waits for more steps: the longer, the more its last batch had.
+/// How long a busy lane waits for more steps: the longer, the more it has just run.
 #[derive(Clone, Copy)]
 pub(crate) struct Linger {
     pub most: Duration,
@@ -37,9 +37,8 @@ impl Linger {
 pub(crate) trait Backend: Send + Sync {
     async fn run(&self, steps: &[Arc<StepRequest>]) -> Result<Vec<StepReply>, Fault>;
 
-    fn batch_weight(&self) -> usize {
-        BATCH_WEIGHT
-    }
+    /// The most that one batch weighs.
+    fn batch_weight(&self) -> usize;
 
     /// For the urgent lane, the ordinary one and the API's.
     fn lingers(&self) -> [Linger; 3] {

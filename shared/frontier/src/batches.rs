@@ -13,7 +13,7 @@ use crate::backend::{Backend, Linger};
 use crate::steps::{StepReply, StepRequest};
 
 pub(crate) const QUEUED_STEPS: usize = 1024;
-/// A lane whose last batch had this many steps waits for more before its next.
+/// A lane that has run this many steps since it was last empty waits for more before its next batch.
 const BUSY: usize = 3;
 
 /// A step, and who gets its reply and the time at which it was sent.
@@ -65,6 +65,7 @@ impl Allowance {
 pub(crate) async fn run(backend: Arc<dyn Backend>, mut calls: Queues, linger: Linger) {
     let mut next = calls.next().await;
     let mut allowance = Allowance::of(backend.batch_weight());
+    let mut steps = 0;
     while let Some((request, caller)) = next.take() {
         let mut weight = request.weight();
         let mut requests = vec![request];
@@ -94,10 +95,12 @@ pub(crate) async fn run(backend: Arc<dyn Backend>, mut calls: Queues, linger: Li
                 callers.into_iter().for_each(|to| drop(to.send(Err(fault.clone()))));
             }
         }
+        steps += requests.len();
         if next.is_none() {
-            if requests.len() >= BUSY && !linger.most.is_zero() {
-                tokio::time::sleep(linger.most.min(linger.for_a_step * requests.len() as u32)).await;
+            if steps >= BUSY && !linger.most.is_zero() {
+                tokio::time::sleep(linger.most.min(linger.for_a_step.mul_f64(steps as f64))).await;
             }
+            steps = 0;
             next = calls.next().await;
         }
     }

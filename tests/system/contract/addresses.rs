@@ -35,7 +35,7 @@ fn staffed(bench: Bench, default: Budget, address: Option<Budget>) -> Bench {
 
 fn acquire(bench: &Bench, issued: &Issued, addresses: &[&str]) -> (Token, Acquired) {
     let addresses = Vec::from_iter(addresses.iter().map(|address| address.parse().unwrap()));
-    let (permit, target) = (Token::generate(), Target::new(&url(&short(issued)), &addresses));
+    let (permit, target) = (Token::generate(), Target::new(&url(&short(issued)), &addresses, false));
     let step = Acquire {
         permit: permit.clone(),
         charge: charge(issued),

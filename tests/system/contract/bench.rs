@@ -133,6 +133,13 @@ impl Bench {
         self.runtime.block_on(self.frontier.run(step))
     }
 
+    /// In one batch, if they have the same lane.
+    pub(crate) fn run_both<A: Step, B: Step>(&self, first: A, second: B) -> (A::Reply, B::Reply) {
+        self.runtime
+            .block_on(futures_util::future::try_join(self.frontier.run(first), self.frontier.run(second)))
+            .unwrap()
+    }
+
     /// In as few batches as they fit.
     pub(crate) fn run_together<S: Step>(&self, steps: impl Iterator<Item = S>) {
         self.runtime

@@ -159,7 +159,8 @@ impl Game {
                     timeout: TIMEOUT,
                     reach: RESERVE,
                     shared: None,
-                    target: Default::default(),
+                    target: Target { is_preliminary: self.permits.len() % 4 == 3, ..Target::default() }
+                        .into(),
                     ahead: self.tickets.len().is_multiple_of(5),
                 }) {
                     self.permits.push((permit, charge, grant.at));

@@ -19,6 +19,7 @@ macro_rules! on_both_back_ends {
 }
 
 mod addresses;
+mod batches;
 pub(crate) mod bench;
 mod browsers;
 mod cache;

@@ -127,7 +127,11 @@ impl Permits {
             let frontier = if is_unhurried { &self.unhurried } else { &self.frontier };
             // Were the time in this worker's own queue counted, void permits would keep that queue long for ever.
             let (acquired, asked) = frontier.acquire(acquire).await?;
-            is_unhurried &= acquired != Acquired::Busy;
+            is_unhurried = match acquired {
+                Acquired::Later(wait) => is_unhurried || wait > UNHURRIED,
+                Acquired::Busy => false,
+                _ => is_unhurried,
+            };
             if let Acquired::Later(_) | Acquired::Busy = acquired {
                 waiters.lacks_tokens.store(acquired != Acquired::Busy, Ordering::Relaxed);
             }
@@ -248,9 +252,19 @@ impl Slot<'_> {
             report: report.clone(),
         };
         let frontier = if is_unhurried { &self.permits.unhurried } else { &self.permits.frontier };
-        let released = frontier.release(release).await?;
-        if !self.waiters.lacks_tokens.load(Ordering::Relaxed) {
-            self.waiters.slot_freed.notify_one();
+        // The next in line asks at once, so that in a busy worker the slot changes hands within one batch.
+        let hands_over = is_healthy && !is_unhurried && release.address.is_none();
+        let wake_next = || {
+            if !self.waiters.lacks_tokens.load(Ordering::Relaxed) {
+                self.waiters.slot_freed.notify_one();
+            }
+        };
+        let (released, _) =
+            tokio::join!(biased; frontier.release(release), async { hands_over.then(wake_next) });
+        let released = released?;
+        // A shared budget's slot is free only now.
+        if !hands_over || released.pool.is_some() {
+            wake_next();
         }
         if released.paused {
             observe::pause(&self.charge, &report);

@@ -160,7 +160,7 @@ impl Net {
             // It takes a permit all the same, since only a release can put the origin on probes.
             Err(failure) => Some(failure),
         };
-        let target = Target::new(url, &addresses);
+        let target = Target::new(url, &addresses, *url != context.task.url);
         let first_asked = Instant::now();
         for voided in 0..VOID_PERMITS {
             let permit =

@@ -21,7 +21,7 @@ const MODULES: &[(&str, &str)] = &modules!(
     accounts addresses admission answers backlog batch budgets cache cells chores condemned context cookies decide delays dispatch
     domains fleet gates heads health holds insight intake issued jobs journal keys leases leftovers lifecycle loans
     mail marks meta orders packed parts pending permits places pools pressure queues quotas records release
-    retirement robots room server settle sites spill status sweep tenants tickets turns upgrade wake webhooks window
+    retirement robots room routes server settle sites spill status sweep tenants tickets turns upgrade wake webhooks window
 );
 
 const REQUIRE: &str = "

@@ -1,26 +1,31 @@
-//! How a batch reaches the script: as MessagePack values in a row.
+//! How a batch reaches the script, and its replies come back: as MessagePack values in a row.
 //!
-//! First come the tickets and the cells that its steps will read, which the script fetches in two commands.
-//! Then each step has its module, its name, the number of its arguments, and those. Most steps are one table.
-//! The four of every page are their fields in a row, since a table costs Lua several times as much.
+//! First come the tickets and the routes that its steps will read, which the script fetches in two commands. Then
+//! come runs of like steps: their module, their name, the number of arguments that each has, the number of steps,
+//! and the arguments. Most steps are one table. The four of every page are their fields in a row, since a table costs
+//! Lua several times as much.
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use indexmap::IndexSet;
+use indexmap::{IndexMap, IndexSet};
 use mosey_model::job::Offer;
+use mosey_model::journal::Event;
 use mosey_model::record::Reason;
 use mosey_model::report::{Report, Sample, Verdict};
 use mosey_model::time::micros;
-use mosey_model::{Domain, Ticket, Time};
-use rmp_serde::Serializer;
+use mosey_model::{Domain, JobId, Origin, Ticket, Time};
+use redis::Value;
+use rmp_serde::{Deserializer, Serializer};
 use serde::Serialize;
 
 use super::script;
 use crate::limits::QUICK;
-use crate::steps::{Acquire, Charge, Claim, Guest, Release, Settle, SharedAnswer, StepRequest};
+use crate::steps::{Acquire, Charge, Claim, Guest, Release, Settle, SharedAnswer, StepReply, StepRequest};
 
-type Set<T> = IndexSet<T, foldhash::fast::RandomState>;
+type Hasher = foldhash::fast::RandomState;
+
+const IN_MEMORY: &str = "memory takes any write";
 
 #[derive(Default)]
 struct Row(Vec<u8>);
@@ -31,80 +36,162 @@ impl Row {
         self
     }
 
-    /// For a value that the script only passes on.
-    fn add_packed(&mut self, value: impl Serialize) -> &mut Self {
-        let packed = rmp_serde::to_vec(&value).expect("steps are plain data");
-        // Lua's reader knows no binary type, and takes any bytes as a string.
-        rmp::encode::write_str_len(&mut self.0, packed.len() as u32).expect("memory takes any write");
-        self.0.extend(packed);
+    /// As a text, since Lua's reader knows no binary type.
+    fn add_bytes(&mut self, bytes: &[u8]) -> &mut Self {
+        rmp::encode::write_str_len(&mut self.0, bytes.len() as u32).expect(IN_MEMORY);
+        self.0.extend(bytes);
         self
     }
 
-    fn add_charge(&mut self, Charge { job, ticket, domain, origin, .. }: &Charge) -> &mut Self {
-        self.add(job).add(ticket).add(domain).add(origin)
+    /// What comes before the items of a list, or the fields of a struct.
+    fn add_length(&mut self, length: usize) -> &mut Self {
+        rmp::encode::write_array_len(&mut self.0, length as u32).expect(IN_MEMORY);
+        self
     }
 }
 
-pub(super) fn pack(steps: &[Arc<StepRequest>]) -> Vec<u8> {
-    let (mut tickets, mut cells) = (Set::default(), Set::default());
-    for step in steps {
-        note_reads(step, &mut tickets, &mut cells);
+/// See `routes.lua`.
+#[derive(Default)]
+struct Routes<'a>(IndexMap<(&'a JobId, &'a Domain, &'a Origin, Option<&'a str>), Option<&'a Guest>, Hasher>);
+
+impl<'a> Routes<'a> {
+    fn number(&mut self, Charge { job, domain, origin, guest, .. }: &'a Charge) -> usize {
+        // All borrowers have one job.
+        let tenant = guest.as_ref().and_then(|guest| guest.tenant.as_deref());
+        let entry = self.0.entry((job, domain, origin, tenant));
+        let number = entry.index() + 1;
+        let known = entry.or_default();
+        *known = known.or(guest.as_deref());
+        number
     }
-    let cells: Vec<_> = cells.iter().map(|(kind, id)| format!("{kind}:{id}")).collect();
-    let mut row = Row::default();
-    row.add((!tickets.is_empty()).then(|| Vec::from_iter(tickets))).add((!cells.is_empty()).then_some(cells));
-    for step in steps {
-        row.add(script::module_of(step.name())).add(step.name());
-        match &**step {
-            StepRequest::Claim(Claim { ticket, claimant, cache_key }) => {
-                row.add(3).add(ticket).add(claimant).add(cache_key);
-            }
-            StepRequest::Acquire(step) => add_acquire(&mut row, step),
-            StepRequest::Release(step) => add_release(&mut row, step),
-            StepRequest::Settle(step) => add_settle(&mut row, step),
-            other => drop(row.add(1).add(other)),
+
+    fn add_to(&self, row: &mut Row) {
+        if self.0.is_empty() {
+            row.add(());
+            return;
+        }
+        row.add_length(4 * self.0.len());
+        for ((job, domain, origin, _), guest) in &self.0 {
+            row.add(job).add(domain).add(origin);
+            // A nil would end Lua's list.
+            match guest {
+                Some(guest) => row.add(guest),
+                None => row.add(false),
+            };
         }
     }
-    row.0
 }
 
-fn note_reads<'a>(step: &'a StepRequest, tickets: &mut Set<&'a Ticket>, cells: &mut Set<(&str, &'a str)>) {
-    let of_request =
-        |charge: &'a Charge| [("gate", charge.domain.as_str()), ("site", charge.origin.as_str())];
+/// Its steps, each with its place among those of the caller. They were all sent at once, so any order is right.
+pub(super) struct Batch<'a>(Vec<(usize, &'a StepRequest)>);
+
+/// A step's turn in its batch, and the number of its arguments. Slots are freed and pauses begin before any permit is
+/// granted.
+fn turn_and_width(step: &StepRequest) -> (u8, u8) {
     match step {
-        StepRequest::Claim(Claim { ticket, .. }) | StepRequest::Settle(Settle { ticket, .. }) => {
-            tickets.insert(ticket);
-        }
-        StepRequest::Acquire(Acquire { charge, .. }) => {
-            tickets.insert(&charge.ticket);
-            cells.extend(of_request(charge));
-        }
-        StepRequest::Release(Release { charge, .. }) => {
-            cells.extend(of_request(charge));
-            cells.insert(("answers", charge.origin.as_str()));
-        }
-        _ => {}
+        StepRequest::Release(_) => (1, 8),
+        StepRequest::Acquire(_) => (2, 9),
+        StepRequest::Claim(_) => (3, 3),
+        StepRequest::Settle(_) => (4, 12),
+        _ => (0, 1),
     }
+}
+
+impl<'a> Batch<'a> {
+    pub(super) fn of(steps: &'a [Arc<StepRequest>]) -> Self {
+        let mut steps = Vec::from_iter(steps.iter().map(|step| &**step).enumerate());
+        steps.sort_by_key(|(_, step)| turn_and_width(step));
+        Self(steps)
+    }
+
+    pub(super) fn pack(&self) -> Vec<u8> {
+        let (mut tickets, mut routes) = (IndexSet::<&Ticket, Hasher>::default(), Routes::default());
+        let (mut runs, mut released) = (Row::default(), 0);
+        for run in self.0.chunk_by(|(_, one), (_, next)| one.name() == next.name()) {
+            let (name, (_, width)) = (run[0].1.name(), turn_and_width(run[0].1));
+            runs.add(script::module_of(name)).add(name).add(width).add(run.len());
+            for (_, step) in run {
+                match step {
+                    StepRequest::Release(step) => {
+                        add_release(runs.add(routes.number(&step.charge)), step);
+                        released = routes.0.len();
+                    }
+                    StepRequest::Acquire(step) => {
+                        tickets.insert(&step.charge.ticket);
+                        add_acquire(runs.add(routes.number(&step.charge)), step);
+                    }
+                    StepRequest::Claim(Claim { ticket, claimant, cache_key }) => {
+                        tickets.insert(ticket);
+                        runs.add(ticket).add(claimant).add(cache_key);
+                    }
+                    StepRequest::Settle(step) => {
+                        tickets.insert(&step.ticket);
+                        add_settle(&mut runs, step);
+                    }
+                    other => drop(runs.add(other)),
+                }
+            }
+        }
+        let mut row = Row::default();
+        routes.add_to(row.add((!tickets.is_empty()).then(|| Vec::from_iter(tickets))));
+        row.add(released).0.extend(runs.0);
+        row.0
+    }
+
+    /// In the caller's order. `packed.lua` says what the pieces are.
+    pub(super) fn read_replies(
+        &self,
+        pieces: Vec<Value>,
+    ) -> Result<Vec<StepReply>, rmp_serde::decode::Error> {
+        let mut row = Row::default();
+        for piece in &pieces {
+            match piece {
+                Value::Array(texts) => {
+                    row.add_length(texts.len());
+                    texts.iter().for_each(|text| _ = row.add_bytes(bytes_of(text)));
+                }
+                packed => row.0.extend(bytes_of(packed)),
+            }
+        }
+        let mut reader = Deserializer::from_read_ref(&row.0);
+        let read = |(place, step): &(usize, &StepRequest)| Ok((*place, step.read_reply(&mut reader)?));
+        let mut replies = self.0.iter().map(read).collect::<Result<Vec<_>, rmp_serde::decode::Error>>()?;
+        replies.sort_by_key(|(place, _)| *place);
+        Ok(replies.into_iter().map(|(_, reply)| reply).collect())
+    }
+}
+
+/// Anything else stands as the one byte that MessagePack never uses, so that reading it fails.
+fn bytes_of(piece: &Value) -> &[u8] {
+    if let Value::BulkString(bytes) = piece { bytes } else { &[0xc1] }
+}
+
+/// For a value that the script only passes on.
+fn packed(value: impl Serialize) -> Vec<u8> {
+    rmp_serde::to_vec(&value).expect("steps are plain data")
 }
 
 fn add_acquire(row: &mut Row, Acquire { permit, charge, target, timeout, reach, shared, ahead }: &Acquire) {
     #[derive(Serialize)]
-    struct Rare<'a> {
-        guest: Option<&'a Guest>,
+    struct Rare {
         shared: Option<SharedAnswer>,
         ahead: bool,
+        is_preliminary: bool,
     }
-    let rare = Rare { guest: charge.guest.as_deref(), shared: *shared, ahead: *ahead };
-    let rare = (rare.guest.is_some() || rare.shared.is_some() || rare.ahead).then_some(rare);
+    let rare = Rare { shared: *shared, ahead: *ahead, is_preliminary: target.is_preliminary };
+    // The start of an `Event::Granted`, which the script completes.
+    let mut entry = Row::default();
+    rmp::encode::write_map_len(&mut entry.add(&charge.domain).0, 1).expect(IN_MEMORY);
+    entry.add("Granted").add_length(7).add(permit).add(&charge.job);
     let addresses = Vec::from_iter(target.addresses.iter().map(Domain::as_str)).join(" ");
-    row.add(10)
-        .add(permit)
-        .add_charge(charge)
-        .add(&target.url)
+    row.add(permit)
+        .add(&charge.ticket)
+        .add_bytes(&entry.0)
+        .add_bytes(&packed(&target.url))
         .add((!addresses.is_empty()).then_some(addresses))
         .add(micros::count(*timeout))
         .add(micros::count(*reach))
-        .add(rare);
+        .add((rare.shared.is_some() || rare.ahead || rare.is_preliminary).then_some(rare));
 }
 
 fn add_release(row: &mut Row, Release { permit, charge, address, report }: &Release) {
@@ -122,14 +209,14 @@ fn add_release(row: &mut Row, Release { permit, charge, address, report }: &Rele
     );
     let is_quick = report.sample.and(report.answer.as_ref()).map(|answer| answer.took < QUICK);
     let took = report.sample.map_or(Duration::ZERO, |sample| sample.took);
-    row.add(11)
-        .add(permit)
-        .add_charge(charge)
+    let event = Event::Released { permit: permit.clone(), answer: report.answer.clone() };
+    row.add(permit)
+        .add(&charge.ticket)
         .add(address)
-        .add_packed(&report.answer)
+        .add_bytes(&[packed(&charge.domain), packed(event)].concat())
         .add(is_quick)
-        .add(micros::count(took));
-    row.add((!is_healthy_page).then_some(report)).add(&charge.guest);
+        .add(micros::count(took))
+        .add((!is_healthy_page).then_some(report));
 }
 
 fn add_settle(row: &mut Row, step: &Settle) {
@@ -151,7 +238,7 @@ fn add_settle(row: &mut Row, step: &Settle) {
         trace_id: trace_id.as_deref(),
         offers,
     });
-    row.add(12).add(&step.ticket).add(&step.claimant).add(step.had_permit).add(&step.line).add(step.outcome);
+    row.add(&step.ticket).add(&step.claimant).add(step.had_permit).add(&step.line).add(step.outcome);
     row.add(step.is_page).add(step.bytes).add(step.saved_bytes).add((!links.is_empty()).then_some(links));
     row.add(&step.cache).add(&step.stored).add(rare);
 }

@@ -181,7 +181,9 @@ impl Acquire {
             if gate.concurrency.is_some() {
                 tx.leases.slots.grant(&gate.id, permit.as_str(), lease_ends);
             }
-            tx.leases.pending.end(&gate.id, ticket.as_str());
+            if !self.target.is_preliminary {
+                tx.leases.pending.end(&gate.id, ticket.as_str());
+            }
         }
         let budget = tx.budget_for(domain)?;
         tx.journal(
@@ -326,29 +328,29 @@ impl Apply for ReadRobots {
 }
 
 impl Apply for SaveRobots {
-    fn apply(&self, tx: &mut Tx<'_>) -> Result<()> {
+    fn apply(&self, tx: &mut Tx<'_>) -> Result<Option<Time>> {
         let cell = tx.sites.cell(self.origin.as_str())?;
         let outdated_at = self.claimed + ROBOTS_LIFE;
         if outdated_at <= tx.now || Some(outdated_at) < cell.value.robots {
-            return Ok(());
+            return Ok(None);
         }
         match &self.progress {
             RobotsProgress::Redirected { next, rest } => {
                 let site = cell.keep(tx.now + *rest);
                 (site.robots_next, site.rests_until) = (Some(next.clone()), Some(tx.now + *rest));
-                Ok(())
+                Ok(None)
             }
             RobotsProgress::OtherPace(other) => {
                 if cell.value.pace.as_ref().is_none_or(|pace| other.rate < pace.rate) {
                     cell.keep(tx.now).pace = Some(other.clone());
                 }
-                Ok(())
+                Ok(None)
             }
             RobotsProgress::GivenUp(ticket) => {
                 if cell.value.lone_ticket.as_ref() == Some(ticket) {
                     cell.keep(tx.now).lone_ticket = None;
                 }
-                Ok(())
+                Ok(None)
             }
             RobotsProgress::Done { body, pace } => {
                 let expires = tx.now + ROBOTS_LIFE;
@@ -364,7 +366,7 @@ impl Apply for SaveRobots {
                     let tokens = tx.tokens_at(&gate, tx.now)?;
                     tx.set_tokens(&gate, tokens.min(0.0), tx.now)?;
                 }
-                tx.wake(&self.domain, None, Some(&self.origin))
+                tx.wake(&self.domain, None, Some(&self.origin)).map(|()| Some(expires))
             }
         }
     }

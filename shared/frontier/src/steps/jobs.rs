@@ -266,7 +266,7 @@ pub struct Retries {
 }
 
 /// Why a whole domain or origin gets no requests for now.
-#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Deserialize)]
 pub struct Hold {
     pub subject: String,
     pub cause: String,
@@ -306,6 +306,7 @@ pub struct ReadRecords {
     pub from: Option<u64>,
 }
 
+/// The script gives its fields in this order.
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 pub struct Records {
     pub job: Job,

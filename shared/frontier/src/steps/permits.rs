@@ -55,16 +55,19 @@ pub struct Target {
     pub url: String,
     /// Those of its host, unless somebody else resolves it. The first pays, or the first that has orders.
     pub addresses: Vec<Domain>,
+    /// The ticket's own URL comes after it, as after a robots.txt. So the ticket still counts against its domain.
+    pub is_preliminary: bool,
 }
 
 impl Target {
     /// The addresses are sorted, so that names with the same ones draw on the same budget.
-    pub fn new(url: &url::Url, addresses: &[IpAddr]) -> Arc<Self> {
+    pub fn new(url: &url::Url, addresses: &[IpAddr], is_preliminary: bool) -> Arc<Self> {
         let mut addresses = addresses.to_vec();
         addresses.sort_unstable();
         Arc::new(Self {
             url: url.to_string(),
             addresses: addresses.into_iter().map(Domain::of_address).collect(),
+            is_preliminary,
         })
     }
 }
@@ -193,6 +196,7 @@ pub struct Release {
     pub report: Report,
 }
 
+/// The script gives its fields in this order.
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 pub struct Released {
     /// The domain or the origin is on probes.
@@ -231,6 +235,7 @@ pub enum RobotsState {
     BeingFetched,
 }
 
+/// If it has saved a copy, the reply is when that expires.
 #[derive(Clone, Debug, Serialize)]
 pub struct SaveRobots {
     pub domain: Domain,

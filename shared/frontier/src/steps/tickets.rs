@@ -59,15 +59,15 @@ pub struct Dispatched {
 /// The script gives its fields in this order.
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 pub struct Issued {
-    pub ticket: Ticket,
-    pub job: JobId,
-    pub domain: Domain,
-    pub task: PackedTask,
     /// It has had a ticket before.
     pub again: bool,
     pub renders: bool,
     /// Set if the URL is to end without a request.
     pub ending: Option<Ending>,
+    pub job: JobId,
+    pub domain: Domain,
+    pub task: PackedTask,
+    pub ticket: Ticket,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -81,16 +81,16 @@ pub struct Claim {
 /// The script gives its fields in this order.
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 pub struct Claimed {
-    pub job: JobId,
-    pub domain: Domain,
-    pub origin: Origin,
-    pub task: PackedTask,
     /// When Redis last restarted: links admitted before then may have been lost.
     pub epoch: Time,
+    pub now: Time,
+    pub job: JobId,
+    pub domain: Domain,
+    pub task: PackedTask,
+    pub origin: Origin,
     /// When the origin's robots.txt expires, if it is known. This names the copy in force.
     pub robots: Option<Time>,
     pub round: u32,
-    pub now: Time,
     /// The cache index's entry.
     pub cached: Option<String>,
     /// Its domain has no token for at least this long, so that asking for a permit would be in vain.

@@ -1,7 +1,6 @@
 -- What a tenant is charged. `usage:<tenant>` is the state of its quota, and `usage:<tenant> <address>`
 -- that of its tier's limit for one address.
 
-local cells = require('cells')
 local context = require('context')
 local jobs = require('jobs')
 local quotas = require('quotas')
@@ -25,7 +24,7 @@ end
 -- Returns its wait in a leaky bucket, and whether this has flagged the tenant.
 local function charge(tenant, rule, cost)
   local name = 'usage:' .. tenant
-  local wait, state = quotas.spend(rule, name, cost), cells.get(name)
+  local wait, state = quotas.spend(rule, name, cost), quotas.state(name)
   local is_sliding = rule.algorithm == 'sliding_window'
   local used = is_sliding and quotas.in_use(rule, name) or state.used
   if used >= 0.8 * rule.limit and (state.warned_until or 0) <= now then

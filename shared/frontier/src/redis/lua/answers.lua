@@ -10,7 +10,7 @@ local context = require('context')
 local holds = require('holds')
 local sites = require('sites')
 
-local now = context.now
+local now, min, max = context.now, math.min, math.max
 local answers = {}
 
 local function throttle_of(site, cell)
@@ -22,16 +22,16 @@ function answers.add_sample(domain, origin, site, sample, took)
   if site.trouble or now - took < (site.cut_at or 0) then
     return nil
   end
-  local name = 'answers:' .. origin
-  local cell = cells.get(name)
+  local cell = cells.get('answers:', origin)
   -- A list is cheaper to pack than the same with names.
-  local count, errors, recovered, all_took, span, sampled = unpack(cell.window or { 0, 0, 0, 0, 0, now })
-  count, errors, all_took = count + 1, errors + (sample.error and 1 or 0), all_took + took
-  recovered = recovered + (sample.recovered and 1 or 0)
-  span = span + (now < sampled and 0 or math.min(now - sampled, SECOND + took))
-  cells.keep(name, math.max(now, site.robots or 0))
+  local sums = cell.window or { 0, 0, 0, 0, 0, now }
+  local count, errors = sums[1] + 1, sums[2] + (sample.error and 1 or 0)
+  local recovered, all_took = sums[3] + (sample.recovered and 1 or 0), sums[4] + took
+  local span = sums[5] + (now < sums[6] and 0 or min(now - sums[6], SECOND + took))
+  cells.keep(cell, max(now, site.robots or 0))
   if errors < LIMIT.WINDOW_ERRORS and (count < LIMIT.WINDOW or span < SECOND) then
-    cell.window = { count, errors, recovered, all_took, span, now }
+    cell.window, sums[1], sums[2], sums[3], sums[4], sums[5], sums[6] =
+      sums, count, errors, recovered, all_took, span, now
     return nil
   end
   cell.window = { 0, 0, 0, 0, 0, now }
@@ -41,18 +41,16 @@ end
 
 -- A job gives up less readily on a site that has answered it.
 function answers.note_for_job(job, domain, origin)
-  local name = 'answers:' .. origin
-  local cell = cells.get(name)
+  local cell = cells.get('answers:', origin)
   if cell.job ~= job.id or cell.job_created ~= job.created then
     cell.job, cell.job_created = job.id, job.created
-    cells.keep(name, now)
+    cells.keep(cell, now)
     redis.call('SADD', context.job_key(job.id, 'answered'), domain, origin)
   end
 end
 
 function answers.SetThrottle(step)
-  local name, ends = 'answers:' .. step.origin, now + LIMIT.MEMORY
-  local site, cell = sites.get(step.origin), cells.get(name)
+  local site, cell, ends = sites.get(step.origin), cells.get('answers:', step.origin), now + LIMIT.MEMORY
   if (site.cut_at or 0) > step.judged or step.judged + LIMIT.IDLE <= now then
     return
   end
@@ -65,8 +63,8 @@ function answers.SetThrottle(step)
     site.cut_at, cell.window = now, nil
     holds.note(step.domain, step.origin, 'strain', now + LIMIT.RAMP)
   end
-  sites.keep(step.origin, ends)
-  cells.keep(name, ends)
+  cells.keep(site, ends)
+  cells.keep(cell, ends)
 end
 
 return answers

@@ -3,6 +3,7 @@
 
 local context = require('context')
 local meta = require('meta')
+local packed = require('packed')
 
 -- The steps on the way to a job's removal, or its URLs' move to the store.
 local function frees_memory(module, name)
@@ -21,29 +22,38 @@ if not was_empty and not context.is_part and context.shards > 0 and context.shar
   return redis.error_reply('MOSEYSHARDS ' .. shards)
 end
 
-local values, replies, at = { cmsgpack.unpack(ARGV[1]) }, {}, 3
-if values[1] then
-  local issued = require('issued')
-  issued.fetch(values[1])
+local function run_in_a_row(step, at, ...)
+  packed.send(step(...))
+  return at
 end
-if values[2] then
-  local cells = require('cells')
-  cells.fetch(values[2])
-end
-while values[at] do
-  local module, name, count = values[at], values[at + 1], values[at + 2]
-  local step = require(module)[name]
-  if count > 1 then
-    replies[#replies + 1] = step(unpack(values, at + 3, at + 2 + count))
-  else
-    if frees_memory(module, name) then
-      -- A script that has removed something may go on writing at `maxmemory`.
-      redis.call('DEL', KEYS[2])
-    end
-    local reply = step(values[at + 3])
-    replies[#replies + 1] = type(reply) == 'table' and reply.packed or cmsgpack.pack(reply)
+
+local function run(module, name, at, argument)
+  if frees_memory(module, name) then
+    -- A script that has removed something may go on writing at `maxmemory`.
+    redis.call('DEL', KEYS[2])
   end
-  at = at + 3 + count
+  local reply = require(module)[name](argument)
+  packed.send(type(reply) == 'table' and reply.packed or cmsgpack.pack(reply))
+  return at
+end
+
+local batch, read = ARGV[1], cmsgpack.unpack_limit
+local at, tickets, route_fields, released = read(batch, 3, 0)
+if tickets then
+  local issued = require('issued')
+  issued.fetch(tickets)
+end
+if route_fields then
+  local routes = require('routes')
+  routes.name(route_fields, released)
+end
+while at >= 0 do
+  local module, name, width, count
+  at, module, name, width, count = read(batch, 4, at)
+  local step = width > 1 and require(module)[name]
+  for _ = 1, count do
+    at = step and run_in_a_row(step, read(batch, width, at)) or run(module, name, read(batch, 1, at))
+  end
 end
 if format < FORMAT and meta.number('format') == FORMAT then
   local upgrade = require('upgrade')
@@ -53,4 +63,4 @@ if was_empty and context.has_heads and meta.get('format') then
   meta.set('shards', context.shards)
 end
 context.finish()
-return replies
+return packed.reply

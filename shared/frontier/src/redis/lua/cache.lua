@@ -11,7 +11,7 @@ local cache = {}
 
 local function hash_of(name)
   local a, b, c = name:byte(1, 3)
-  return key('cache:', (a * 961 + b * 31 + c) % LIMIT.CACHE_HASHES)
+  return key('cache:', context.digits((a * 961 + b * 31 + c) % LIMIT.CACHE_HASHES))
 end
 
 function cache.read(name)

@@ -16,14 +16,13 @@ end
 
 local function set_due(name, time, state)
   call('ZADD', set, time, name)
-  cells.put('chore:' .. name, state)
-  cells.keep('chore:' .. name, time)
+  cells.keep(cells.put('chore:', name, state), time)
 end
 
 -- Makes it due soon.
 function chores.note(kind, job)
   local name = name_of(kind, job.id, job.created)
-  local state = cells.get('chore:' .. name)
+  local state = cells.get('chore:', name)
   if not state.has_news then
     state.has_news, context.wakes.chores = true, true
     set_due(name, math.max(now, state.not_before or 0), state)
@@ -37,7 +36,7 @@ end
 function chores.drop(kind, job)
   local name = name_of(kind, job.id, job.created)
   call('ZREM', set, name)
-  cells.remove('chore:' .. name)
+  cells.remove('chore:', name)
 end
 
 function chores.TakeChores(step)
@@ -56,7 +55,7 @@ function chores.EndChore(step)
   if not job or job.expires or job.created ~= chore.created then
     return chores.drop(chore.kind, { id = chore.job, created = chore.created })
   end
-  local has_news, not_before = cells.get('chore:' .. name).has_news, now + step.rest
+  local has_news, not_before = cells.get('chore:', name).has_news, now + step.rest
   set_due(name, has_news and not_before or now + step.again_in, { has_news = has_news, not_before = not_before })
   context.wakes.chores = true
 end

@@ -36,7 +36,7 @@ end
 
 -- Redis would turn a number into text several times more slowly.
 function context.digits(number)
-  return format('%d', number)
+  return number == 1 and '1' or number == -1 and '-1' or format('%d', number)
 end
 
 function context.milliseconds_until(time)

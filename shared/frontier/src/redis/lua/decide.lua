@@ -80,16 +80,16 @@ local function start_job(new, tier_name, tier, replay_name)
   intake.CreateJob(new.create)
   jobs.find(new.create.job).account = { tier = tier_name, credit = new.seeds, awaited = new.awaited }
   if replay_name then
-    cells.put(replay_name, { job = new.create.job, request = new.once.request })
-    cells.keep(replay_name, now + LIMIT.REPLAYS)
+    local first = cells.put('once:', replay_name, { job = new.create.job, request = new.once.request })
+    cells.keep(first, now + LIMIT.REPLAYS)
   end
 end
 
 local function rule_on(step, tenant, tier_name, tier)
   local demand = step.demand
   local once = demand.job and demand.job.once
-  local replay_name = once and 'once:' .. tenant .. ' ' .. once.key
-  local first = once and cells.get(replay_name).job and cells.get(replay_name)
+  local replay_name = once and tenant .. ' ' .. once.key
+  local first = once and cells.get('once:', replay_name).job and cells.get('once:', replay_name)
   local refusal
   if first then
     refusal = first.request ~= once.request and 'OtherRequest' or beyond_calls(step, tier, tenant)

@@ -20,8 +20,8 @@ local wake = require('wake')
 local window = require('window')
 
 local call, now, key, job_key = redis.call, context.now, context.key, context.job_key
-local min, max, ISSUED = math.min, math.max, packed.struct(7)
-local READY = key('ready')
+local min, max, format, pack = math.min, math.max, string.format, cmsgpack.pack
+local READY, ISSUED = key('ready'), packed.struct(7)
 local dispatch = {}
 
 local function has_answered(job, subject)
@@ -42,33 +42,44 @@ local function probes_from_tail(trouble, job, subject)
   return trouble ~= nil and (trouble.pauses % 2 == 0 or has_answered(job, subject))
 end
 
+-- Saves a ticket for each item, and sends it. Returns the last, and how many of them hold a place.
+local function send_tickets(pass, job, domain, queue, plan, items)
+  local rank, origin = queue:match('^(%d+) (.+)$')
+  local head, token_due = pack(job.id, domain), plan.gates and now + gates.time_to_token(plan.gates[1])
+  local middle, in_places = pack(origin, tonumber(rank), job.rules.tenant, token_due), 0
+  local ticket, mark, ending, row_end, issued_start
+  for i = 1, #items do
+    local task, again, lost = queues.read_item(items[i])
+    -- Most items of a queue have the same past.
+    if mark ~= (again and lost) then
+      mark = again and lost
+      ending = plan.ending or (lost >= LIMIT.LOST_CLAIMS and { reason = 'worker_lost', detail = '' } or nil)
+      row_end = middle .. pack(not ending and plan.kind or nil, lost)
+      issued_start = ISSUED .. pack(again, job.rules.renders, ending) .. head
+    end
+    pass.issued, in_places = pass.issued + 1, in_places + (ending and 0 or 1)
+    ticket, task = format('%s.%d%s', pass.seed, pass.issued, context.suffix), pack(task)
+    issued.save(ticket, head .. task .. row_end)
+    packed.send(issued_start)
+    packed.send(task)
+    packed.send(pack(ticket))
+  end
+  return ticket, in_places
+end
+
 -- `plan` has the `count`, and may have `from_tail`, the `gates` that the tickets count at and the `kind`
 -- of their places, or else the `ending` that their URLs get without a request. Returns the last ticket, and
 -- whether the queue has more.
 local function issue(pass, job, domain, queue, plan)
-  local rank, origin = queue:match('^(%d+) (.+)$')
-  local count, first = min(plan.count, pass.room), pass.issued_before + #pass.tickets + 1
-  local items, has_more = queues.pop(job, queue, count, plan.from_tail)
+  local items, has_more = queues.pop(job, queue, min(plan.count, pass.room), plan.from_tail)
   if not has_more then
     call('ZREM', job_key(job.id, 'lines:', domain), queue)
   end
-  local token_due = plan.gates and now + gates.time_to_token(plan.gates[1])
-  local ticket
-  for i = 1, #items do
-    local task, again, lost = queues.read_item(items[i])
-    local ending = plan.ending or (lost >= LIMIT.LOST_CLAIMS and { reason = 'worker_lost', detail = '' } or nil)
-    ticket = string.format('%s.%d%s', pass.seed, first + i - 1, context.suffix)
-    local url = {
-      job = job.id, domain = domain, origin = origin, rank = tonumber(rank), lost = lost, task = task,
-      kind = not ending and plan.kind or nil, tenant = job.rules.tenant, token_due = token_due,
-    }
-    if not ending then
-      pass.free, pass.most = pass.free - 1, pass.most - 1
-      places.hold(url, 1)
-    end
-    issued.save(ticket, url)
-    pass.tickets[#pass.tickets + 1] =
-      ISSUED .. cmsgpack.pack(ticket, job.id, domain, task, again, job.rules.renders, ending)
+  local first = pass.issued + 1
+  local ticket, in_places = send_tickets(pass, job, domain, queue, plan, items)
+  if in_places > 0 then
+    pass.free, pass.most = pass.free - in_places, pass.most - in_places
+    places.hold(plan.kind, job.id, job.rules.tenant, in_places)
   end
   for i = 1, ticket and plan.gates and #plan.gates or 0 do
     pending.add(plan.gates[i], first, #items)
@@ -112,7 +123,7 @@ end
 -- that until when, unless it waits for a place.
 local function serve(pass, job, domain, queue, is_alone)
   local origin = queue:match(' (.+)$')
-  local site, refusing = sites.get(origin), cells.get('gate:' .. domain).trouble
+  local site, refusing = sites.get(origin), cells.get('gate:', domain).trouble
   local blocked = budgets.orders(domain).blocked
   local ending = blocked and { reason = 'blocked', detail = blocked }
     or job.out_of_time and { reason = 'max_time', detail = '' }
@@ -157,7 +168,7 @@ local function serve(pass, job, domain, queue, is_alone)
   })
   if site.trouble or not sites.knows_robots(site) then
     site.scout, site.scout_until = ticket, nil
-    sites.keep(origin, now + LIMIT.MEMORY)
+    cells.keep(site, now + LIMIT.MEMORY)
   end
   if not is_alone then
     turns.pass(job, domain)
@@ -202,7 +213,7 @@ local function visit(pass, domain)
     pass.moves = pass.moves + queues.wake_sleepers(domain, blocked)
   end
   local later = serve_jobs(pass, domain)
-  if had_sleepers or (cells.get('gate:' .. domain).sleeps_until or 0) >= now then
+  if had_sleepers or (cells.get('gate:', domain).sleeps_until or 0) >= now then
     local sleeper_wakes, sleeper = context.earliest(key('naps:', domain))
     later = sleeper and min(later or NEVER, blocked and now + 1 or sleeper_wakes) or later
   end
@@ -246,11 +257,10 @@ local function call_waiting_domains(pass)
 end
 
 local function visit_due_domains(pass)
-  local due, names = context.due(READY, LIMIT.CHUNK), {}
+  local due = context.due(READY, LIMIT.CHUNK)
   for i = 1, min(#due, pass.room) do
-    names[i] = 'gate:' .. due[i]
+    cells.want('gate:', due[i])
   end
-  cells.fetch(names)
   for _, domain in ipairs(due) do
     if pass.room <= 0 or pass.moves >= LIMIT.CHUNK then
       break
@@ -278,15 +288,18 @@ function dispatch.Dispatch(step)
   local elsewhere = step.elsewhere or { tickets = 0, most = LIMIT.CHUNK }
   places.count_elsewhere(elsewhere.held)
   -- `free` is the workers' places. `most`, `room` and `moves` bound the places, the tickets and the work of this step.
+  local issued_before = meta.number('issued') or 0
   local pass = {
-    seed = step.seed, issued_before = meta.number('issued') or 0,
-    tickets = {}, free = capacity - out - elsewhere.tickets, most = elsewhere.most, room = LIMIT.CHUNK,
-    moves = 0, is_calling = true, looks = {},
+    seed = step.seed, issued = issued_before, free = capacity - out - elsewhere.tickets, most = elsewhere.most,
+    room = LIMIT.CHUNK, moves = 0, is_calling = true, looks = {},
   }
+  packed.send('')
+  local start = #packed.reply
   call_waiting_domains(pass)
   visit_due_domains(pass)
-  if pass.tickets[1] then
-    meta.set('issued', pass.issued_before + #pass.tickets)
+  packed.reply[start] = packed.struct(3) .. packed.list(pass.issued - issued_before)
+  if pass.issued > issued_before then
+    meta.set('issued', pass.issued)
   end
   -- The scheduler learns from the reply when to look again.
   context.wakes.tickets = woke_scheduler or nil
@@ -294,7 +307,7 @@ function dispatch.Dispatch(step)
     or min((context.earliest(READY)), (context.earliest(key('retries'))))
   local usage = step.elsewhere and places.usage(capacity, capacity - pass.free - elsewhere.tickets)
   local rest = max(0, min(later - now, LIMIT.RECHECK))
-  return { packed = packed.struct(3) .. packed.list(pass.tickets) .. cmsgpack.pack(rest, usage) }
+  return { packed = pack(rest, usage) }
 end
 
 return dispatch

@@ -15,8 +15,7 @@ local THIS_SECOND = floor(now / SECOND)
 local gates, by_domain, slot_counts = {}, {}, {}
 
 local function gate_of(id, rate, burst, concurrency)
-  local cell = 'gate:' .. id
-  return { cell = cell, state = cells.get(cell), rate = rate, burst = burst, concurrency = concurrency }
+  return { state = cells.get('gate:', id), rate = rate, burst = burst, concurrency = concurrency }
 end
 
 function gates.of_domain(domain)
@@ -79,13 +78,20 @@ function gates.of_host(domain, origin)
   return limits and gate_of(host .. ' host', limits.rate, limits.burst or budgets.of(domain).burst, limits.concurrency)
 end
 
+-- Even a nil would make the list grow.
+local function add(list, gate)
+  if gate then
+    list[#list + 1] = gate
+  end
+end
+
 -- Adds them to `list`.
 function gates.of_origin(list, domain, origin, site)
   if site.pace or site.ease or budgets.has_plan(domain) then
     local throttle = sites.throttle(site)
-    list[#list + 1] = gates.of_crawl_delay(site.pace)
-    list[#list + 1] = gates.of_host(domain, origin)
-    list[#list + 1] = throttle and throttle.rate and gate_of(origin .. ' ease', throttle.rate, 1)
+    add(list, gates.of_crawl_delay(site.pace))
+    add(list, gates.of_host(domain, origin))
+    add(list, throttle and throttle.rate and gate_of(origin .. ' ease', throttle.rate, 1))
   end
   return list
 end
@@ -93,8 +99,8 @@ end
 -- The domain's own comes first.
 function gates.of_request(job, domain, origin, site)
   local list = { gates.of_domain(domain) }
-  list[2] = budgets.has_plan(domain) and gates.of_pool(domain) or nil
-  list[#list + 1] = gates.of_job(job, domain)
+  add(list, budgets.has_plan(domain) and gates.of_pool(domain))
+  add(list, gates.of_job(job, domain))
   return gates.of_origin(list, domain, origin, site)
 end
 
@@ -133,7 +139,7 @@ function gates.take_slot(gate, permit, expires)
   else
     gate.state.slots = { [permit] = expires }
   end
-  cells.keep(gate.cell, expires)
+  cells.keep(gate.state, expires)
 end
 
 function gates.free_slot(gate, permit)
@@ -145,7 +151,7 @@ function gates.free_slot(gate, permit)
     elseif slot_counts[slots] then
       slot_counts[slots] = slot_counts[slots] - 1
     end
-    cells.keep(gate.cell, now)
+    cells.keep(gate.state, now)
   end
 end
 
@@ -168,7 +174,7 @@ end
 function gates.set_tokens(gate, tokens, time)
   local state, full_at = gate.state, time + gates.time_to_gain(gate, gate.burst - tokens)
   state.tokens, state.spent = tokens, time
-  cells.keep(gate.cell, full_at < NEVER and full_at or NEVER)
+  cells.keep(state, full_at < NEVER and full_at or NEVER)
 end
 
 -- Requests that ended in this second of the clock, and in the one before.
@@ -184,7 +190,7 @@ function gates.count_completion(gate)
   local state = gate.state
   local current, before = completions(state)
   state.second, state.completed, state.completed_before = THIS_SECOND, current + 1, before
-  cells.keep(gate.cell, now)
+  cells.keep(state, now)
 end
 
 -- How many more tickets a gate's bucket allows. If none, also when it will.

@@ -18,12 +18,11 @@ function health.paused_until(state, permit)
 end
 
 -- Returns the trouble, if the permit is its probe.
-function health.start_probe(name, permit, lease_ends, domain, subject)
-  local state = cells.get(name)
+function health.start_probe(state, permit, lease_ends, domain, subject)
   if state.trouble then
     -- The pause goes on for everyone else until the probe has its answer.
     state.probe, state.paused_until = permit, lease_ends
-    cells.keep(name, lease_ends + LIMIT.MEMORY)
+    cells.keep(state, lease_ends + LIMIT.MEMORY)
     holds.note(domain, subject, 'probe', lease_ends)
   end
   return state.trouble
@@ -34,8 +33,8 @@ local function note_pause(state, domain, subject)
 end
 
 -- Returns whether the verdict began a pause.
-function health.judge(name, permit, verdict, domain, subject)
-  local state, failed = cells.get(name), type(verdict) == 'table' and verdict.Failed
+function health.judge(state, permit, verdict, domain, subject)
+  local failed = type(verdict) == 'table' and verdict.Failed
   local was_probe = state.probe == permit
   if state.trouble and not was_probe then
     -- Permitted before the pause, which has already answered it.
@@ -58,20 +57,19 @@ function health.judge(name, permit, verdict, domain, subject)
       note_pause(state, domain, subject)
     end
   end
-  cells.keep(name, state.paused_until and state.paused_until + LIMIT.MEMORY or now)
+  cells.keep(state, state.paused_until and state.paused_until + LIMIT.MEMORY or now)
   return state.paused_until ~= nil
 end
 
 -- For a 429 that `judge` has not seen, or has passed over. It begins a pause, or makes the one in force last
 -- for its Retry-After. Returns whether that is news, which the 429s of one moment are not.
 function health.obey_refusal(domain, permit, failed, retry_after)
-  local name = 'gate:' .. domain
-  local state = cells.get(name)
+  local state = cells.get('gate:', domain)
   local paused_until = state.trouble and not state.probe and state.paused_until or 0
   local ends = now + (paused_until > now and retry_after or failed.pause)
   if state.trouble and (state.trouble.asked_until or NEVER) < now + retry_after then
     state.trouble.asked_until = now + retry_after
-    cells.keep(name, now)
+    cells.keep(state, now)
   end
   if ends <= paused_until then
     return false
@@ -80,7 +78,7 @@ function health.obey_refusal(domain, permit, failed, retry_after)
     state.trouble = failed.trouble
   end
   state.probe, state.paused_until = nil, ends
-  cells.keep(name, ends + LIMIT.MEMORY)
+  cells.keep(state, ends + LIMIT.MEMORY)
   holds.note(domain, domain, state.trouble.cause, ends)
   local is_news = paused_until <= now or ends > paused_until + SECOND
   if is_news then
@@ -90,14 +88,13 @@ function health.obey_refusal(domain, permit, failed, retry_after)
 end
 
 -- Returns whether the pause is now shorter.
-function health.shorten_pause(name, domain, subject)
-  local state = cells.get(name)
+function health.shorten_pause(state, domain, subject)
   local ends = state.trouble and not state.probe and math.max(now, state.trouble.asked_until or NEVER)
   if not ends or ends >= (state.paused_until or 0) then
     return false
   end
   state.paused_until = ends
-  cells.keep(name, now)
+  cells.keep(state, now)
   holds.note(domain, subject, state.trouble.cause, ends)
   note_pause(state, domain, subject)
   return true

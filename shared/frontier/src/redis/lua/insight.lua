@@ -87,9 +87,9 @@ local function search_tickets(step, cursor)
   issued.write()
   local scan = call('HSCAN', issued.URLS, cursor, 'COUNT', LIMIT.CHUNK)
   for i = 2, #scan[2], 2 do
-    local url = issued.unpack(scan[2][i])
+    local url, claimant = issued.unpack(scan[2][i])
     if url.job == step.job and is_sought(url.task, step) then
-      return { found = { task = url.task, claimed = url.claimant ~= nil } }
+      return { found = { task = url.task, claimed = claimant ~= nil } }
     end
   end
   return { next = scan[1] ~= '0' and tonumber(scan[1]) or nil }

@@ -1,33 +1,41 @@
 -- The tickets that are out: `tickets` has each one's URL, and `deadlines` when it lapses. A batch reads
 -- and writes them in a few commands for all of its steps.
 --
--- A URL's `token_due` is when its domain's next token was due as it was dispatched.
+-- A URL is a row of values, which stays packed as far as it can:
+--
+--   job, domain, task, origin            as a claim gives them
+--   rank, tenant, token_due, kind, lost  `token_due` is when its domain's next token was due as it was dispatched
+--   claimant                             once it has one
 
 local context = require('context')
 
-local call, now = redis.call, context.now
+local call, now, pack, read = redis.call, context.now, cmsgpack.pack, cmsgpack.unpack_limit
 local issued = { URLS = context.key('tickets'), DEADLINES = context.key('deadlines') }
--- A ticket is packed until it is needed, and false if it is not out.
-local urls, changed, renewed = {}, {}, {}
+-- `rows` has false for a ticket that is not out.
+local rows, saved, renewed, gone = {}, {}, {}, {}
 
-local function pack(url)
-  return cmsgpack.pack(url.job, url.domain, url.origin, url.rank, url.lost, url.task, url.kind, url.tenant,
-    url.token_due, url.claimant)
+-- Format 1 packed a table.
+local function row_of(stored)
+  if stored:byte() >= 0x90 then
+    return stored
+  end
+  local url = cmsgpack.unpack(stored)
+  return pack(url.job, url.domain, url.task, url.origin, url.rank, nil, nil, nil, url.lost)
+    .. (url.claimant and pack(url.claimant) or '')
 end
 
-function issued.unpack(packed)
-  local job, domain, origin, rank, lost, task, kind, tenant, token_due, claimant = cmsgpack.unpack(packed)
-  -- Format 1 packed the table itself.
-  return not domain and job or {
-    job = job, domain = domain, origin = origin, rank = rank, lost = lost, task = task, kind = kind, tenant = tenant,
-    token_due = token_due, claimant = claimant,
-  }
+-- Also returns its claimant.
+function issued.unpack(stored)
+  local job, domain, task, origin, rank, tenant, _, kind, lost, claimant = cmsgpack.unpack(row_of(stored))
+  return {
+    job = job, domain = domain, task = task, origin = origin, rank = rank, tenant = tenant, kind = kind, lost = lost,
+  }, claimant
 end
 
 function issued.fetch(tickets)
   local values = call('HMGET', issued.URLS, unpack(tickets))
   for i = 1, #values do
-    urls[tickets[i]] = values[i]
+    rows[tickets[i]] = values[i]
   end
 end
 
@@ -42,67 +50,85 @@ function issued.number(ticket)
 end
 
 function issued.is_out(ticket)
-  if urls[ticket] == nil then
-    urls[ticket] = call('HGET', issued.URLS, ticket)
+  if rows[ticket] == nil then
+    rows[ticket] = call('HGET', issued.URLS, ticket)
   end
-  return urls[ticket] ~= false
+  return rows[ticket] ~= false
 end
 
--- Its URL.
+-- Its URL and its claimant.
 function issued.find(ticket)
-  local url = urls[ticket] or issued.is_out(ticket) and urls[ticket]
-  if type(url) == 'string' then
-    url = issued.unpack(url)
-    urls[ticket] = url
+  if rows[ticket] or issued.is_out(ticket) then
+    return issued.unpack(rows[ticket])
   end
-  return url or nil
 end
 
 -- It also renews the ticket.
-function issued.save(ticket, url)
-  urls[ticket], changed[ticket] = url, true
+function issued.save(ticket, row)
+  rows[ticket], saved[#saved + 1] = row, ticket
+end
+
+-- Returns its job, its origin and its `token_due`, and the part of its row that a claim gives. Nil if it is not
+-- out, or is another's.
+function issued.claim(ticket, claimant)
+  if not (rows[ticket] or issued.is_out(ticket)) then
+    return nil
+  end
+  local row = row_of(rows[ticket])
+  local at, job, _, _, origin = read(row, 4, 0)
+  local _, _, _, token_due, _, _, holder = read(row, 6, at)
+  if not holder or holder == claimant then
+    issued.save(ticket, holder and row or row .. pack(claimant))
+    return job, origin, token_due, row:sub(1, at)
+  end
 end
 
 function issued.remove(ticket)
-  urls[ticket], changed[ticket] = false, true
+  rows[ticket], gone[#gone + 1] = false, ticket
 end
 
 function issued.renew(ticket)
-  renewed[ticket] = true
+  renewed[#renewed + 1] = ticket
 end
 
-local function append(list, first, second)
-  local length = #list
-  list[length + 1], list[length + 2] = first, second
+local function write_saved(deadline)
+  local fields, scores, length = {}, {}, 0
+  for i = 1, #saved do
+    local ticket = saved[i]
+    if rows[ticket] then
+      fields[length + 1], fields[length + 2] = ticket, rows[ticket]
+      scores[length + 1], scores[length + 2], length = deadline, ticket, length + 2
+    end
+  end
+  if length > 0 then
+    call('HSET', issued.URLS, unpack(fields))
+    call('ZADD', issued.DEADLINES, unpack(scores))
+  end
+end
+
+local function write_renewed(deadline)
+  local scores = {}
+  for i = 1, #renewed do
+    scores[2 * i - 1], scores[2 * i] = deadline, renewed[i]
+  end
+  call('ZADD', issued.DEADLINES, 'XX', unpack(scores))
 end
 
 -- Whatever reads the two keys themselves calls this first.
 function issued.write()
   local deadline = context.digits(now + LIMIT.LAPSE)
-  local fields, scores, later, gone = {}, {}, {}, {}
-  for ticket in pairs(renewed) do
-    append(later, deadline, ticket)
-  end
-  for ticket in pairs(changed) do
-    if urls[ticket] then
-      append(fields, ticket, pack(urls[ticket]))
-      append(scores, deadline, ticket)
-    else
-      gone[#gone + 1] = ticket
-    end
-  end
+  -- First, because a script that has removed something may go on writing at `maxmemory`.
   if gone[1] then
     call('HDEL', issued.URLS, unpack(gone))
     call('ZREM', issued.DEADLINES, unpack(gone))
   end
-  if fields[1] then
-    call('HSET', issued.URLS, unpack(fields))
-    call('ZADD', issued.DEADLINES, unpack(scores))
+  if saved[1] then
+    write_saved(deadline)
   end
-  if later[1] then
-    call('ZADD', issued.DEADLINES, 'XX', unpack(later))
+  if renewed[1] then
+    write_renewed(deadline)
   end
-  changed, renewed = {}, {}
+  saved, renewed, gone = {}, {}, {}
 end
 
 context.on_finish(issued.write)

@@ -6,12 +6,12 @@ local context = require('context')
 local jobs = {}
 
 function jobs.find(id)
-  local job = cells.get('job:' .. id)
+  local job = cells.get('job:', id)
   return job.state and job or nil
 end
 
 function jobs.save(job)
-  cells.put('job:' .. job.id, job)
+  cells.put('job:', job.id, job)
 end
 
 function jobs.new(id, rules)
@@ -33,7 +33,7 @@ end
 
 -- Stands in for a job that has no part in this shard.
 function jobs.guest(id, rules)
-  return rules and { id = id, rules = rules }
+  return rules and { id = id, rules = rules } or nil
 end
 
 function jobs.has_ended(job)

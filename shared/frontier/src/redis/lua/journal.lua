@@ -7,8 +7,7 @@ local packed = require('packed')
 
 local call, now, list = redis.call, context.now, context.key('journal')
 local pack, ENTRY = cmsgpack.pack, packed.struct(3) .. cmsgpack.pack(now)
-local GRANTED, RELEASED = packed.variant('Granted') .. packed.struct(7), packed.variant('Released') .. packed.struct(2)
-local journal, new_entries, packed_budgets = {}, {}, {}
+local journal, new_entries, packed_before = {}, {}, {}
 
 function journal.add(domain, event)
   -- Such a shard has every domain's orders, but no domain.
@@ -17,15 +16,17 @@ function journal.add(domain, event)
   end
 end
 
-function journal.add_grant(domain, permit, job, starts, budget, url, address)
-  packed_budgets[budget] = packed_budgets[budget] or pack(budget)
-  new_entries[#new_entries + 1] = ENTRY .. pack(domain) .. GRANTED .. pack(permit, job.id, job.rules.tenant, starts)
-    .. packed_budgets[budget] .. pack(url, address)
+-- For an entry that lacks only its time.
+function journal.add_packed(entry)
+  new_entries[#new_entries + 1] = ENTRY .. entry
 end
 
--- `answer` is packed already.
-function journal.add_release(domain, permit, answer)
-  new_entries[#new_entries + 1] = ENTRY .. pack(domain) .. RELEASED .. pack(permit) .. answer
+-- `head` has the entry up to its job. It, `starts` and `url` are packed already.
+function journal.add_grant(head, job, starts, budget, url, address)
+  packed_before[job] = packed_before[job] or pack(job.rules.tenant)
+  packed_before[budget] = packed_before[budget] or pack(budget)
+  new_entries[#new_entries + 1] =
+    ENTRY .. head .. packed_before[job] .. starts .. packed_before[budget] .. url .. pack(address)
 end
 
 local function write()
@@ -44,7 +45,11 @@ function journal.ReadJournal(step)
   local ends = oldest + call('LLEN', list)
   local first = math.min(math.max(step.from, oldest), ends)
   local items = step.count > 0 and call('LRANGE', list, first - oldest, first - oldest + step.count - 1) or {}
-  return { packed = packed.struct(4) .. pack(now, first, ends) .. packed.list(items) }
+  packed.send(packed.struct(4) .. pack(now, first, ends) .. packed.list(#items))
+  for _, item in ipairs(items) do
+    packed.send(item)
+  end
+  return packed.SENT
 end
 
 function journal.TrimJournal(step)

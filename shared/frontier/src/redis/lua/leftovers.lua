@@ -54,7 +54,7 @@ function read.tickets(found, job, place)
   for _, cause in ipairs(call('SMEMBERS', job_key(job.id, 'causes'))) do
     go_to(found, 'retries', cause)
   end
-  for shard in pairs(cells.get('job:' .. job.id .. ':mail').to or {}) do
+  for shard in pairs(cells.get('job:', job.id .. ':mail').to or {}) do
     go_to(found, 'outbox', shard)
   end
 end

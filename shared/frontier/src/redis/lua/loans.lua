@@ -13,10 +13,10 @@ function loans.Lend(step)
   local tenant, tier, loan, flagged = step.caller, tenants.tier(step.tier), step.loan, false
   local refusal = not tier and 'NotReady' or accounts.refuse_request(tenant, tier, step.guard.address, 1)
   if loan and not refusal then
-    local name = 'loan:' .. loan.permit
-    cells.put(name, { tenant = tenant, charge = loan.charge, grant = loan.grant, lent = now })
+    local cell = { tenant = tenant, charge = loan.charge, grant = loan.grant, lent = now }
+    cells.put('loan:', loan.permit, cell)
     -- Long after its slot is free, since the borrower may yet report a 429.
-    cells.keep(name, now + loan.timeout + LIMIT.MEMORY)
+    cells.keep(cell, now + loan.timeout + LIMIT.MEMORY)
     flagged = select(2, accounts.pay_for_request(tenant, tier, step.guard.address, 1))
   end
   local ruling = refusal or { Admitted = { wait = 0, flagged = flagged } }
@@ -24,7 +24,7 @@ function loans.Lend(step)
 end
 
 function loans.ReadLoan(step)
-  local loan = cells.get('loan:' .. step.permit)
+  local loan = cells.get('loan:', step.permit)
   if loan.tenant == step.tenant then
     -- On the clock of the shard that granted it.
     local granted = loan.grant.at - loan.grant.wait
@@ -33,7 +33,7 @@ function loans.ReadLoan(step)
 end
 
 function loans.EndLoan(step)
-  cells.remove('loan:' .. step.permit)
+  cells.remove('loan:', step.permit)
 end
 
 return loans

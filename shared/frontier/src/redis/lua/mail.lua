@@ -18,16 +18,16 @@ local call, now, job_key = redis.call, context.now, context.job_key
 local PARCELS_AT_ONCE, TRIMMED_AT_ONCE = 100, 500
 local mail = {}
 
-local function cell_name(job)
-  return 'job:' .. job.id .. ':mail'
+local function cell_id(job)
+  return job.id .. ':mail'
 end
 
 -- A table's keys must be text, or it would be packed as a list.
 local function box(job, direction, shard)
-  local cell, name = cells.get(cell_name(job)), tostring(shard)
+  local cell, name = cells.get('job:', cell_id(job)), tostring(shard)
   cell[direction] = cell[direction] or {}
   cell[direction][name] = cell[direction][name] or (direction == 'to' and { first = 0 } or { upto = 0 })
-  cells.put(cell_name(job), cell)
+  cells.put('job:', cell_id(job), cell)
   return cell[direction][name]
 end
 
@@ -51,7 +51,7 @@ function mail.post(job, parcels)
 end
 
 function mail.boxes(job)
-  local cell, outboxes, inboxes = cells.get(cell_name(job)), {}, {}
+  local cell, outboxes, inboxes = cells.get('job:', cell_id(job)), {}, {}
   for shard, outbox in pairs(cell.to or {}) do
     outboxes[#outboxes + 1] = {
       shard = tonumber(shard), first = outbox.first, sent = sent_of(outbox), heard_at = outbox.heard_at or 0,
@@ -65,10 +65,10 @@ function mail.boxes(job)
 end
 
 function mail.remove(job)
-  for shard in pairs(cells.get(cell_name(job)).to or {}) do
+  for shard in pairs(cells.get('job:', cell_id(job)).to or {}) do
     call('UNLINK', list_of(job, shard))
   end
-  cells.remove(cell_name(job))
+  cells.remove('job:', cell_id(job))
 end
 
 local function open_part(step)
@@ -78,7 +78,7 @@ end
 
 function mail.ReadOutbox(step)
   local job = open_part(step)
-  local outbox = job and (cells.get(cell_name(job)).to or {})[tostring(step.target)]
+  local outbox = job and (cells.get('job:', cell_id(job)).to or {})[tostring(step.target)]
   if not outbox then
     return nil
   end

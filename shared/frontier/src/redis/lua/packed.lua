@@ -1,21 +1,32 @@
 -- Pieces of MessagePack, for what every page packs. Fields in a row cost a third of a table with their names,
 -- and Rust reads a struct from either.
+--
+-- The script's reply is a list of such pieces, which Rust joins: Lua would hash each byte of a joined string again.
+-- A piece may also be a list of texts.
 
-local packed = { NIL = '\192', NO_ITEMS = '\144' }
+local packed = { NIL = '\192', FALSE = '\194', NO_ITEMS = '\144', reply = {} }
+-- What a step returns that has sent all of its reply.
+packed.SENT = { packed = '' }
 
 -- What comes before the fields of a struct, in their order. It has at most 15.
 function packed.struct(fields)
   return string.char(0x90 + fields)
 end
 
--- Of items that are packed already.
-function packed.list(items)
-  return struct.pack('>BH', 0xdc, #items) .. table.concat(items)
+-- What comes before the items of a list.
+function packed.list(length)
+  return struct.pack('>BI4', 0xdd, length)
 end
 
 -- What comes before the value of an enum's variant.
 function packed.variant(name)
   return '\129' .. cmsgpack.pack(name)
+end
+
+-- Adds a piece to the reply, ahead of what the step returns.
+function packed.send(piece)
+  local reply = packed.reply
+  reply[#reply + 1] = piece
 end
 
 return packed

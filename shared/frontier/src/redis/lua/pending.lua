@@ -1,4 +1,4 @@
--- A gate's tickets that have no permit yet. Each counts until its first permit, or for `LIMIT.PENDING`.
+-- A gate's tickets that have no permit yet. Each counts until its URL's first permit, or for `LIMIT.PENDING`.
 --
 -- One visit gives a domain tickets with numbers in a row. So `state.pending` is their count, and then three
 -- values for each such run: its first number, a bit for each ticket that still counts, and when it runs out.
@@ -43,7 +43,7 @@ function pending.add(gate, first, count)
   else
     gate.state.pending = { count, first, bits, expires }
   end
-  cells.keep(gate.cell, expires)
+  cells.keep(gate.state, expires)
 end
 
 function pending.remove(gate, ticket)
@@ -56,7 +56,7 @@ function pending.remove(gate, ticket)
       if bits == bit then
         drop_run(gate.state, runs, at)
       end
-      return cells.keep(gate.cell, now)
+      return cells.keep(gate.state, now)
     end
   end
 end

@@ -12,26 +12,32 @@ local jobs = require('jobs')
 local journal = require('journal')
 local packed = require('packed')
 local pending = require('pending')
+local routes = require('routes')
 local server = require('server')
 local sites = require('sites')
 
 local now, max, pack = context.now, math.max, cmsgpack.pack
 local GRANTED, LATER, BUSY = packed.variant('Granted') .. packed.struct(5), packed.variant('Later'), pack('Busy')
-local USUAL = {}
-local permits = {}
+local USUAL, NO_PROBE_OR_ADDRESS = {}, packed.NIL:rep(3)
+local permits, shard_held_for = {}, {}
+
+local function time_shard_is_held(timeout)
+  local held_for = server.held_until(timeout) - now
+  shard_held_for[timeout] = server.has_orders() and held_for or max(held_for, LIMIT.RECHECK)
+  return shard_held_for[timeout]
+end
 
 -- For how long the whole shard, an operator or a site's trouble forbids a request.
 local function time_held(permit, timeout, orders, state, site)
-  local held_until = server.held_until(timeout)
-  if not server.has_orders() then
-    return max(held_until - now, LIMIT.RECHECK)
-  elseif orders.paused_until or state.paused_until or site.paused_until then
-    held_until = max(held_until, orders.paused_until or 0,
-      health.paused_until(state, permit), health.paused_until(site, permit))
+  local held_for = shard_held_for[timeout] or time_shard_is_held(timeout)
+  if (orders.paused_until or state.paused_until or site.paused_until) and server.has_orders() then
+    return max(held_for, (orders.paused_until or 0) - now,
+      health.paused_until(state, permit) - now, health.paused_until(site, permit) - now)
   end
-  return held_until - now
+  return held_for
 end
 
+-- `ticket` no longer counts against the gates.
 local function pass(passed, permit, ticket, at, lease_ends)
   for i = 1, #passed do
     local gate = passed[i]
@@ -41,7 +47,9 @@ local function pass(passed, permit, ticket, at, lease_ends)
     if gate.concurrency then
       gates.take_slot(gate, permit, lease_ends)
     end
-    pending.remove(gate, ticket)
+    if ticket then
+      pending.remove(gate, ticket)
+    end
   end
 end
 
@@ -49,7 +57,7 @@ end
 local function come_back(gate, wait)
   if wait > LIMIT.HORIZON then
     gate.state.wanted_until = now + wait - LIMIT.HORIZON
-    cells.keep(gate.cell, now + wait)
+    cells.keep(gate.state, now + wait)
   end
   return LATER .. pack(wait), false, wait
 end
@@ -65,8 +73,9 @@ local function look_at(passed, permit)
 end
 
 -- Returns the reply, and whether it is a grant. With a refusal that will pass comes how long it lasts.
-local function grant(permit, job, ticket, domain, origin, timeout, reach, shared, url, all_addresses)
-  local orders, site, address, of_address = budgets.orders(domain), sites.get(origin), nil, nil
+local function grant(route, permit, ticket, timeout, reach, rare, entry, url, all_addresses)
+  local domain, site, passed, shared = route.domain, route.site, route.gates, rare.shared
+  local orders, address, of_address = budgets.orders(domain), nil, nil
   if all_addresses then
     address, of_address = addresses.choose(all_addresses)
   end
@@ -74,7 +83,6 @@ local function grant(permit, job, ticket, domain, origin, timeout, reach, shared
   if blocked and server.has_orders() then
     return pack({ Blocked = blocked })
   end
-  local passed = gates.of_request(job, domain, origin, site)
   local own = passed[1]
   local held_for = time_held(permit, timeout, orders, own.state, site)
   if held_for > 0 then
@@ -116,49 +124,51 @@ local function grant(permit, job, ticket, domain, origin, timeout, reach, shared
   wait = shared and max(wait, shared.Granted.wait) or wait
   local at = now + wait
   local lease_ends = at + timeout + LIMIT.LEASE_GRACE
-  pass(passed, permit, ticket, at, lease_ends)
-  journal.add_grant(domain, permit, job, at, budgets.of(domain), url, address)
-  return GRANTED .. pack(at, wait,
-    own.state.trouble and health.start_probe(own.cell, permit, lease_ends, domain, domain),
-    site.trouble and health.start_probe('site:' .. origin, permit, lease_ends, domain, origin),
-    at_address and address or nil), true
+  pass(passed, permit, not rare.is_preliminary and ticket, at, lease_ends)
+  local starts = pack(at)
+  journal.add_grant(entry, route.job, starts, budgets.of(domain), url, address)
+  local rest = (own.state.trouble or site.trouble or at_address) and pack(
+    health.start_probe(own.state, permit, lease_ends, domain, domain),
+    health.start_probe(site, permit, lease_ends, domain, route.origin),
+    at_address and address or nil)
+  return GRANTED .. starts .. pack(wait) .. (rest or NO_PROBE_OR_ADDRESS), true
 end
 
 -- `loans:<tenant> <domain>` has the leases of another crawler's permits. While jobs wait for the domain, it has
 -- at most half of the slots.
-local function lend(permit, job, ticket, domain, origin, timeout, ...)
+local function lend(route, permit, ticket, timeout, ...)
   -- Imported here, since few fleets lend.
   local leases = require('leases')
-  local held = 'loans:' .. job.rules.tenant .. ' ' .. domain
+  local domain = route.domain
+  local held = 'loans:' .. route.job.rules.tenant .. ' ' .. domain
   if 2 * (leases.count(held) + 1) > max(2, budgets.of(domain).concurrency)
       and redis.call('EXISTS', context.key('turns:', domain)) == 1 then
     return BUSY
   end
-  local reply, is_granted = grant(permit, job, ticket, domain, origin, timeout, ...)
+  local reply, is_granted = grant(route, permit, ticket, timeout, ...)
   if is_granted then
     leases.grant(held, permit, now + timeout)
   end
   return reply
 end
 
--- `rare` has `guest`, `shared` and `ahead`.
-function permits.Acquire(permit, job_id, ticket, domain, origin, url, all_addresses, timeout, reach, rare)
-  rare = rare or USUAL
-  local job, is_own = jobs.find(job_id) or jobs.guest(job_id, rare.guest), issued.is_own(ticket)
-  if job_id == 'external' then
-    return lend(permit, job, ticket, domain, origin, timeout, reach, rare.shared, url, all_addresses)
-  elseif is_own and not (jobs.is_runnable(job) and issued.is_out(ticket)) then
+-- `entry` and `url` are packed, for the journal. `rare` has `shared`, `ahead` and `is_preliminary`.
+function permits.Acquire(route, permit, ticket, entry, url, all_addresses, timeout, reach, rare)
+  route, rare = routes.get(route), rare or USUAL
+  local is_own = issued.is_own(ticket)
+  if route.job_id == 'external' then
+    return lend(route, permit, ticket, timeout, reach, rare, entry, url, all_addresses)
+  elseif is_own and not (jobs.is_runnable(route.job) and issued.is_out(ticket)) then
     return pack('Withdrawn')
   end
-  local reply, is_granted, refused_for =
-    grant(permit, job, ticket, domain, origin, timeout, reach, rare.shared, url, all_addresses)
+  local reply, is_granted, refused_for = grant(route, permit, ticket, timeout, reach, rare, entry, url, all_addresses)
   if not is_own then
-    sites.hear_from(origin, ticket, is_granted and timeout or 0)
+    sites.hear_from(route.site, ticket, is_granted and timeout or 0)
   end
   if rare.ahead and refused_for then
-    local gate = gates.of_domain(domain)
+    local gate = route.gates[1]
     gate.state.wanted_until = now + math.min(refused_for, LIMIT.PENDING) + LIMIT.RESERVE
-    cells.keep(gate.cell, now)
+    cells.keep(gate.state, now)
   end
   return reply
 end

@@ -65,6 +65,9 @@ end
 local function write()
   local has_waiters = next(changes) and call('EXISTS', key('waiting')) == 1
   for name, sum in pairs(changes) do
+    if has_waiters and sum.by < 0 then
+      context.wakes.tickets = true
+    end
     held[name] = tonumber(call('ZINCRBY', key('held'), context.digits(sum.by), name))
     if held[name] <= 0 then
       call('ZREM', key('held'), name)
@@ -106,12 +109,12 @@ function places.kind(job, site)
   return job.rules.renders and 'browser' or site.quick and 'quick' or 'slow'
 end
 
--- `url` is a ticket's, and `by` is below zero when tickets end.
-function places.hold(url, by)
-  local names = names_of(url.kind, url.job, url.tenant)
+-- `by` is below zero when tickets end.
+function places.hold(kind, job_id, tenant, by)
+  local names = names_of(kind, job_id, tenant)
   change(names.share, by, 'waiting', names.share, LIMIT.PLACE)
-  change(names.flow, by, names.jobs, url.job, names.unit)
-  if url.kind == 'browser' then
+  change(names.flow, by, names.jobs, job_id, names.unit)
+  if kind == 'browser' then
     change('browser', by)
   end
 end

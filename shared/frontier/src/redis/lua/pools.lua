@@ -1,5 +1,5 @@
 -- A budget that several domains share, which lives in the shard of its own name: a server address's, or in a
--- namespace that is split any. `called:<gate>` has the domains that it has refused, by when they are to come back.
+-- namespace that is split any. `gate:<id> called` has the domains that it has refused, by when they are to come back.
 
 local cells = require('cells')
 local context = require('context')
@@ -11,7 +11,7 @@ local max = math.max
 local pools = {}
 
 local function calls_of(gate)
-  return context.key('called:', gate.cell)
+  return cells.key(gate.state) .. ' called'
 end
 
 -- They are spaced by `gap`, so that many domains do not all ask for the next token or slot. A domain keeps its
@@ -22,7 +22,7 @@ local function call_back(gate, step, wait, gap, grace)
   if not time or time + grace <= now then
     time = max(now + wait, last > now and last + gap or 0)
     gate.state.called = time
-    cells.keep(gate.cell, time)
+    cells.keep(gate.state, time)
     call('ZREMRANGEBYSCORE', called, '-inf', now - LIMIT.HORIZON)
     call('ZADD', called, time, step.domain)
     call('PEXPIRE', called, context.milliseconds_until(time + LIMIT.IDLE))
@@ -37,7 +37,7 @@ local function gate_of_address(pool, domain)
   local state = gate.state
   if state.asker ~= domain then
     state.asker, state.alone_from = domain, now + (state.asker and LIMIT.ALONE or SECOND)
-    cells.keep(gate.cell, now)
+    cells.keep(gate.state, now)
   end
   local lent = pool.floor and state.lent
   if lent and lent.domain ~= domain and lent.ends > now then
@@ -72,7 +72,7 @@ function pools.AcquireShared(step)
   local turn = has_queue and call_back(gate, step, wait, gap, LIMIT.HORIZON) or wait
   if turn > near then
     gate.state.queue_ends = max(gate.state.queue_ends or 0, now + turn)
-    cells.keep(gate.cell, now + turn)
+    cells.keep(gate.state, now + turn)
     return { Later = turn }
   elseif wait > step.reach then
     return { Later = wait }

@@ -84,10 +84,9 @@ end
 
 -- The domain's gate knows until when it may have sleepers, which saves each release a command.
 local function add_sleeper(domain, sleeper, time)
-  local name = 'gate:' .. domain
-  local state = cells.get(name)
+  local state = cells.get('gate:', domain)
   state.sleeps_until = math.max(state.sleeps_until or 0, time, context.now)
-  cells.keep(name, time)
+  cells.keep(state, time)
   call('ZADD', key('naps:', domain), time, sleeper)
 end
 

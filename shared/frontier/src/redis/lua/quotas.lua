@@ -14,12 +14,16 @@ local min, max, floor = math.min, math.max, math.floor
 local ROUNDING, SLICES = 1e-9, 60
 local quotas = {}
 
+function quotas.state(name)
+  return cells.get('', name)
+end
+
 local function level_of(rule, state)
   return max(0, (state.level or 0) - (now - (state.at or now)) * rule.limit / rule.period)
 end
 
 function quotas.in_use(rule, name)
-  local state = cells.get(name)
+  local state = quotas.state(name)
   if rule.algorithm == 'fixed_window' then
     return (state.window_ends or 0) > now and state.used or 0
   elseif rule.algorithm ~= 'sliding_window' then
@@ -39,7 +43,7 @@ end
 
 -- How long until `cost` fits. In a leaky bucket a request may wait for as long as `patience`.
 function quotas.wait(rule, name, cost, patience)
-  local state, in_use = cells.get(name), quotas.in_use(rule, name)
+  local state, in_use = quotas.state(name), quotas.in_use(rule, name)
   local excess = in_use + cost - rule.capacity
   if rule.algorithm == 'leaky_bucket' then
     return max(time_to_drain(rule, excess), time_to_drain(rule, in_use) - patience)
@@ -60,7 +64,7 @@ end
 
 -- Returns how long it must wait in a leaky bucket.
 function quotas.spend(rule, name, cost)
-  local state, slices = cells.get(name), {}
+  local state, slices = quotas.state(name), {}
   local level = level_of(rule, state)
   state.level, state.at = min(rule.capacity, level + cost), now
   if (state.window_ends or 0) <= now then
@@ -77,13 +81,13 @@ function quotas.spend(rule, name, cost)
     slices[#slices + 1] = { now, cost }
   end
   state.slices = slices
-  cells.keep(name, min(NEVER, now + max(rule.period, time_to_drain(rule, state.level))))
+  cells.keep(state, min(NEVER, now + max(rule.period, time_to_drain(rule, state.level))))
   return rule.algorithm == 'leaky_bucket' and time_to_drain(rule, level) or 0
 end
 
 -- Takes it off the latest spends.
 function quotas.refund(name, cost)
-  local state = cells.get(name)
+  local state = quotas.state(name)
   if not state.used then
     return
   end
@@ -92,7 +96,7 @@ function quotas.refund(name, cost)
     local slice = state.slices[i]
     slice[2], cost = max(0, slice[2] - cost), max(0, cost - slice[2])
   end
-  cells.keep(name, now)
+  cells.keep(state, now)
 end
 
 function quotas.usage(rule, name)

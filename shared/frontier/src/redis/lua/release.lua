@@ -7,60 +7,73 @@ local gates = require('gates')
 local health = require('health')
 local jobs = require('jobs')
 local journal = require('journal')
+local packed = require('packed')
+local routes = require('routes')
 local sites = require('sites')
 local wake = require('wake')
 
 local HEALTHY = { domain = 'Healthy', origin = 'Healthy', answered = true, sample = {} }
-local NO_NEWS = cmsgpack.pack({ troubled = false, paused = false })
+local NO_NEWS = packed.struct(4) .. packed.FALSE .. packed.FALSE .. packed.NIL .. packed.NIL
 local release = {}
 
-local function free_slots(passed, permit, unspent)
-  for i = 1, #passed do
-    local gate = passed[i]
-    if gate.concurrency then
-      gates.free_slot(gate, permit)
-      gates.count_completion(gate)
-    end
-    if unspent and gate.rate and unspent == gate.state.spent then
-      gates.set_tokens(gate, gate.state.tokens + 1, unspent)
-    end
+local function free_slot(gate, permit, unspent)
+  if gate.concurrency then
+    gates.free_slot(gate, permit)
+    gates.count_completion(gate)
+  end
+  if unspent and gate.rate and unspent == gate.state.spent then
+    gates.set_tokens(gate, gate.state.tokens + 1, unspent)
   end
 end
 
--- `answer` is packed, for the journal. `took` is the sample's. A healthy answer to a page comes with no `report`.
-function release.Release(permit, job_id, ticket, domain, origin, address, answer, is_quick, took, report, guest)
-  report = report or HEALTHY
-  journal.add_release(domain, permit, answer)
-  local job, site, paused, window = jobs.find(job_id), sites.get(origin), false, nil
-  local passed = gates.of_request(job or jobs.guest(job_id, guest), domain, origin, site)
-  local own = passed[1]
-  if gates.has_slot(own, permit) then
-    passed[#passed + 1] = address and not context.is_part and gates.of_address(address) or nil
-    free_slots(passed, permit, report.unspent)
+-- Returns whether a pause has begun.
+local function judge(route, permit, report)
+  local domain = route.domain
+  local paused = health.judge(route.gates[1].state, permit, report.domain, domain, domain)
+  return health.judge(route.site, permit, report.origin, domain, route.origin) or paused
+end
+
+-- `entry` is packed, for the journal. `took` is the sample's. A healthy answer to a page comes with no `report`.
+function release.Release(route, permit, ticket, address, entry, is_quick, took, report)
+  route, report = routes.get(route), report or HEALTHY
+  journal.add_packed(entry)
+  local job, domain, origin, site, passed = route.job, route.domain, route.origin, route.site, route.gates
+  local state, paused, window = passed[1].state, false, nil
+  local is_usual = report == HEALTHY and not health.is_in_doubt(state) and not health.is_in_doubt(site)
+  if gates.has_slot(passed[1], permit) then
+    for i = 1, #passed do
+      free_slot(passed[i], permit, report.unspent)
+    end
+    if address and not context.is_part then
+      free_slot(gates.of_address(address), permit, report.unspent)
+    end
     if is_quick ~= nil then
-      sites.note_speed(origin, site, is_quick)
+      sites.note_speed(site, is_quick)
     end
-    if report.sample then
-      window = answers.add_sample(domain, origin, site, report.sample, took)
+    window = report.sample and answers.add_sample(domain, origin, site, report.sample, took)
+    paused = not is_usual and judge(route, permit, report)
+    sites.hear_from(site, ticket, 0)
+    -- The usual answers of one batch all say the same.
+    if not (is_usual and route.has_woken) then
+      if report.answered and job and job.state and not jobs.has_ended(job) then
+        answers.note_for_job(job, domain, origin)
+      end
+      wake.domain(domain, route.job_id, origin, true)
+      route.has_woken = is_usual
     end
-    if report ~= HEALTHY or health.is_in_doubt(own.state) or health.is_in_doubt(site) then
-      paused = health.judge(own.cell, permit, report.domain, domain, domain)
-      paused = health.judge('site:' .. origin, permit, report.origin, domain, origin) or paused
-    end
-    if report.answered and not jobs.has_ended(job) then
-      answers.note_for_job(job, domain, origin)
-    end
-    sites.hear_from(origin, ticket, 0)
-    wake.domain(domain, job_id, origin, true)
   end
-  if job_id == 'external' and guest then
+  if route.job_id == 'external' and job then
     local leases = require('leases')
-    leases.remove('loans:' .. guest.tenant .. ' ' .. domain, permit)
+    leases.remove('loans:' .. job.rules.tenant .. ' ' .. domain, permit)
   end
   if report.retry_after and report.domain.Failed then
     paused = health.obey_refusal(domain, permit, report.domain.Failed, report.retry_after) or paused
   end
-  local troubled, pool = own.state.trouble ~= nil or site.trouble ~= nil, gates.pool_elsewhere(domain)
+  if not is_usual then
+    -- Its trouble may have begun or ended, and with that its limits.
+    gates.of_domain(domain)
+  end
+  local troubled, pool = state.trouble ~= nil or site.trouble ~= nil, gates.pool_elsewhere(domain)
   if troubled or paused or window or pool then
     return cmsgpack.pack({ troubled = troubled, paused = paused, strain = window, pool = pool })
   end
@@ -68,20 +81,21 @@ function release.Release(permit, job_id, ticket, domain, origin, address, answer
 end
 
 function release.ProbeNow(step)
-  local of_origin = health.shorten_pause('site:' .. step.origin, step.domain, step.origin)
-  if step.despite_refusals and health.shorten_pause('gate:' .. step.domain, step.domain, step.domain) or of_origin then
-    wake.domain(step.domain, nil, step.origin)
+  local domain = step.domain
+  local of_origin = health.shorten_pause(sites.get(step.origin), domain, step.origin)
+  if step.despite_refusals and health.shorten_pause(cells.get('gate:', domain), domain, domain) or of_origin then
+    wake.domain(domain, nil, step.origin)
   end
 end
 
 function release.JudgeOrigin(step)
-  local name = 'site:' .. step.origin
+  local site = sites.get(step.origin)
   if step.verdict then
-    health.start_probe(name, step.permit, context.now, step.domain, step.origin)
-    health.judge(name, step.permit, step.verdict, step.domain, step.origin)
+    health.start_probe(site, step.permit, context.now, step.domain, step.origin)
+    health.judge(site, step.permit, step.verdict, step.domain, step.origin)
     wake.domain(step.domain, nil, step.origin)
   end
-  return cells.get(name).trouble
+  return site.trouble
 end
 
 return release

@@ -8,6 +8,7 @@ local issued = require('issued')
 local jobs = require('jobs')
 local mail = require('mail')
 local marks = require('marks')
+local packed = require('packed')
 local queues = require('queues')
 local records = require('records')
 local server = require('server')
@@ -28,7 +29,8 @@ function retirement.ReadRecords(step)
   local first = step.from and step.from - job.counts.archived or 0
   local last = first + LIMIT.RECORDS_IN_A_FILE - 1
   local lines = first >= 0 and call('LRANGE', records.list(job.id), first, last) or {}
-  return { job = job, epoch = server.epoch(), lines = lines }
+  packed.send(packed.struct(3) .. cmsgpack.pack(job, server.epoch()))
+  return { packed = lines }
 end
 
 -- Whether the job is still the one that the caller read.
@@ -151,7 +153,7 @@ end
 function retirement.Forget(step)
   local job = jobs.find(step.job)
   if job and job.expires then
-    cells.remove('job:' .. job.id)
+    cells.remove('job:', job.id)
   end
   return not jobs.find(step.job)
 end

@@ -1,5 +1,6 @@
 -- The fleet's copy of each robots.txt, in `robots:<origin>`, and the one ticket that fetches it.
 
+local cells = require('cells')
 local context = require('context')
 local gates = require('gates')
 local meta = require('meta')
@@ -18,15 +19,15 @@ function robots.ReadRobots(step)
     return 'BeingFetched'
   end
   site.scout, site.scout_until, site.robots = step.ticket, nil, nil
-  sites.hear_from(step.origin, step.ticket, 0)
-  sites.keep(step.origin, now + LIMIT.MEMORY)
+  sites.hear_from(site, step.ticket, 0)
+  cells.keep(site, now + LIMIT.MEMORY)
   return { Fetch = site.robots_next and now < site.rests_until + LIMIT.IDLE and site.robots_next or '' }
 end
 
 local function save(step, site, done)
   local life = meta.get('full') and LIMIT.BRIEF_ROBOTS_LIFE or LIMIT.ROBOTS_LIFE
   site.robots, site.pace, site.robots_next, site.rests_until = now + life, done.pace, nil, nil
-  sites.keep(step.origin, site.robots)
+  cells.keep(site, site.robots)
   call('SET', key('robots:', step.origin), done.body, 'PX', context.milliseconds_until(site.robots))
   local gate = gates.of_crawl_delay(done.pace)
   if gate then
@@ -43,17 +44,18 @@ function robots.SaveRobots(step)
     return
   elseif progress.Done then
     save(step, site, progress.Done)
+    return site.robots
   elseif progress.Redirected then
     site.robots_next, site.rests_until = progress.Redirected.next, now + progress.Redirected.rest
-    sites.keep(step.origin, site.rests_until)
+    cells.keep(site, site.rests_until)
   elseif progress.OtherPace then
     if not site.pace or progress.OtherPace.rate < site.pace.rate then
       site.pace = progress.OtherPace
-      sites.keep(step.origin, now)
+      cells.keep(site, now)
     end
   elseif site.scout == progress.GivenUp then
     site.scout = nil
-    sites.keep(step.origin, now)
+    cells.keep(site, now)
   end
 end
 

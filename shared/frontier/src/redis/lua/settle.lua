@@ -96,8 +96,8 @@ end
 -- `rare` has `epoch`, `reason`, `refusal`, `example`, `trace_id` and `offers`.
 function settle.Settle(ticket, claimant, had_permit, line, outcome, is_page, bytes, saved_bytes, links, cached, stored,
     rare)
-  local url = issued.find(ticket)
-  local job = url and url.claimant == claimant and tickets.close(ticket, url, had_permit)
+  local url, holder = issued.find(ticket)
+  local job = url and holder == claimant and tickets.close(ticket, url, had_permit)
   if not job then
     return packed.NIL
   elseif rare and rare.epoch and rare.epoch ~= server.epoch() then

@@ -9,17 +9,13 @@ local now = context.now
 local sites = {}
 
 function sites.get(origin)
-  return cells.get('site:' .. origin)
+  return cells.get('site:', origin)
 end
 
-function sites.keep(origin, time)
-  cells.keep('site:' .. origin, time)
-end
-
-function sites.note_speed(origin, site, is_quick)
+function sites.note_speed(site, is_quick)
   if site.quick ~= (is_quick or nil) or (site.expires or 0) < now + LIMIT.IDLE then
     site.quick = is_quick or nil
-    sites.keep(origin, now)
+    cells.keep(site, now)
   end
 end
 
@@ -28,10 +24,10 @@ function sites.has_ticket_out(site)
 end
 
 -- Another shard's ticket, such as a rendered page's, counts as out for as long as it is heard from.
-function sites.hear_from(origin, ticket, busy_for)
-  if not issued.is_own(ticket) and sites.get(origin).scout == ticket then
-    sites.get(origin).scout_until = now + busy_for + LIMIT.SILENCE
-    sites.keep(origin, now + busy_for)
+function sites.hear_from(site, ticket, busy_for)
+  if site.scout == ticket and not issued.is_own(ticket) then
+    site.scout_until = now + busy_for + LIMIT.SILENCE
+    cells.keep(site, now + busy_for)
   end
 end
 

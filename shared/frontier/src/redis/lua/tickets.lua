@@ -10,15 +10,17 @@ local queues = require('queues')
 local server = require('server')
 local sites = require('sites')
 
-local now, CLAIMED = context.now, packed.struct(10)
+local now = context.now
 local tickets = {}
+-- How the batch's replies to claims begin.
+local claimed
 
 -- Returns the ticket's job, unless that has ended. After a permit, its grant and its release have done
 -- all that the gates need.
 function tickets.close(ticket, url, had_permit)
   issued.remove(ticket)
   if url.kind then
-    places.hold(url, -1)
+    places.hold(url.kind, url.job, url.tenant, -1)
   end
   local job = jobs.find(url.job)
   if not had_permit then
@@ -34,7 +36,6 @@ function tickets.close(ticket, url, had_permit)
   if job and job.state == 'cancelled' and not job.expires then
     redis.call('HSET', context.job_key(job.id, 'left'), ticket, url.task)
   end
-  context.wakes.tickets = true
   return not jobs.has_ended(job) and job or nil
 end
 
@@ -46,20 +47,20 @@ local function give_back(ticket, url)
 end
 
 function tickets.Claim(ticket, claimant, cache_key)
-  local url = issued.find(ticket)
-  if not url or (url.claimant and url.claimant ~= claimant) then
+  local job_id, origin, token_due, url = issued.claim(ticket, claimant)
+  if not job_id then
     return packed.NIL
   end
-  local job = jobs.find(url.job)
+  local job = jobs.find(job_id)
   if not jobs.is_runnable(job) then
-    give_back(ticket, url)
+    give_back(ticket, (issued.find(ticket)))
     return packed.NIL
   end
-  url.claimant = claimant
-  issued.save(ticket, url)
-  local site, token_in = sites.get(url.origin), (url.token_due or now) - now
-  return CLAIMED .. cmsgpack.pack(url.job, url.domain, url.origin, url.task, server.epoch(),
-    sites.knows_robots(site) and site.robots or nil, job.round, now, cache.read(cache_key),
+  claimed = claimed or packed.struct(10) .. cmsgpack.pack(server.epoch(), now)
+  packed.send(claimed)
+  packed.send(url)
+  local site, token_in = sites.get(origin), (token_due or now) - now
+  return cmsgpack.pack(sites.knows_robots(site) and site.robots or nil, job.round, cache.read(cache_key),
     token_in > 0 and token_in or 0)
 end
 
@@ -70,8 +71,8 @@ function tickets.Renew(step)
 end
 
 function tickets.Requeue(step)
-  local url, retry = issued.find(step.ticket), step.retry
-  local job = url and url.claimant == step.claimant and tickets.close(step.ticket, url)
+  local retry, url, claimant = step.retry, issued.find(step.ticket)
+  local job = url and claimant == step.claimant and tickets.close(step.ticket, url)
   if job and retry then
     local delays = require('delays')
     url.task, url.rank = retry.task, retry.rank
@@ -87,8 +88,8 @@ function tickets.lapse()
   local lapsed = context.due(issued.DEADLINES, LIMIT.CHUNK)
   -- Backwards, so that they return to their queues in the order in which they left.
   for i = #lapsed, 1, -1 do
-    local url = issued.find(lapsed[i])
-    url.lost = url.lost + (url.claimant and 1 or 0)
+    local url, claimant = issued.find(lapsed[i])
+    url.lost = url.lost + (claimant and 1 or 0)
     give_back(lapsed[i], url)
   end
   return #lapsed

@@ -21,13 +21,14 @@ function wake.domain(domain, job_id, origin, has_ended_one)
     later = select(2, gates.room_in_bucket(gate))
   end
   looks[#looks + 1], looks[#looks + 2] = context.digits(later or now), domain
-  woken[name], context.wakes.tickets = not later, true
+  woken[name] = not later
 end
 
 -- Whatever reads `ready` calls this first. Until then, once in a batch is enough for each domain.
 function wake.write()
-  if looks[1] then
-    call('ZADD', key('ready'), 'XX', 'LT', unpack(looks))
+  -- A scheduler knows of the looks that were planned already.
+  if looks[1] and call('ZADD', key('ready'), 'XX', 'LT', 'CH', unpack(looks)) > 0 then
+    context.wakes.tickets = true
   end
   woken, looks = {}, {}
 end
