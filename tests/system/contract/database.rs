@@ -31,7 +31,7 @@ fn a_release_that_could_not_be_written_keeps_its_verdict_when_it_is_repeated() {
 }
 
 #[test]
-fn a_scrub_that_fails_fails_no_step_and_is_made_up_for_after_a_restart() {
+fn a_scrub_that_fails_fails_its_purge_and_is_made_up_for_after_a_restart() {
     let has_title = |bench: &Bench| {
         let files = ["frontier.sqlite", "frontier.sqlite-wal"].map(|name| std::fs::read(file(bench, name)));
         files.iter().flatten().any(|bytes| String::from_utf8_lossy(bytes).contains("a purged title"))
@@ -45,7 +45,8 @@ fn a_scrub_that_fails_fails_no_step_and_is_made_up_for_after_a_restart() {
         UPDATE sqlite_schema SET sql = 'CREATE TABLE obstacle (a TEXT COLLATE missing)' WHERE name = 'obstacle'";
     database.execute_batch(obstruct).unwrap();
 
-    bench.run(ScrubCache { part: 0 });
+    assert!(bench.try_run(ScrubCache { part: 0 }).is_err());
+    bench.sweep();
     assert!(has_title(&bench));
 
     database.execute_batch("DROP TABLE obstacle").unwrap();

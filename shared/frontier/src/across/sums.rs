@@ -4,6 +4,7 @@
 use std::collections::{HashMap, VecDeque};
 
 use futures_util::future::{join_all, try_join_all};
+use indexmap::IndexSet;
 use mosey_model::job::Job;
 use mosey_model::{Fault, JobId, Layout, Shard, Time};
 
@@ -42,15 +43,12 @@ impl Frontier {
         let Some(mut report) = read(Shard::HOME).await? else { return Ok(None) };
         let (parts, down) = ask(report.job.live_parts(), read).await?;
         report.shards_down = down;
+        // A paused address may hold domains in many shards.
+        let mut holds = IndexSet::<_, foldhash::fast::RandomState>::from_iter(report.holds.drain(..));
         for (shard, part) in parts {
             let Some(part) = part.filter(|part| part.job.created == report.job.created) else { continue };
             report.job.add_part(shard, &part.job);
-            for hold in part.holds {
-                // A paused address may hold domains in many shards.
-                if !report.holds.contains(&hold) {
-                    report.holds.push(hold);
-                }
-            }
+            holds.extend(part.holds);
             for retries in part.retries {
                 match report.retries.iter_mut().find(|known| known.cause == retries.cause) {
                     Some(known) => {
@@ -61,6 +59,7 @@ impl Frontier {
                 }
             }
         }
+        report.holds.extend(holds);
         Ok(Some(report))
     }
 
