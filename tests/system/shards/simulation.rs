@@ -1,7 +1,7 @@
 //! A crawl over several shards in virtual time, with the real script and the schedulers' real chores.
 //!
 //! Each process is a future that advances one wait at a time, in an order that a seed decides. Processes are
-//! killed, frozen for hours and lose replies, and each shard loses its last writes. The window is so small that
+//! killed, frozen for hours, lose replies and do each other's chores, and each shard loses its last writes. The window is so small that
 //! most URLs pass through the store.
 //!
 //! For a long run: `SIMULATION_SEEDS=1000 scripts/test shards::simulation`. `SIMULATION_FIRST` is the first seed.
@@ -82,6 +82,8 @@ struct Stage {
     clock: Arc<AtomicI64>,
     /// When each domain's requests started.
     requests: RefCell<BTreeMap<Domain, Vec<Time>>>,
+    /// When each shard has lost writes.
+    restarts: RefCell<Vec<(Shard, Time)>>,
 }
 
 impl Stage {
@@ -89,9 +91,11 @@ impl Stage {
         Time(self.clock.load(Ordering::Relaxed))
     }
 
-    async fn chores(self: Rc<Self>, shard: Shard) -> Result<(), Fault> {
+    /// With `has_twin`, a second scheduler does each chore at the same time, as it may once a lease has run out.
+    async fn chores(self: Rc<Self>, shard: Shard, has_twin: bool) -> Result<(), Fault> {
         let Chores { chores, .. } = self.services.frontier.shard(shard).run(TakeChores { count: 10 }).await?;
-        try_join_all(chores.into_iter().map(|chore| do_chore(&self.services, shard, chore))).await.map(drop)
+        let chores = chores.into_iter().flat_map(|chore| vec![chore; 1 + usize::from(has_twin)]);
+        try_join_all(chores.map(|chore| do_chore(&self.services, shard, chore))).await.map(drop)
     }
 
     async fn sweep(self: Rc<Self>, shard: Shard) -> Result<(), Fault> {
@@ -128,6 +132,13 @@ impl Stage {
         let Acquired::Granted(grant) = frontier.run(acquire).await? else {
             return frontier.run(Requeue { ticket, claimant: Some(claimant), retry: None }).await;
         };
+        let granted = Time(grant.at.0 - mosey_model::time::micros::count(grant.wait));
+        for (_, restart) in self.restarts.borrow().iter().filter(|(shard, _)| *shard == ticket.shard()) {
+            assert!(
+                granted <= *restart || granted >= *restart + TIMEOUT,
+                "a permit came too soon after a restart"
+            );
+        }
         self.requests.borrow_mut().entry(issued.domain.clone()).or_default().push(grant.at);
         frontier.release(Release { permit, charge, address: None, report: Report::default() }).await?;
 
@@ -248,7 +259,14 @@ impl<'a> World<'a> {
             let id = job.seal().await.unwrap().id;
             (services, id)
         });
-        let stage = Rc::new(Stage { services, layout, web, clock, requests: RefCell::default() });
+        let stage = Rc::new(Stage {
+            services,
+            layout,
+            web,
+            clock,
+            requests: RefCell::default(),
+            restarts: RefCell::default(),
+        });
         let (saved, worker) = (vec![START; layout.all().count()], Token::generate());
         let processes = Vec::new();
         let mut world = Self {
@@ -288,6 +306,7 @@ impl<'a> World<'a> {
                 &self.prefix(shard),
                 "restart",
             ]);
+            self.stage.restarts.borrow_mut().push((shard, self.stage.now()));
             self.pass(ms(1));
             self.beat();
         }
@@ -320,7 +339,7 @@ impl<'a> World<'a> {
         self.processes.push(match self.random.u8(..10) {
             0 | 1 => Process::of(stage.sweep(shard)),
             2..=4 if shard != Shard::HOME => Process::of(stage.work(shard, self.random.u8(..5) == 0)),
-            _ => Process::of(stage.chores(shard)),
+            _ => Process::of(stage.chores(shard, self.random.u8(..4) == 0)),
         });
     }
 
@@ -405,7 +424,7 @@ impl<'a> World<'a> {
             self.pass(Duration::from_secs(if left.is_empty() { 61 } else { 2 }));
             self.beat();
             for shard in self.stage.layout.all() {
-                self.processes.push(Process::of(self.stage.clone().chores(shard)));
+                self.processes.push(Process::of(self.stage.clone().chores(shard, false)));
                 self.processes.push(Process::of(self.stage.clone().sweep(shard)));
             }
             for shard in self.stage.layout.with_domains() {
