@@ -154,3 +154,17 @@ fn the_crawl_delay_that_only_tenants_are_given_holds() {
     });
     assert!(origin.paths().len() <= 2, "{:?}", origin.paths());
 }
+
+#[test]
+fn a_name_lists_the_operators_jobs_unless_a_key_is_given() {
+    let origin = Origin::plain(&[A]);
+    let (fleet, ann) = serving(json!({}), json!({}), 1);
+    let urls = origin.urls(A, 1);
+    let own = fleet.enqueue(&urls, &["--name", "teas"]);
+    let of_tenant = ann.start(json!({ "urls": urls, "name": "teas" }));
+    let listed = |options: &[&str]| {
+        let jobs = fleet.json(&[&["jobs", "--name", "teas"], options].concat());
+        Vec::from_iter(jobs.as_array().unwrap().iter().map(|job| job["id"].clone()))
+    };
+    assert_eq!([listed(&[]), listed(&["--key", "one"])], [[json!(own)], [json!(of_tenant)]]);
+}
