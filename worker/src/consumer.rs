@@ -78,7 +78,8 @@ async fn take_deliveries(
             // A visit that panicked has lost its claim, which lapses.
             Some(visited) = visits.join_next() => visited.unwrap_or(Ok(()))?,
             delivery = subscription.next(), if visits.len() < capacity => {
-                visits.spawn(handle(worker.clone(), delivery?, withdraw.clone()));
+                // Boxed, or the runtime would copy its many kilobytes as it starts and as it ends.
+                visits.spawn(Box::pin(handle(worker.clone(), delivery?, withdraw.clone())));
             }
         }
     }

@@ -105,7 +105,7 @@ impl Lack {
 impl fmt::Display for Lack {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::TooDeep => write!(f, "is nested too deeply to be read"),
+            Self::TooDeep => write!(f, "is nested too deeply, or has too many attributes, to be read"),
             Self::Scripts => {
                 write!(f, "has next to no text until its scripts have run, which takes the mode `javascript`")
             }
@@ -118,7 +118,10 @@ impl fmt::Display for Lack {
             Self::PdfText => write!(f, "is a PDF with no text, as a scan is"),
             Self::Json => write!(f, "is not JSON"),
             Self::Rows => write!(f, "has nothing that `each` matches"),
-            Self::AllRows => write!(f, "gives more than 64 MiB of fields, and has only its first rows"),
+            Self::AllRows => write!(
+                f,
+                "has only its first rows: it gives more than 64 MiB of fields, or its JSON-LD is too tangled"
+            ),
             Self::Number(field, number) => {
                 write!(
                     f,

@@ -35,9 +35,9 @@ pub(super) async fn receive(
         return Err(failure);
     }
     let with_status = |failure| Failure { status: Some(status.as_u16()), ..failure };
-    let mut body = spool_for(response.content_length().unwrap_or(0)).map_err(Failure::local)?;
-    let (mut length, mut early_close) = (0, None);
     let (BodyLimit::Refuse(most) | BodyLimit::Truncate(most)) = limit;
+    let mut body = spool_for(response.content_length().unwrap_or(0).min(most)).map_err(Failure::local)?;
+    let (mut length, mut early_close) = (0, None);
     loop {
         match limit {
             BodyLimit::Refuse(_) if length.max(response.content_length().unwrap_or(0)) > most => {
