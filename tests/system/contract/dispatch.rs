@@ -176,3 +176,33 @@ fn a_dispatch_that_runs_twice_loses_no_url(bench: Bench) {
     assert!(lost.iter().chain(&again).all(|issued| bench.settle(issued)));
     assert_eq!(bench.read(&job).counts.fetched, 50);
 }
+
+#[test]
+fn a_scheduler_is_woken_by_a_retry_or_a_place_that_is_awaited_and_not_by_every_page() {
+    let bench = Bench::redis().staffed(FAST);
+    let Home::Redis { url, namespace } = &bench.home else { unreachable!() };
+    let was_woken =
+        || crate::support::redis::ask(url, &["DEL", &format!("{{{namespace}}}:wake:tickets")]) == Ok(1);
+    let finish = |issued: &Issued| bench.run(Settle { had_permit: true, ..settlement(issued, None) });
+    bench.job(&numbered("a", 3));
+    let tickets = bench.dispatch();
+    assert!(was_woken());
+
+    finish(&tickets[0]);
+    assert!(!was_woken());
+
+    let retry = mosey_model::retry::Retry {
+        task: tickets[1].task.clone(),
+        rank: 0,
+        delay: ms(0),
+        cause: "304".into(),
+    };
+    bench.run(Requeue { ticket: tickets[1].ticket.clone(), claimant: None, retry: Some(retry) });
+    assert!(was_woken());
+
+    bench.set_capacity(Some(1));
+    assert_eq!(bench.dispatch(), []);
+    was_woken();
+    finish(&tickets[2]);
+    assert!(was_woken());
+}

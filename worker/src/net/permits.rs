@@ -259,9 +259,14 @@ impl Slot<'_> {
                 self.waiters.slot_freed.notify_one();
             }
         };
-        let (released, _) =
-            tokio::join!(biased; frontier.release(release), async { hands_over.then(wake_next) });
-        let released = released?;
+        let released = if report.retry_after.is_some() {
+            // In a task of its own, so that a caller who gives up waiting cannot lose a 429.
+            let frontier = frontier.clone();
+            let reported = tokio::spawn(async move { frontier.release(release).await });
+            reported.await.map_err(|error| Fault::Fatal(error.to_string()))??
+        } else {
+            tokio::join!(biased; frontier.release(release), async { hands_over.then(wake_next) }).0?
+        };
         // A shared budget's slot is free only now.
         if !hands_over || released.pool.is_some() {
             wake_next();

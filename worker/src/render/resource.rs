@@ -60,8 +60,6 @@ pub(super) struct Loader<'a> {
     waiting: AtomicU32,
     /// Those of them that poll are counted apart, since they would stop the page's clock for ever.
     waiting_polls: AtomicU32,
-    /// 429s that the frontier has yet to hear of.
-    unreported_refusals: AtomicU32,
     polls: Mutex<Polls>,
     loads: Mutex<Loads>,
 }
@@ -96,7 +94,6 @@ impl<'a> Loader<'a> {
             asked: Mutex::default(),
             waiting: AtomicU32::new(0),
             waiting_polls: AtomicU32::new(0),
-            unreported_refusals: AtomicU32::new(0),
             polls: Mutex::default(),
             loads: Mutex::default(),
         }
@@ -108,10 +105,6 @@ impl<'a> Loader<'a> {
 
     pub(super) fn waits_for_budget(&self) -> bool {
         self.waiting.load(Ordering::Relaxed) > 0
-    }
-
-    pub(super) fn has_unreported_refusal(&self) -> bool {
-        self.unreported_refusals.load(Ordering::Relaxed) > 0
     }
 
     /// The turn is to be held until the browser has the body.
@@ -289,11 +282,7 @@ impl<'a> Loader<'a> {
             Err(failure) if self.over.is_cancelled() && failure.kind != Kind::Throttled => Report::default(),
             Err(failure) => retry::report(failure, (1, 1), &slot.grant, request.moment(slot.now())),
         };
-        let refusals = u32::from(answer.as_ref().is_err_and(|failure| failure.kind == Kind::Throttled));
-        self.unreported_refusals.fetch_add(refusals, Ordering::Relaxed);
-        let released = slot.release(report).await;
-        self.unreported_refusals.fetch_sub(refusals, Ordering::Relaxed);
-        released?;
+        slot.release(report).await?;
         answer.map_err(|failure| match failure.kind {
             Kind::Throttled if request.charge.domain == self.page.charge.domain => {
                 Unloaded::Halts(Unrendered::Failed(failure))

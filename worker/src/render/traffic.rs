@@ -1,7 +1,6 @@
 //! Answers a tab's requests, and keeps the times that say when its page is idle or overdue.
 
 use std::collections::BTreeMap;
-use std::pin::pin;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
@@ -169,10 +168,9 @@ impl<'a> Traffic<'a> {
             }
         };
         self.over.cancel();
-        // What takes longer waits for a server that is down, and only a 429 is worth a tab to tell it.
+        // What takes longer waits for a server that is down.
         let longest = self.context.services.settings.fetch.timeout.saturating_add(FAILOVER);
-        let mut rest = pin!(async { while answering.next().await.is_some() {} });
-        while timeout(longest, &mut rest).await.is_err() && self.loader.has_unreported_refusal() {}
+        let _ = timeout(longest, async { while answering.next().await.is_some() {} }).await;
         result
     }
 

@@ -85,22 +85,43 @@ impl<'a> Routes<'a> {
 /// Its steps, each with its place among those of the caller. They were all sent at once, so any order is right.
 pub(super) struct Batch<'a>(Vec<(usize, &'a StepRequest)>);
 
-/// A step's turn in its batch, and the number of its arguments. Slots are freed and pauses begin before any permit is
-/// granted.
-fn turn_and_width(step: &StepRequest) -> (u8, u8) {
-    match step {
-        StepRequest::Release(_) => (1, 8),
-        StepRequest::Acquire(_) => (2, 9),
-        StepRequest::Claim(_) => (3, 3),
-        StepRequest::Settle(_) => (4, 12),
-        _ => (0, 1),
+/// In the order in which they run. Slots are freed and pauses begin before any permit is granted.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Kind {
+    Other,
+    Release,
+    Acquire,
+    Claim,
+    Settle,
+}
+
+impl Kind {
+    fn of(step: &StepRequest) -> Self {
+        match step {
+            StepRequest::Release(_) => Self::Release,
+            StepRequest::Acquire(_) => Self::Acquire,
+            StepRequest::Claim(_) => Self::Claim,
+            StepRequest::Settle(_) => Self::Settle,
+            _ => Self::Other,
+        }
+    }
+
+    /// As many as its function in Lua takes.
+    fn arguments(self) -> u8 {
+        match self {
+            Self::Other => 1,
+            Self::Release => 8,
+            Self::Acquire => 9,
+            Self::Claim => 3,
+            Self::Settle => 12,
+        }
     }
 }
 
 impl<'a> Batch<'a> {
     pub(super) fn of(steps: &'a [Arc<StepRequest>]) -> Self {
         let mut steps = Vec::from_iter(steps.iter().map(|step| &**step).enumerate());
-        steps.sort_by_key(|(_, step)| turn_and_width(step));
+        steps.sort_by_key(|(_, step)| Kind::of(step));
         Self(steps)
     }
 
@@ -108,8 +129,8 @@ impl<'a> Batch<'a> {
         let (mut tickets, mut routes) = (IndexSet::<&Ticket, Hasher>::default(), Routes::default());
         let (mut runs, mut released) = (Row::default(), 0);
         for run in self.0.chunk_by(|(_, one), (_, next)| one.name() == next.name()) {
-            let (name, (_, width)) = (run[0].1.name(), turn_and_width(run[0].1));
-            runs.add(script::module_of(name)).add(name).add(width).add(run.len());
+            let (name, kind) = (run[0].1.name(), Kind::of(run[0].1));
+            runs.add(script::module_of(name)).add(name).add(kind.arguments()).add(run.len());
             for (_, step) in run {
                 match step {
                     StepRequest::Release(step) => {

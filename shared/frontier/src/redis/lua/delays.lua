@@ -17,6 +17,7 @@ function delays.add(job, url, cause, time)
   call('ZADD', job_key(job.id, 'retries:', cause), time, member)
   call('SADD', job_key(job.id, 'causes'), cause)
   call('ZADD', key('retries'), 'LT', time, job.id .. ' ' .. cause)
+  context.wakes.tickets = true
 end
 
 -- Makes the retries of a blocked domain, or of a job that is out of time, due: in their order, and a

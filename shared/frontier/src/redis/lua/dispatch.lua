@@ -45,21 +45,21 @@ end
 -- Saves a ticket for each item, and sends it. Returns the last, and how many of them hold a place.
 local function send_tickets(pass, job, domain, queue, plan, items)
   local rank, origin = queue:match('^(%d+) (.+)$')
-  local head, token_due = pack(job.id, domain), plan.gates and now + gates.time_to_token(plan.gates[1])
-  local middle, in_places = pack(origin, tonumber(rank), job.rules.tenant, token_due), 0
-  local ticket, mark, ending, row_end, issued_start
+  local token_due = plan.gates and now + gates.time_to_token(plan.gates[1])
+  local in_places, ticket, past, ending, row_start, row_end, issued_start = 0, nil, nil, nil, nil, nil, nil
   for i = 1, #items do
     local task, again, lost = queues.read_item(items[i])
-    -- Most items of a queue have the same past.
-    if mark ~= (again and lost) then
-      mark = again and lost
+    -- Most items of a queue have the same past, and so share all but their task.
+    if past ~= (again and lost or 'none') then
+      past = again and lost or 'none'
       ending = plan.ending or (lost >= LIMIT.LOST_CLAIMS and { reason = 'worker_lost', detail = '' } or nil)
-      row_end = middle .. pack(not ending and plan.kind or nil, lost)
-      issued_start = ISSUED .. pack(again, job.rules.renders, ending) .. head
+      row_start, row_end =
+        issued.around_task(job, domain, origin, tonumber(rank), token_due, not ending and plan.kind or nil, lost)
+      issued_start = ISSUED .. pack(again, job.rules.renders, ending) .. row_start
     end
     pass.issued, in_places = pass.issued + 1, in_places + (ending and 0 or 1)
     ticket, task = format('%s.%d%s', pass.seed, pass.issued, context.suffix), pack(task)
-    issued.save(ticket, head .. task .. row_end)
+    issued.save(ticket, row_start .. task .. row_end)
     packed.send(issued_start)
     packed.send(task)
     packed.send(pack(ticket))
@@ -293,11 +293,10 @@ function dispatch.Dispatch(step)
     seed = step.seed, issued = issued_before, free = capacity - out - elsewhere.tickets, most = elsewhere.most,
     room = LIMIT.CHUNK, moves = 0, is_calling = true, looks = {},
   }
-  packed.send('')
-  local start = #packed.reply
+  local send_start = packed.reserve()
   call_waiting_domains(pass)
   visit_due_domains(pass)
-  packed.reply[start] = packed.struct(3) .. packed.list(pass.issued - issued_before)
+  send_start(packed.struct(3) .. packed.list(pass.issued - issued_before))
   if pass.issued > issued_before then
     meta.set('issued', pass.issued)
   end

@@ -18,15 +18,10 @@ local function gate_of(id, rate, burst, concurrency)
   return { state = cells.get('gate:', id), rate = rate, burst = burst, concurrency = concurrency }
 end
 
-function gates.of_domain(domain)
-  local budget, gate = budgets.of(domain), by_domain[domain]
-  if gate then
-    gate.rate, gate.burst, gate.concurrency = budget.rate, budget.burst, budget.concurrency
-  else
-    gate = gate_of(domain, budget.rate, budget.burst, budget.concurrency)
-    by_domain[domain] = gate
-  end
-  local state = gate.state
+-- Gives a domain's gate the limits that its budget and its health now allow.
+function gates.refresh(gate, domain)
+  local budget, state = budgets.of(domain), gate.state
+  gate.rate, gate.burst, gate.concurrency = budget.rate, budget.burst, budget.concurrency
   if state.trouble then
     gate.burst, gate.concurrency = 1, 1
   elseif state.recovered and now < state.recovered + LIMIT.RAMP then
@@ -34,6 +29,12 @@ function gates.of_domain(domain)
     gate.rate, gate.burst, gate.concurrency = gate.rate * share, 1, max(1, floor(gate.concurrency * share))
   end
   return gate
+end
+
+function gates.of_domain(domain)
+  local gate = by_domain[domain] or gate_of(domain)
+  by_domain[domain] = gate
+  return gates.refresh(gate, domain)
 end
 
 function gates.of_job(job, domain)

@@ -24,6 +24,11 @@ local function row_of(stored)
     .. (url.claimant and pack(url.claimant) or '')
 end
 
+-- What comes before the task in a new ticket's row, and what comes after it.
+function issued.around_task(job, domain, origin, rank, token_due, kind, lost)
+  return pack(job.id, domain), pack(origin, rank, job.rules.tenant, token_due, kind, lost)
+end
+
 -- Also returns its claimant.
 function issued.unpack(stored)
   local job, domain, task, origin, rank, tenant, _, kind, lost, claimant = cmsgpack.unpack(row_of(stored))

@@ -29,4 +29,13 @@ function packed.send(piece)
   reply[#reply + 1] = piece
 end
 
+-- Keeps a place for a piece that is not known yet, and returns the function that fills it.
+function packed.reserve()
+  packed.send('')
+  local at = #packed.reply
+  return function(piece)
+    packed.reply[at] = piece
+  end
+end
+
 return packed

@@ -65,7 +65,8 @@ end
 local function write()
   local has_waiters = next(changes) and call('EXISTS', key('waiting')) == 1
   for name, sum in pairs(changes) do
-    if has_waiters and sum.by < 0 then
+    -- Other shards learn of a free place by this one's next dispatch.
+    if sum.by < 0 and (has_waiters or context.is_part) then
       context.wakes.tickets = true
     end
     held[name] = tonumber(call('ZINCRBY', key('held'), context.digits(sum.by), name))

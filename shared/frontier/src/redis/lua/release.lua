@@ -54,12 +54,12 @@ function release.Release(route, permit, ticket, address, entry, is_quick, took, 
     paused = not is_usual and judge(route, permit, report)
     sites.hear_from(site, ticket, 0)
     -- The usual answers of one batch all say the same.
-    if not (is_usual and route.has_woken) then
+    if not (is_usual and route.last_was_usual) then
       if report.answered and job and job.state and not jobs.has_ended(job) then
         answers.note_for_job(job, domain, origin)
       end
       wake.domain(domain, route.job_id, origin, true)
-      route.has_woken = is_usual
+      route.last_was_usual = is_usual
     end
   end
   if route.job_id == 'external' and job then
@@ -70,8 +70,7 @@ function release.Release(route, permit, ticket, address, entry, is_quick, took, 
     paused = health.obey_refusal(domain, permit, report.domain.Failed, report.retry_after) or paused
   end
   if not is_usual then
-    -- Its trouble may have begun or ended, and with that its limits.
-    gates.of_domain(domain)
+    gates.refresh(passed[1], domain)
   end
   local troubled, pool = state.trouble ~= nil or site.trouble ~= nil, gates.pool_elsewhere(domain)
   if troubled or paused or window or pool then

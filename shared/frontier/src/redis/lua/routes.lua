@@ -27,7 +27,7 @@ local function find(number)
   local job, site = jobs.find(job_id) or jobs.guest(job_id, guest), sites.get(origin)
   found[number] = {
     job_id = job_id, job = job, domain = domain, origin = origin, site = site,
-    gates = gates.of_request(job, domain, origin, site), has_woken = false,
+    gates = gates.of_request(job, domain, origin, site), last_was_usual = false,
   }
   return found[number]
 end

@@ -71,7 +71,8 @@ function tickets.Renew(step)
 end
 
 function tickets.Requeue(step)
-  local retry, url, claimant = step.retry, issued.find(step.ticket)
+  local url, claimant = issued.find(step.ticket)
+  local retry = step.retry
   local job = url and claimant == step.claimant and tickets.close(step.ticket, url)
   if job and retry then
     local delays = require('delays')
