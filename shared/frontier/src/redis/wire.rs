@@ -50,13 +50,15 @@ impl Row {
     }
 }
 
+/// With its tenant, since all borrowers have one job.
+type Route<'a> = (&'a JobId, &'a Domain, &'a Origin, Option<&'a str>);
+
 /// See `routes.lua`.
 #[derive(Default)]
-struct Routes<'a>(IndexMap<(&'a JobId, &'a Domain, &'a Origin, Option<&'a str>), Option<&'a Guest>, Hasher>);
+struct Routes<'a>(IndexMap<Route<'a>, Option<&'a Guest>, Hasher>);
 
 impl<'a> Routes<'a> {
     fn number(&mut self, Charge { job, domain, origin, guest, .. }: &'a Charge) -> usize {
-        // All borrowers have one job.
         let tenant = guest.as_ref().and_then(|guest| guest.tenant.as_deref());
         let entry = self.0.entry((job, domain, origin, tenant));
         let number = entry.index() + 1;
