@@ -94,15 +94,20 @@ fn a_url_has_one_trace_over_grpc() {
 fn a_url_whose_message_was_lost_stays_in_its_trace() {
     let (origin, collector) = (Origin::plain(&[A]), Collector::start("http/protobuf"));
     let mut fleet = traced_fleet(&collector, json!({})).with(1, 1);
+    // A worker is listed a moment before it offers room.
+    let earlier = fleet.crawl(&Origin::plain(&[B]).urls(B, 1), &[]).remove(0).trace_id;
     fleet.workers.clear();
     let job = fleet.enqueue(&origin.urls(A, 1), &[]);
     let queues = fleet.queues().await_declared();
-    wait_until("the message", PATIENCE, || queues.take().is_some());
+    let is_its_own = |message: Vec<u8>| String::from_utf8_lossy(&message).contains(&job);
+    wait_until("the message", PATIENCE, || queues.take().is_some_and(is_its_own));
     fleet.add(0, 1);
 
     let spans = collector.trace(fleet.finish(&job)[0].trace_id.as_ref().unwrap());
     assert!(named(&spans, "send ").len() >= 2);
-    assert_eq!(collector.spans().iter().map(|span| &span.trace).collect::<HashSet<_>>().len(), 1);
+    let mut traces = HashSet::<_>::from_iter(collector.spans().into_iter().map(|span| span.trace));
+    traces.remove(&earlier.unwrap());
+    assert_eq!(traces.len(), 1);
 }
 
 #[test]
