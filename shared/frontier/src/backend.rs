@@ -25,14 +25,6 @@ pub(crate) struct Linger {
     pub for_a_step: Duration,
 }
 
-impl Linger {
-    pub(crate) const USUAL: [Self; 3] = [Self::up_to(4), Self::up_to(10), Self::up_to(0)];
-
-    const fn up_to(milliseconds: u64) -> Self {
-        Self { most: Duration::from_millis(milliseconds), for_a_step: Duration::from_micros(250) }
-    }
-}
-
 #[async_trait]
 pub(crate) trait Backend: Send + Sync {
     async fn run(&self, steps: &[Arc<StepRequest>]) -> Result<Vec<StepReply>, Fault>;
@@ -41,9 +33,7 @@ pub(crate) trait Backend: Send + Sync {
     fn batch_weight(&self) -> usize;
 
     /// For the urgent lane, the ordinary one and the API's.
-    fn lingers(&self) -> [Linger; 3] {
-        Linger::USUAL
-    }
+    fn lingers(&self) -> [Linger; 3];
 
     /// Returns when a step may have made work due. It may also return for no reason.
     async fn changed(&self, topic: Wake);
