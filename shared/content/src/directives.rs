@@ -6,7 +6,7 @@ use mosey_model::job::OfferKind;
 use serde_json::Value;
 use url::Url;
 
-use crate::text::has_word;
+use crate::word_list::has_word;
 
 const NOT_FREE: &str = "isAccessibleForFree";
 /// For these schema.org types it means that a ticket costs money, not the page.

@@ -39,4 +39,5 @@ mod syntax;
 mod tags;
 mod text;
 mod view;
+mod word_list;
 mod xml;

@@ -1,7 +1,7 @@
 //! Content as HTML, with the page's own tags and attributes.
 
-use crate::text::has_word;
 use crate::view::{Node, Part};
+use crate::word_list::has_word;
 
 pub(crate) const VOID: &str = "area base br col embed hr img input link meta param source track wbr";
 

@@ -6,8 +6,9 @@ use serde::{Deserialize, Serialize};
 use crate::dates;
 use crate::html::Base;
 use crate::json_ld::JsonLd;
-use crate::text::{has_word, one_line, words};
+use crate::text::{one_line, words};
 use crate::view::Node;
+use crate::word_list::has_word;
 
 /// More would be a paragraph that a site has put in the wrong place.
 const LONGEST: usize = 2000;

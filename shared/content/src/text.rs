@@ -25,11 +25,6 @@ pub(crate) fn one_line(text: &str) -> String {
     text.split_whitespace().collect::<Vec<_>>().join(" ")
 }
 
-/// In any case, among words that white space parts, as it does in `rel` and `class`.
-pub(crate) fn has_word(words: &str, wanted: &str) -> bool {
-    words.split_ascii_whitespace().any(|word| word.eq_ignore_ascii_case(wanted))
-}
-
 struct Writer {
     text: String,
     /// A price's raised cents are no power.

@@ -6,7 +6,7 @@ use regex::{Match, Regex};
 use serde_json::Number;
 
 use crate::pattern::pattern;
-use crate::text::has_word;
+use crate::word_list::has_word;
 
 const WITH_COMMA: &str = "af az be bg bs ca cs da de el es et eu fi fo fr gl hr hu hy id is it ka kk lb lt lv mk nb nl nn no \
                           pl pt ro ru sk sl sq sr sv tr uk uz vi";

@@ -6,7 +6,7 @@ use mosey_model::job::OfferKind;
 
 use crate::found::Wanted;
 use crate::tags::{Syntax, Tag, start_tags};
-use crate::text::has_word;
+use crate::word_list::has_word;
 use crate::{directives, json_ld, refresh};
 
 #[derive(Default)]

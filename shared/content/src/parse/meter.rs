@@ -9,7 +9,6 @@ use html5ever::tokenizer::{Token, TokenSink, TokenSinkResult, Tokenizer, Tokeniz
 use html5ever::tree_builder::{Tracer, TreeBuilder, TreeBuilderOpts, TreeSink};
 use scraper::{Html, HtmlTreeSink};
 
-use super::Scripts;
 use crate::tags;
 
 /// In bytes. The counts are brought up to date after each.
@@ -31,9 +30,8 @@ pub(super) struct MeteredParser<'a> {
 }
 
 impl<'a> MeteredParser<'a> {
-    pub(super) fn new(text: &'a str, scripts: Scripts) -> Self {
-        let options =
-            TreeBuilderOpts { scripting_enabled: scripts == Scripts::On, ..TreeBuilderOpts::default() };
+    pub(super) fn new(text: &'a str, scripting_enabled: bool) -> Self {
+        let options = TreeBuilderOpts { scripting_enabled, ..TreeBuilderOpts::default() };
         let builder = TreeBuilder::new(HtmlTreeSink::new(Html::new_document()), options);
         let sink = CountingSink { builder, tags: Cell::new(0), texts: Cell::new(0), merged: Cell::new(0) };
         let tokenizer = Tokenizer::new(sink, TokenizerOpts::default());

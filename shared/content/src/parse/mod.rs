@@ -11,7 +11,7 @@ use scraper::Html;
 use self::meter::MeteredParser;
 use crate::markup::VOID;
 use crate::tags::{Syntax, Tag, start_tags};
-use crate::text::has_word;
+use crate::word_list::has_word;
 
 /// About a second's worth.
 const MOST_STEPS: usize = 200_000_000;
@@ -65,7 +65,7 @@ fn with_attributes(text: &str, syntax: Syntax, new: impl Fn(&Tag<'_>) -> Option<
 
 fn bounded_tree(text: &str, scripts: Scripts, most_steps: usize) -> Result<Html, Excess> {
     let most_nodes = 100_000 + text.len() / 2;
-    let mut parser = MeteredParser::new(text, scripts);
+    let mut parser = MeteredParser::new(text, scripts == Scripts::On);
     while parser.read_piece() {
         if parser.nodes_and_attributes() > most_nodes {
             return Err(Excess::Nodes);
