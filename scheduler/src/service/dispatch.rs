@@ -27,9 +27,6 @@ use crate::words;
 const LEAST_REST: Duration = Duration::from_millis(1);
 /// The busier it is the longer it rests, so that tickets share a step and a message.
 const REST_FOR_A_TICKET: Duration = Duration::from_millis(2);
-const MOST_REST: Duration = Duration::from_millis(40);
-/// With no broker there is less to share.
-const MOST_EMBEDDED_REST: Duration = Duration::from_millis(15);
 
 /// A place that comes free in another shard wakes nobody here.
 const LOOK_FOR_A_PLACE: Duration = Duration::from_millis(50);
@@ -128,7 +125,6 @@ async fn publish_until_failure(
     stop: &CancellationToken,
 ) -> Result<(), Fault> {
     let Source { frontier, rested, changed, .. } = source;
-    let most_rest = if services.settings.is_fleet() { MOST_REST } else { MOST_EMBEDDED_REST };
     while !stop.is_cancelled() && publisher.is_connected() {
         let Some((tickets, rest)) = source.dispatch(services.settings.fetch.timeout).await? else {
             tokio::time::sleep(Duration::from_millis(250)).await;
@@ -147,8 +143,10 @@ async fn publish_until_failure(
         }
         if !rest.is_zero() {
             if issued > 1 {
-                tokio::time::sleep_until(dispatched_at + most_rest.min(REST_FOR_A_TICKET * issued as u32))
-                    .await;
+                tokio::time::sleep_until(
+                    dispatched_at + publisher.linger().min(REST_FOR_A_TICKET * issued as u32),
+                )
+                .await;
             }
             if dispatched_at.elapsed() < rest {
                 rested.notify_one();

@@ -1,13 +1,12 @@
 //! Gathers the steps of one lane into batches, and runs one batch at a time.
 
-use std::future::poll_fn;
+use std::collections::VecDeque;
 use std::sync::Arc;
-use std::task::Poll;
 use std::time::Duration;
 
 use mosey_model::Fault;
 use tokio::sync::{mpsc, oneshot};
-use tokio::time::Instant;
+use tokio::time::{Instant, timeout_at};
 
 use crate::backend::{Backend, Linger};
 use crate::steps::{StepReply, StepRequest};
@@ -19,23 +18,40 @@ const BUSY: usize = 3;
 /// A step, and who gets its reply and the time at which it was sent.
 pub(crate) type Call = (Arc<StepRequest>, oneshot::Sender<Result<(StepReply, Instant), Fault>>);
 
-/// A lane's queues. An earlier one's steps go first.
-pub(crate) struct Queues(pub Vec<mpsc::Receiver<Call>>);
+/// A lane's queues.
+pub(crate) struct Queues {
+    /// Steps that may wait for company. They go first in the batch that they then join.
+    unhurried: Option<mpsc::Receiver<Call>>,
+    others: mpsc::Receiver<Call>,
+    /// Those that have been taken from either, and are in no batch yet.
+    taken: VecDeque<Call>,
+}
 
 impl Queues {
-    fn try_next(&mut self) -> Option<Call> {
-        self.0.iter_mut().find_map(|queue| queue.try_recv().ok())
+    pub(crate) fn new(others: mpsc::Receiver<Call>, unhurried: Option<mpsc::Receiver<Call>>) -> Self {
+        Self { unhurried, others, taken: VecDeque::new() }
     }
 
-    async fn next(&mut self) -> Option<Call> {
-        poll_fn(|context| {
-            self.0
-                .iter_mut()
-                .map(|queue| queue.poll_recv(context))
-                .find(Poll::is_ready)
-                .unwrap_or(Poll::Pending)
-        })
-        .await
+    fn try_next(&mut self) -> Option<Call> {
+        let Self { unhurried, others, taken } = self;
+        taken.pop_front().or_else(|| unhurried.as_mut()?.try_recv().ok()).or_else(|| others.try_recv().ok())
+    }
+
+    /// Waits until a batch is due: for a step, and if that is unhurried for another, or until it may be `patience`
+    /// old. Returns false once no step can come.
+    async fn wait(&mut self, patience: Duration, emptied: Instant) -> bool {
+        let Self { unhurried, others, taken } = self;
+        let was_queued = unhurried.as_ref().is_some_and(|queue| !queue.is_empty());
+        tokio::select! {
+            biased;
+            Some(call) = async { unhurried.as_mut()?.recv().await } => {
+                taken.push_back(call);
+                let came = if was_queued { emptied } else { Instant::now() };
+                taken.extend(timeout_at(came + patience, others.recv()).await.ok().flatten());
+            }
+            call = others.recv() => taken.extend(call),
+        }
+        !taken.is_empty()
     }
 }
 
@@ -63,17 +79,14 @@ impl Allowance {
 }
 
 pub(crate) async fn run(backend: Arc<dyn Backend>, mut calls: Queues, linger: Linger) {
-    let mut next = calls.next().await;
     let mut allowance = Allowance::of(backend.batch_weight());
-    let mut steps = 0;
-    while let Some((request, caller)) = next.take() {
-        let mut weight = request.weight();
-        let mut requests = vec![request];
-        let mut callers = vec![caller];
+    let (mut steps, mut emptied) = (0, Instant::now());
+    while !calls.taken.is_empty() || calls.wait(linger.most, emptied).await {
+        let (mut requests, mut callers, mut weight) = (Vec::new(), Vec::new(), 0);
         while let Some((request, caller)) = calls.try_next() {
             weight += request.weight();
-            if weight > allowance.weight {
-                next = Some((request, caller));
+            if weight > allowance.weight && !requests.is_empty() {
+                calls.taken.push_front((request, caller));
                 break;
             }
             requests.push(request);
@@ -90,18 +103,18 @@ pub(crate) async fn run(backend: Arc<dyn Backend>, mut calls: Queues, linger: Li
                 // The next server may be further away.
                 allowance = Allowance::of(allowance.most);
                 // Those in the queue would each wait for the same timeout.
-                let queued = next.take().into_iter().chain(std::iter::from_fn(|| calls.try_next()));
+                let queued = std::iter::from_fn(|| calls.try_next());
                 callers.extend(queued.take(QUEUED_STEPS).map(|(_, caller)| caller));
                 callers.into_iter().for_each(|to| drop(to.send(Err(fault.clone()))));
             }
         }
         steps += requests.len();
-        if next.is_none() {
+        if calls.taken.is_empty() {
+            emptied = Instant::now();
             if steps >= BUSY && !linger.most.is_zero() {
                 tokio::time::sleep(linger.most.min(linger.for_a_step.mul_f64(steps as f64))).await;
             }
             steps = 0;
-            next = calls.next().await;
         }
     }
 }

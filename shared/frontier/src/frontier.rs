@@ -59,9 +59,9 @@ struct Lanes {
 impl Lanes {
     fn to(backend: Arc<dyn Backend>, name: String) -> Self {
         let [urgent, ordinary, api, unhurried] = [(); 4].map(|()| mpsc::channel(QUEUED_STEPS));
-        let lanes = [vec![urgent.1], vec![unhurried.1, ordinary.1], vec![api.1]];
-        for (queues, linger) in lanes.into_iter().zip(backend.lingers()) {
-            tokio::spawn(batches::run(backend.clone(), Queues(queues), linger));
+        let lanes = [(urgent.1, None), (ordinary.1, Some(unhurried.1)), (api.1, None)];
+        for ((others, unhurried), linger) in lanes.into_iter().zip(backend.lingers()) {
+            tokio::spawn(batches::run(backend.clone(), Queues::new(others, unhurried), linger));
         }
         Self { backend, queues: [urgent.0, ordinary.0, api.0, unhurried.0], outage: Outage::of(name) }
     }

@@ -46,7 +46,10 @@ limits! {
         PLACE = Duration::from_secs(60);
         /// An origin whose last page took less than this is quick.
         QUICK = Duration::from_secs(1);
-        /// The least time between two looks at a domain that is out of tokens.
+        /// A domain that has tickets for all of its `HORIZON` is looked at again on a multiple of this, so that many
+        /// share one dispatch.
+        BEAT = Duration::from_millis(100);
+        /// The least time between two calls of an address's domains.
         TICK = Duration::from_millis(5);
         /// After a pause, a domain's budget climbs from a quarter to all of it in this time.
         RAMP = Duration::from_secs(10);

@@ -41,5 +41,5 @@ pub mod time;
 pub use crate::fault::Fault;
 pub use crate::ids::{JobId, Ticket, Token};
 pub use crate::shard::{Layout, Shard};
-pub use crate::site::{Domain, Origin, crawlable, is_plausible_host};
+pub use crate::site::{Domain, LONGEST_URL, Origin, crawlable, is_plausible_host};
 pub use crate::time::Time;

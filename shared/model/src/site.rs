@@ -73,6 +73,10 @@ impl Origin {
         Self(url[..Position::BeforePath].into())
     }
 
+    pub fn domain(&self) -> Domain {
+        Domain::of_host(&Host::parse(self.host()).unwrap_or(Host::Domain(String::new())))
+    }
+
     pub fn host(&self) -> &str {
         let authority = self.0.split_once("://").map_or("", |(_, authority)| authority);
         let port = authority.rsplit_once(':').filter(|(_, port)| !port.ends_with(']'));
@@ -81,7 +85,7 @@ impl Origin {
 }
 
 /// Far above what browsers and servers accept in practice.
-const LONGEST_URL: usize = 16 * 1024;
+pub const LONGEST_URL: usize = 16 * 1024;
 const LONGEST_HOST: usize = 254;
 
 /// The URL as mosey requests it, or why it does not.

@@ -59,6 +59,12 @@ pub(crate) fn charge(issued: &Issued) -> Charge {
     }
 }
 
+/// As when its robots.txt redirects to this site.
+pub(crate) fn paid_by(site: &str, charge: Charge) -> Charge {
+    let guest = Guest { tenant: None, limits: Default::default() };
+    Charge { domain: Domain::of(&url(site)), guest: Some(guest.into()), ..charge }
+}
+
 pub(crate) fn settlement(issued: &Issued, claimant: Option<Token>) -> Settle {
     let record =
         Record { status: Some(200), ..Record::of(&issued.task.unpack().unwrap(), issued.domain.clone()) };

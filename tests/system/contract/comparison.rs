@@ -142,10 +142,15 @@ impl Game {
             0 | 1 => {
                 let (claimant, cache_key) = (Token::generate(), Some(self.cache_key()));
                 let claim = Claim { ticket, claimant: claimant.clone(), cache_key };
-                // Only Redis foretells the next token.
-                let [redis, sqlite] = self.benches.each_ref().map(|bench| {
-                    bench.run(claim.clone()).map(|claimed| Claimed { token_in: Duration::ZERO, ..claimed })
-                });
+                let [redis, sqlite] = self.benches.each_ref().map(|bench| bench.run(claim.clone()));
+                // Only Redis foretells the next token, and may name an earlier robots.txt that is still good.
+                let as_in_sqlite = |claimed: Claimed| {
+                    let latest = sqlite.as_ref().and_then(|claimed| claimed.robots);
+                    let is_good = claimed.robots > Some(claimed.now) && claimed.robots <= latest;
+                    let robots = if is_good { latest } else { claimed.robots };
+                    Claimed { token_in: Duration::ZERO, robots, ..claimed }
+                };
+                let redis = redis.map(as_in_sqlite);
                 assert_eq!(redis, sqlite, "Redis and SQLite differ on {claim:?}");
                 if redis.is_some() {
                     self.tickets.push((issued, Some(claimant)));
@@ -153,6 +158,7 @@ impl Game {
             }
             2..=5 => {
                 let permit = Token::generate();
+                let charge = if self.random.u8(..8) == 0 { paid_by(self.site(), charge) } else { charge };
                 if let Acquired::Granted(grant) = self.both(Acquire {
                     permit: permit.clone(),
                     charge: charge.clone(),
@@ -204,7 +210,11 @@ impl Game {
             }
             10 => self.both(Renew { tickets: vec![ticket] }),
             _ => {
-                self.both(ReadRobots { origin: charge.origin.clone(), ticket: ticket.clone() });
+                self.both(ReadRobots {
+                    domain: charge.domain.clone(),
+                    origin: charge.origin.clone(),
+                    ticket: ticket.clone(),
+                });
                 let pace = (self.random.u8(..4) == 0)
                     .then(|| Pace { host: charge.origin.to_string().replace("http://", ""), rate: 0.4 });
                 let claimed = Time(self.benches[0].now().0 - self.random.i64(0..2) * 3_000_000);
@@ -313,7 +323,7 @@ impl Game {
                     let throttle = Throttle { rate: self.limits().rate, memory: "memory".into() };
                     let cut = self.random.bool();
                     self.both(SetThrottle {
-                        domain: charge.domain,
+                        domain: charge.origin.domain(),
                         origin: charge.origin,
                         throttle,
                         judged: strain.at,

@@ -83,7 +83,8 @@ fn an_origin_gets_one_ticket_until_its_robots_txt_is_known(bench: Bench) {
     let is_lone = bench.dispatch();
     assert_eq!(is_lone.iter().map(short).collect::<Vec<_>>(), ["a/1", "www.a/1"]);
     let read = |issued: &Issued| {
-        bench.run(ReadRobots { origin: charge(&is_lone[0]).origin, ticket: issued.ticket.clone() })
+        let Charge { domain, origin, .. } = charge(&is_lone[0]);
+        bench.run(ReadRobots { domain, origin, ticket: issued.ticket.clone() })
     };
     assert_eq!(read(&is_lone[0]), RobotsState::Fetch(String::new()));
     assert_eq!(read(&is_lone[1]), RobotsState::BeingFetched);

@@ -36,6 +36,7 @@ mod queue;
 mod quotas;
 mod recovery;
 mod simulation;
+mod sites;
 mod stale;
 mod turns;
 mod usage;

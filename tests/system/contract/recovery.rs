@@ -72,7 +72,7 @@ fn a_redirect_of_robots_txt_is_soon_forgotten(bench: Bench) {
     bench.run(SaveRobots { domain, origin: origin.clone(), claimed: bench.now(), progress });
     let read_later = |_| {
         bench.pass(IDLE / 2);
-        bench.run(ReadRobots { origin: origin.clone(), ticket: ticket.clone() })
+        bench.run(ReadRobots { domain: origin.domain(), origin: origin.clone(), ticket: ticket.clone() })
     };
     assert_eq!([(); 2].map(read_later), ["next", ""].map(|next| RobotsState::Fetch(next.into())));
 }
@@ -83,8 +83,10 @@ fn a_ticket_that_gives_up_a_robots_txt_leaves_it_to_another(bench: Bench) {
     let (issued, other) = (bench.dispatch(), url("b/"));
     let [first, second] = [0, 1].map(|at| issued[at].ticket.clone());
     let (domain, origin) = (mosey_model::Domain::of(&other), mosey_model::Origin::of(&other));
-    let may_fetch =
-        |ticket| bench.run(ReadRobots { origin: origin.clone(), ticket }) != RobotsState::BeingFetched;
+    let may_fetch = |ticket| {
+        bench.run(ReadRobots { domain: origin.domain(), origin: origin.clone(), ticket })
+            != RobotsState::BeingFetched
+    };
     assert_eq!([first.clone(), second.clone()].map(may_fetch), [true, false]);
     bench.run(SaveRobots {
         domain,

@@ -127,7 +127,8 @@ fn an_old_robots_txt_replaces_no_newer_one(bench: Bench) {
     let save = |body: &str, claimed| {
         let progress = RobotsProgress::Done { body: body.into(), pace: None };
         bench.run(SaveRobots { domain: domain.clone(), origin: origin.clone(), claimed, progress });
-        match bench.run(ReadRobots { origin: origin.clone(), ticket: ticket.clone() }) {
+        match bench.run(ReadRobots { domain: domain.clone(), origin: origin.clone(), ticket: ticket.clone() })
+        {
             RobotsState::Known { body, .. } => Some(body),
             _ => None,
         }

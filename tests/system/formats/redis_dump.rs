@@ -1,7 +1,10 @@
 //! A namespace's keys as JSON Lines, with MessagePack spelled out.
 
+use std::collections::BTreeMap;
+
+use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::contract::bench::Home;
 use crate::support::redis as server;
@@ -20,24 +23,61 @@ fn parts(home: &Home) -> (&str, String) {
     (url, format!("{{{namespace}}}:"))
 }
 
+/// A value in MessagePack. A text that is not UTF-8 is packed itself.
+#[derive(Deserialize)]
+#[serde(untagged)]
+enum Unpacked<'a> {
+    Plain(Value),
+    Packed(&'a [u8]),
+    Map(#[serde(borrow)] BTreeMap<String, Unpacked<'a>>),
+}
+
+impl From<Unpacked<'_>> for Value {
+    fn from(unpacked: Unpacked<'_>) -> Self {
+        match unpacked {
+            Unpacked::Plain(value) => value,
+            Unpacked::Packed(bytes) => json!({ "packed": readable(bytes) }),
+            Unpacked::Map(fields) => fields.into_iter().collect(),
+        }
+    }
+}
+
 /// Several values in a row are `{"row": […]}`.
-fn readable(bytes: Vec<u8>) -> Value {
+fn readable(bytes: &[u8]) -> Value {
     if bytes.is_ascii() {
-        return String::from_utf8(bytes).unwrap().into();
+        return str::from_utf8(bytes).unwrap().into();
     }
-    let (mut rest, mut row) = (&bytes[..], Vec::<Value>::new());
+    let (mut rest, mut row) = (bytes, Vec::<Value>::new());
     while !rest.is_empty() {
-        row.push(rmp_serde::from_read(&mut rest).unwrap());
+        row.push(rmp_serde::from_slice::<Unpacked<'_>>(rest).unwrap().into());
+        rmp_serde::from_read::<_, IgnoredAny>(&mut rest).unwrap();
     }
-    if row.len() == 1 { row.remove(0) } else { serde_json::json!({ "row": row }) }
+    if row.len() == 1 { row.remove(0) } else { json!({ "row": row }) }
+}
+
+fn pack(value: &Value, bytes: &mut Vec<u8>) {
+    if let Some(packed) = value.get("packed").map(stored) {
+        rmp::encode::write_str_len(bytes, packed.len() as u32).unwrap();
+        bytes.extend(packed);
+    } else if let Value::Object(fields) = value {
+        rmp::encode::write_map_len(bytes, fields.len() as u32).unwrap();
+        for (name, field) in fields {
+            rmp::encode::write_str(bytes, name).unwrap();
+            pack(field, bytes);
+        }
+    } else {
+        rmp_serde::encode::write(bytes, value).unwrap();
+    }
 }
 
 fn stored(item: &Value) -> Vec<u8> {
+    let mut bytes = Vec::new();
     match (item, &item["row"]) {
-        (Value::String(text), _) => text.clone().into(),
-        (_, Value::Array(row)) => row.iter().flat_map(|value| rmp_serde::to_vec(value).unwrap()).collect(),
-        _ => rmp_serde::to_vec(item).unwrap(),
+        (Value::String(text), _) => bytes.extend(text.as_bytes()),
+        (_, Value::Array(row)) => row.iter().for_each(|value| pack(value, &mut bytes)),
+        _ => pack(item, &mut bytes),
     }
+    bytes
 }
 
 pub(super) fn dump(home: &Home) -> String {
@@ -54,7 +94,7 @@ pub(super) fn dump(home: &Home) -> String {
             _ => (&["ZRANGE", key, "0", "-1", "WITHSCORES"], 2),
         };
         let items: Vec<_> =
-            server::ask::<Vec<Vec<u8>>>(url, read).unwrap().into_iter().map(readable).collect();
+            server::ask::<Vec<Vec<u8>>>(url, read).unwrap().iter().map(|item| readable(item)).collect();
         // The server's own id differs from run to run.
         let mut groups: Vec<_> = items.chunks(width).filter(|group| group[0] != "run_id").collect();
         if matches!(kind.as_str(), "set" | "hash") {

@@ -27,11 +27,25 @@ pub(crate) struct Ask<'a> {
     pub body: Vec<u8>,
     /// Its answer is no longer wanted.
     pub abandon: Option<&'a CancellationToken>,
+    /// The ticket's own URL comes after it.
+    pub is_preliminary: bool,
 }
 
 impl<'a> Ask<'a> {
     pub(crate) fn get(url: &'a Url, headers: HeaderMap, limit: BodyLimit) -> Self {
-        Self { url, headers, limit, method: Method::GET, body: Vec::new(), abandon: None }
+        Self {
+            url,
+            headers,
+            limit,
+            method: Method::GET,
+            body: Vec::new(),
+            abandon: None,
+            is_preliminary: false,
+        }
+    }
+
+    pub(crate) fn preliminary(url: &'a Url, headers: HeaderMap, limit: BodyLimit) -> Self {
+        Self { is_preliminary: true, ..Self::get(url, headers, limit) }
     }
 }
 

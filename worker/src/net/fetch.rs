@@ -76,7 +76,7 @@ impl Fetcher {
     pub(super) async fn fetch<'a>(
         &self,
         permit: Permit<'a>,
-        Ask { url, headers, limit, method, body, abandon }: &Ask<'_>,
+        Ask { url, headers, limit, method, body, abandon, .. }: &Ask<'_>,
         contact: Option<&str>,
         Route { proxy, needs_new_connection, is_ipv4 }: Route<'_>,
     ) -> Fetched<'a> {

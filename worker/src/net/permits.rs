@@ -259,8 +259,8 @@ impl Slot<'_> {
                 self.waiters.slot_freed.notify_one();
             }
         };
-        let released = if report.retry_after.is_some() {
-            // In a task of its own, so that a caller who gives up waiting cannot lose a 429.
+        let released = if !is_healthy {
+            // In a task of its own, so that a caller who gives up waiting cannot lose a refusal or a failure.
             let frontier = frontier.clone();
             let reported = tokio::spawn(async move { frontier.release(release).await });
             reported.await.map_err(|error| Fault::Fatal(error.to_string()))??

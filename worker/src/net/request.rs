@@ -117,7 +117,7 @@ impl Net {
     /// Returns false if a later try may get it. Without it the next handshake fails as the last did.
     async fn fetch_issuer(&self, context: &Context<'_>, url: &Url) -> Result<bool, Unsent> {
         let charge = Charge { origin: Origin::of(url), ..context.charge_to(Domain::of(url)) };
-        let ask = Ask::get(url, HeaderMap::new(), BodyLimit::Refuse(LONGEST_CERTIFICATE));
+        let ask = Ask::preliminary(url, HeaderMap::new(), BodyLimit::Refuse(LONGEST_CERTIFICATE));
         let Sent { slot, mut answer, .. } = match self.exchange(context, &ask, &charge, true).await {
             Ok((sent, _)) => sent,
             Err(Unsent::Skipped(_)) => return Ok(true),
@@ -160,7 +160,7 @@ impl Net {
             // It takes a permit all the same, since only a release can put the origin on probes.
             Err(failure) => Some(failure),
         };
-        let target = Target::new(url, &addresses, *url != context.task.url);
+        let target = Target::new(url, &addresses, ask.is_preliminary);
         let first_asked = Instant::now();
         for voided in 0..VOID_PERMITS {
             let permit =
@@ -196,7 +196,7 @@ impl Net {
                 },
             };
             sent.slot.answer = sent.for_the_journal().or(sent.slot.answer.take());
-            let resends = if *url == context.task.url { context.task.attempts } else { 0 };
+            let resends = if ask.is_preliminary { 0 } else { context.task.attempts };
             observe::exchange(context.span, ask, resends, began, &sent);
             if let Err(failure) = &sent.answer {
                 self.fitness.note(failure);

@@ -63,14 +63,13 @@ pub(super) async fn capture(
     // A page that is merely restless still answers, and one that loops does not.
     let dom = tokio::time::timeout(if is_ready { timeout } else { timeout / 10 }, tab.document()).await;
     let dom = dom.map_err(|_| timed_out("the page's scripts did not end"))??;
-    let mut picture = None;
-    let mut is_whole = true;
-    if spec.mode != Mode::Javascript {
+    let (picture, is_whole) = if spec.mode == Mode::Javascript {
+        (None, true)
+    } else {
         let taken = tokio::time::timeout(timeout, take_picture(context, tab, traffic)).await;
-        let taken = taken.map_err(|_| timed_out("its picture was not ready"))??;
-        picture = Some(taken.0);
-        is_whole = taken.1;
-    }
+        let (picture, is_whole) = taken.map_err(|_| timed_out("its picture was not ready"))??;
+        (Some(picture), is_whole)
+    };
     // Only now, since a page may ask for more as it is printed.
     let mut rendering = Rendering { picture, ..traffic.summary() };
     rendering.is_partial |= !is_ready || !is_whole;

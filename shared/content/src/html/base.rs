@@ -3,11 +3,8 @@
 use std::borrow::Cow;
 
 use encoding_rs::{Encoding, UTF_8};
+use mosey_model::LONGEST_URL;
 use url::{Position, Url};
-
-/// That of a URL that can be crawled. Each link copies its base, so a page would otherwise take time as
-/// its square.
-const LONGEST: usize = 16 << 10;
 
 pub(crate) struct Base {
     /// With none, only absolute links lead anywhere.
@@ -18,7 +15,8 @@ pub(crate) struct Base {
 
 impl Base {
     pub(crate) fn new(url: Url, encoding: &'static Encoding) -> Self {
-        let fits = url[..Position::AfterQuery].len() <= LONGEST;
+        // Each link copies its base, so a page would otherwise take time as its square.
+        let fits = url[..Position::AfterQuery].len() <= LONGEST_URL;
         Self { url: fits.then_some(url), encoding }
     }
 
@@ -59,7 +57,7 @@ mod tests {
 
     #[test]
     fn a_base_that_is_too_long_to_crawl_resolves_only_absolute_links() {
-        for (length, fits) in [(LONGEST, true), (LONGEST + 1, false)] {
+        for (length, fits) in [(LONGEST_URL, true), (LONGEST_URL + 1, false)] {
             let url: Url = format!("{:x<length$}", "http://a.test/").parse().unwrap();
             assert_eq!(crawlable(url.clone()).is_ok(), fits);
             let base = Base::new(url, UTF_8);

@@ -91,7 +91,7 @@ impl Frontier {
     async fn ask_domain(&self, step: Acquire) -> Result<(Acquired, Instant), Fault> {
         if step.charge.is_external() {
             return self.run_timed(step).await;
-        } else if self.layout().await?.shard_of(&step.charge.domain) == step.charge.ticket.shard() {
+        } else if self.is_in_own_shard(&step.charge).await? {
             return self.insist_timed(step).await;
         }
         match self.run_timed(step).await {

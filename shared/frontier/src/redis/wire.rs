@@ -36,6 +36,14 @@ impl Row {
         self
     }
 
+    /// For an item of a list, which a nil would end in Lua.
+    fn add_or_false(&mut self, value: Option<impl Serialize>) -> &mut Self {
+        match value {
+            Some(value) => self.add(value),
+            None => self.add(false),
+        }
+    }
+
     /// As a text, since Lua's reader knows no binary type.
     fn add_bytes(&mut self, bytes: &[u8]) -> &mut Self {
         rmp::encode::write_str_len(&mut self.0, bytes.len() as u32).expect(IN_MEMORY);
@@ -72,14 +80,11 @@ impl<'a> Routes<'a> {
             row.add(());
             return;
         }
-        row.add_length(4 * self.0.len());
+        row.add_length(5 * self.0.len());
         for ((job, domain, origin, _), guest) in &self.0 {
-            row.add(job).add(domain).add(origin);
-            // A nil would end Lua's list.
-            match guest {
-                Some(guest) => row.add(guest),
-                None => row.add(false),
-            };
+            // Only a guest's request can be paid for by another domain.
+            let origins_domain = guest.map(|_| origin.domain()).filter(|own| own != *domain);
+            row.add(job).add(domain).add(origin).add_or_false(origins_domain).add_or_false(*guest);
         }
     }
 }
@@ -129,16 +134,13 @@ impl<'a> Batch<'a> {
 
     pub(super) fn pack(&self) -> Vec<u8> {
         let (mut tickets, mut routes) = (IndexSet::<&Ticket, Hasher>::default(), Routes::default());
-        let (mut runs, mut released) = (Row::default(), 0);
+        let mut runs = Row::default();
         for run in self.0.chunk_by(|(_, one), (_, next)| one.name() == next.name()) {
             let (name, kind) = (run[0].1.name(), Kind::of(run[0].1));
             runs.add(script::module_of(name)).add(name).add(kind.arguments()).add(run.len());
             for (_, step) in run {
                 match step {
-                    StepRequest::Release(step) => {
-                        add_release(runs.add(routes.number(&step.charge)), step);
-                        released = routes.0.len();
-                    }
+                    StepRequest::Release(step) => add_release(runs.add(routes.number(&step.charge)), step),
                     StepRequest::Acquire(step) => {
                         tickets.insert(&step.charge.ticket);
                         add_acquire(runs.add(routes.number(&step.charge)), step);
@@ -157,7 +159,7 @@ impl<'a> Batch<'a> {
         }
         let mut row = Row::default();
         routes.add_to(row.add((!tickets.is_empty()).then(|| Vec::from_iter(tickets))));
-        row.add(released).0.extend(runs.0);
+        row.0.extend(runs.0);
         row.0
     }
 

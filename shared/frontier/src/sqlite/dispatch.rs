@@ -32,8 +32,6 @@ struct Pass<'a> {
     is_calling: bool,
     /// Whose turn it is, until that has been used.
     called: Option<Job>,
-    /// Those of the domain that is being visited.
-    has_changed_sleepers: bool,
 }
 
 impl Pass<'_> {
@@ -292,13 +290,15 @@ impl Tx<'_> {
         Ok(Served::GoOn)
     }
 
-    /// Returns when the domain's jobs may next have work, unless it has none or they wait for a place.
-    fn serve_jobs(&mut self, pass: &mut Pass<'_>, domain: &Domain) -> Result<Option<Time>> {
+    /// Returns when the domain's jobs may next have work, unless it has none or they wait for a place. Also
+    /// returns whether one has gone to sleep.
+    fn serve_jobs(&mut self, pass: &mut Pass<'_>, domain: &Domain) -> Result<(Option<Time>, bool)> {
+        let mut has_slept = false;
         let stop_at = pass.room.saturating_sub(VISIT);
         for _ in 0..2 * VISIT {
             let sql = "SELECT job FROM turns WHERE domain = ? ORDER BY priority DESC, turn, job LIMIT 2";
             let next_up: Vec<JobId> = self.db.column(sql, [domain])?;
-            let Some(first) = next_up.first() else { return Ok(None) };
+            let Some(first) = next_up.first() else { return Ok((None, has_slept)) };
             if pass.room <= stop_at {
                 break;
             }
@@ -312,24 +312,24 @@ impl Tx<'_> {
             };
             match self.serve(pass, &UrlQueue { id, job: &job, domain, origin, rank }, next_up.len() == 1)? {
                 Served::GoOn => {}
-                Served::Asleep => pass.has_changed_sleepers = true,
-                Served::WaitUntil(later) => return Ok(Some(later)),
-                Served::WaitForPlace => return Ok(None),
+                Served::Asleep => has_slept = true,
+                Served::WaitUntil(later) => return Ok((Some(later), has_slept)),
+                Served::WaitForPlace => return Ok((None, has_slept)),
             }
         }
         // Behind the domains that were already due.
-        Ok(Some(self.now + Duration::from_micros(1)))
+        Ok((Some(self.now + Duration::from_micros(1)), has_slept))
     }
 
     fn visit(&mut self, pass: &mut Pass<'_>, domain: &Domain) -> Result<()> {
         let is_blocked = self.orders_for(domain)?.blocked.is_some();
         let mut wakes = self.first_waking(domain)?;
-        pass.has_changed_sleepers = wakes.is_some_and(|ends| is_blocked || ends <= self.now);
-        if pass.has_changed_sleepers {
+        let is_waking = wakes.is_some_and(|ends| is_blocked || ends <= self.now);
+        if is_waking {
             pass.moves += self.wake_sleepers(domain)?;
         }
-        let later = self.serve_jobs(pass, domain)?;
-        if pass.has_changed_sleepers {
+        let (later, has_slept) = self.serve_jobs(pass, domain)?;
+        if is_waking || has_slept {
             wakes = self.first_waking(domain)?;
         }
         let wakes = wakes.map(|ends| if is_blocked { self.now + Duration::from_micros(1) } else { ends });
@@ -384,7 +384,6 @@ impl Apply for Dispatch {
             moves: 0,
             is_calling: true,
             called: None,
-            has_changed_sleepers: false,
         };
         tx.call_waiting_domains(&mut pass)?;
         tx.visit_due_domains(&mut pass)?;

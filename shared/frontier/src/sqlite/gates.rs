@@ -5,11 +5,12 @@ use std::time::Duration;
 
 use mosey_model::budget::{Budget, Limits};
 use mosey_model::job::Job;
+use mosey_model::time::micros;
 use mosey_model::{Domain, JobId, Origin, Time, Token};
 use rusqlite::Result;
 
 use super::state::Tx;
-use crate::limits::{HORIZON, PENDING, RAMP, RECHECK, TICK, VISIT};
+use crate::limits::{BEAT, HORIZON, PENDING, RAMP, RECHECK, VISIT};
 use crate::steps::Pace;
 
 const SECOND: f64 = 1e6;
@@ -38,6 +39,11 @@ impl Gate {
     pub(super) fn time_to_gain(&self, tokens: f64) -> Duration {
         Duration::from_micros(self.rate.map_or(0.0, |rate| (tokens * SECOND / rate).ceil()) as u64)
     }
+}
+
+/// Those that a bucket gains within `HORIZON`.
+fn tokens_soon(rate: f64) -> f64 {
+    HORIZON.as_micros() as f64 * rate / SECOND
 }
 
 /// Room for more tickets, or when to look again.
@@ -130,7 +136,12 @@ impl Tx<'_> {
         })
     }
 
+    /// They let more tickets out than the gate has slots, so a gate whose bucket never would does without them.
     pub(super) fn count_completion(&mut self, gate: &Gate) -> Result<()> {
+        let most_tickets = gate.rate.map(|rate| f64::from(gate.burst) + tokens_soon(rate));
+        if most_tickets.is_some_and(|most| Some(most) <= gate.concurrency.map(f64::from)) {
+            return Ok(());
+        }
         let (second, current, before) = self.completions(gate)?;
         self.gates.cell(&gate.id)?.keep(self.now).completions = (second, current + 1, before);
         Ok(())
@@ -153,12 +164,12 @@ impl Tx<'_> {
 
     pub(super) fn room_in_bucket(&mut self, gate: &Gate, pending: u32) -> Result<Room> {
         let Some(rate) = gate.rate else { return Ok(Ok(VISIT)) };
-        let soon = HORIZON.as_micros() as f64 * rate / SECOND;
-        let tokens = self.tokens_at(gate, self.now)? + soon - f64::from(pending);
+        let tokens = self.tokens_at(gate, self.now)? + tokens_soon(rate) - f64::from(pending);
         if tokens >= 1.0 {
             return Ok(Ok(tokens as u32));
         }
-        let wait = gate.time_to_gain(1.0 - tokens).max(TICK);
-        Ok(Err(self.now + if pending > 0 { wait.min(PENDING) } else { wait }))
+        let wait = gate.time_to_gain(1.0 - tokens);
+        let later = self.now + if pending > 0 { wait.min(PENDING) } else { wait };
+        Ok(Err(Time(later.0 + (-later.0).rem_euclid(micros::count(BEAT)))))
     }
 }

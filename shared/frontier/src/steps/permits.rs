@@ -19,7 +19,7 @@ pub struct Charge {
     pub domain: Domain,
     /// Whose health the answer speaks for.
     pub origin: Origin,
-    /// For a request that may go to a shard in which its job has no part.
+    /// For a request that another domain may pay for, in a shard in which its job has no part.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub guest: Option<Arc<Guest>>,
 }
@@ -177,6 +177,7 @@ pub struct Throttle {
 
 #[derive(Clone, Debug, Serialize)]
 pub struct SetThrottle {
+    /// The origin's own.
     pub domain: Domain,
     pub origin: Origin,
     pub throttle: Throttle,
@@ -220,6 +221,7 @@ pub struct ProbeNow {
 /// Gives an origin's robots.txt, or makes this ticket the one that fetches it.
 #[derive(Clone, Debug, Serialize)]
 pub struct ReadRobots {
+    pub domain: Domain,
     pub origin: Origin,
     pub ticket: Ticket,
 }

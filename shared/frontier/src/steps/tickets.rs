@@ -88,7 +88,8 @@ pub struct Claimed {
     pub domain: Domain,
     pub task: PackedTask,
     pub origin: Origin,
-    /// When the origin's robots.txt expires, if it is known. This names the copy in force.
+    /// When the origin's robots.txt expires, if it is known. This names the copy in force, or the one that
+    /// was as the ticket was dispatched.
     pub robots: Option<Time>,
     pub round: u32,
     /// The cache index's entry.

@@ -1,6 +1,7 @@
 //! The work queue of embedded mode.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use mosey_model::{Fault, Layout};
@@ -45,6 +46,10 @@ impl WorkQueue for Channel {
 
 #[async_trait]
 impl Publisher for Channel {
+    fn linger(&self) -> Duration {
+        Duration::from_millis(15)
+    }
+
     async fn publish(&self, messages: Vec<Message>) -> Result<(), Fault> {
         let behind = |_| Fault::Unavailable("the worker is behind".into());
         messages

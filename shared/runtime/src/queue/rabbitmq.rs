@@ -265,6 +265,10 @@ fn carried_trace(properties: &BasicProperties) -> Option<Carried> {
 
 #[async_trait]
 impl Publisher for AmqpSession {
+    fn linger(&self) -> Duration {
+        Duration::from_millis(40)
+    }
+
     async fn publish(&self, messages: Vec<Message>) -> Result<(), Fault> {
         let options = BasicPublishOptions { mandatory: true, immediate: false };
 

@@ -30,6 +30,9 @@ pub trait Publisher: Send + Sync {
     /// Returns once the queue has them all. After a failure the publisher is of no more use.
     async fn publish(&self, messages: Vec<Message>) -> Result<(), Fault>;
 
+    /// The longest that tickets should wait for others, to be dispatched and published together.
+    fn linger(&self) -> Duration;
+
     /// As far as is known without asking.
     fn is_connected(&self) -> bool {
         true

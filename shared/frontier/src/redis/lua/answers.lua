@@ -1,8 +1,7 @@
 -- Adds up how an origin copes. A worker judges each window of samples, and may throttle the origin.
 --
--- Every answer changes the cell `answers:<origin>`, and only a release reads it. That keeps the origin's site
--- small, which every step reads. It has the open `window`, the last `job` that was answered, and the `throttle`
--- while that limits nothing.
+-- Every step reads the origin's site, and only a release needs its open `window`, so that stays packed. The cell
+-- `throttle:<origin>` has the throttle's `memory` while the throttle limits nothing.
 
 local budgets = require('budgets')
 local cells = require('cells')
@@ -10,11 +9,13 @@ local context = require('context')
 local holds = require('holds')
 local sites = require('sites')
 
-local now, min, max = context.now, math.min, math.max
+local now, min, pack = context.now, math.min, cmsgpack.pack
+local NO_SAMPLES = pack(0, 0, 0, 0, 0, now)
 local answers = {}
 
-local function throttle_of(site, cell)
-  return sites.throttle(site) or (cell.throttle_ends or 0) > now and { memory = cell.throttle } or nil
+local function throttle_of(origin, site)
+  local idle = cells.get('throttle:', origin)
+  return sites.throttle(site) or (idle.ends or 0) > now and { memory = idle.memory } or nil
 end
 
 -- Returns the window if this sample closes it.
@@ -22,49 +23,51 @@ function answers.add_sample(domain, origin, site, sample, took)
   if site.trouble or now - took < (site.cut_at or 0) then
     return nil
   end
-  local cell = cells.get('answers:', origin)
-  -- A list is cheaper to pack than the same with names.
-  local sums = cell.window or { 0, 0, 0, 0, 0, now }
-  local count, errors = sums[1] + 1, sums[2] + (sample.error and 1 or 0)
-  local recovered, all_took = sums[3] + (sample.recovered and 1 or 0), sums[4] + took
-  local span = sums[5] + (now < sums[6] and 0 or min(now - sums[6], SECOND + took))
-  cells.keep(cell, max(now, site.robots or 0))
+  local count, errors, recovered, all_took, span, last = cmsgpack.unpack(site.window or NO_SAMPLES)
+  count, errors = count + 1, errors + (sample.error and 1 or 0)
+  recovered, all_took = recovered + (sample.recovered and 1 or 0), all_took + took
+  span = span + (now < last and 0 or min(now - last, SECOND + took))
+  cells.keep(site, now)
   if errors < LIMIT.WINDOW_ERRORS and (count < LIMIT.WINDOW or span < SECOND) then
-    cell.window, sums[1], sums[2], sums[3], sums[4], sums[5], sums[6] =
-      sums, count, errors, recovered, all_took, span, now
+    site.window = pack(count, errors, recovered, all_took, span, now)
     return nil
   end
-  cell.window = { 0, 0, 0, 0, 0, now }
+  site.window = NO_SAMPLES
   local window = { answers = count, errors = errors, recovered = recovered, took = all_took, span = span }
-  return { at = now, window = window, budget = budgets.of(domain).rate, throttle = throttle_of(site, cell) }
+  return { at = now, window = window, budget = budgets.of(domain).rate, throttle = throttle_of(origin, site) }
 end
 
--- A job gives up less readily on a site that has answered it.
-function answers.note_for_job(job, domain, origin)
-  local cell = cells.get('answers:', origin)
-  if cell.job ~= job.id or cell.job_created ~= job.created then
-    cell.job, cell.job_created = job.id, job.created
-    cells.keep(cell, now)
-    redis.call('SADD', context.job_key(job.id, 'answered'), domain, origin)
+-- A job gives up less readily on a site that has answered it. The site remembers the last job that it has
+-- `answered` at its own domain's cost.
+function answers.note_for_job(route)
+  local job, site = route.job, route.site
+  local name = job.id .. context.digits(job.created)
+  if site.answered ~= name or route.origins_domain then
+    redis.call('SADD', context.job_key(job.id, 'answered'), route.domain, route.origin)
+  end
+  if site.answered ~= name and not route.origins_domain then
+    site.answered = name
+    cells.keep(site, now)
   end
 end
 
 function answers.SetThrottle(step)
-  local site, cell, ends = sites.get(step.origin), cells.get('answers:', step.origin), now + LIMIT.MEMORY
+  local site, ends = sites.get(step.domain, step.origin), now + LIMIT.MEMORY
   if (site.cut_at or 0) > step.judged or step.judged + LIMIT.IDLE <= now then
     return
   end
   if step.throttle.rate then
-    site.ease, site.ease_ends, cell.throttle, cell.throttle_ends = step.throttle, ends, nil, nil
+    site.ease, site.ease_ends = step.throttle, ends
+    cells.remove('throttle:', step.origin)
   else
-    site.ease, site.ease_ends, cell.throttle, cell.throttle_ends = nil, nil, step.throttle.memory, ends
+    site.ease, site.ease_ends = nil, nil
+    cells.keep(cells.put('throttle:', step.origin, { memory = step.throttle.memory, ends = ends }), ends)
   end
   if step.cut then
-    site.cut_at, cell.window = now, nil
+    site.cut_at, site.window = now, nil
     holds.note(step.domain, step.origin, 'strain', now + LIMIT.RAMP)
   end
   cells.keep(site, ends)
-  cells.keep(cell, ends)
 end
 
 return answers

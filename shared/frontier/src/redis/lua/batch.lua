@@ -38,14 +38,14 @@ local function run(module, name, at, argument)
 end
 
 local batch, read = ARGV[1], cmsgpack.unpack_limit
-local at, tickets, route_fields, released = read(batch, 3, 0)
+local at, tickets, route_fields = read(batch, 2, 0)
 if tickets then
   local issued = require('issued')
   issued.fetch(tickets)
 end
 if route_fields then
   local routes = require('routes')
-  routes.name(route_fields, released)
+  routes.name(route_fields)
 end
 while at >= 0 do
   local module, name, width, count

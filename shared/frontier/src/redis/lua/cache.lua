@@ -1,5 +1,5 @@
 -- The cache index: hashes `cache:<number>` of packed {expiry, entry}. Redis 7.0 cannot expire a field,
--- so sweeps do that, and a hash outlasts its last entry by a little.
+-- so sweeps do that, and a hash outlasts its last entry by a little. `meta.has_cache` is set with the first entry.
 
 local context = require('context')
 local meta = require('meta')
@@ -15,7 +15,7 @@ local function hash_of(name)
 end
 
 function cache.read(name)
-  local packed = name and call('HGET', hash_of(name), name)
+  local packed = name and meta.get('has_cache') and call('HGET', hash_of(name), name)
   local item = packed and cmsgpack.unpack(packed)
   return item and item[1] > now and item[2] or nil
 end
@@ -32,6 +32,9 @@ function cache.CacheChange(change)
   end
   if call('HLEN', hash) >= LIMIT.IN_A_CACHE_HASH and call('HEXISTS', hash, change.key) == 0 then
     call('HDEL', hash, unpack(call('HRANDFIELD', hash, 2)))
+  end
+  if not meta.get('has_cache') then
+    meta.set('has_cache', 1)
   end
   call('HSET', hash, change.key, cmsgpack.pack({ expires, change.entry }))
   local life = context.milliseconds_until(expires + LIMIT.IDLE)

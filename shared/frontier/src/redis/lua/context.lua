@@ -34,9 +34,16 @@ function context.job_key(id, part, of)
   return prefix .. 'job:' .. id .. ':' .. part .. (of or '')
 end
 
+local texts = {}
+
 -- Redis would turn a number into text several times more slowly.
 function context.digits(number)
-  return number == 1 and '1' or number == -1 and '-1' or format('%d', number)
+  local text = texts[number]
+  if not text then
+    text = format('%d', number)
+    texts[number] = text
+  end
+  return text
 end
 
 function context.milliseconds_until(time)

@@ -53,8 +53,8 @@ local function send_tickets(pass, job, domain, queue, plan, items)
     if past ~= (again and lost or 'none') then
       past = again and lost or 'none'
       ending = plan.ending or (lost >= LIMIT.LOST_CLAIMS and { reason = 'worker_lost', detail = '' } or nil)
-      row_start, row_end =
-        issued.around_task(job, domain, origin, tonumber(rank), token_due, not ending and plan.kind or nil, lost)
+      local kind = not ending and plan.kind or nil
+      row_start, row_end = issued.around_task(job, domain, origin, token_due, plan.robots, tonumber(rank), kind, lost)
       issued_start = ISSUED .. pack(again, job.rules.renders, ending) .. row_start
     end
     pass.issued, in_places = pass.issued + 1, in_places + (ending and 0 or 1)
@@ -67,8 +67,8 @@ local function send_tickets(pass, job, domain, queue, plan, items)
   return ticket, in_places
 end
 
--- `plan` has the `count`, and may have `from_tail`, the `gates` that the tickets count at and the `kind`
--- of their places, or else the `ending` that their URLs get without a request. Returns the last ticket, and
+-- `plan` has the `count`, and may have `from_tail`, the `gates` that the tickets count at, the `kind` of their places
+-- and the site's `robots`, or else the `ending` that their URLs get without a request. Returns the last ticket, and
 -- whether the queue has more.
 local function issue(pass, job, domain, queue, plan)
   local items, has_more = queues.pop(job, queue, min(plan.count, pass.room), plan.from_tail)
@@ -123,7 +123,7 @@ end
 -- that until when, unless it waits for a place.
 local function serve(pass, job, domain, queue, is_alone)
   local origin = queue:match(' (.+)$')
-  local site, refusing = sites.get(origin), cells.get('gate:', domain).trouble
+  local site, refusing = sites.get(domain, origin), cells.get('gate:', domain).trouble
   local blocked = budgets.orders(domain).blocked
   local ending = blocked and { reason = 'blocked', detail = blocked }
     or job.out_of_time and { reason = 'max_time', detail = '' }
@@ -162,7 +162,7 @@ local function serve(pass, job, domain, queue, is_alone)
   end
   local count = min(is_alone and LIMIT.VISIT or 1, at_domain, in_job, at_origin, at_workers, pass.most)
   local ticket, has_more = issue(pass, job, domain, queue, {
-    count = count, kind = kind,
+    count = count, kind = kind, robots = site.robots,
     from_tail = probes_from_tail(refusing, job, domain) or probes_from_tail(site.trouble, job, origin),
     gates = gates.of_request(job, domain, origin, site),
   })

@@ -32,9 +32,10 @@ function gates.refresh(gate, domain)
 end
 
 function gates.of_domain(domain)
-  local gate = by_domain[domain] or gate_of(domain)
-  by_domain[domain] = gate
-  return gates.refresh(gate, domain)
+  if not by_domain[domain] then
+    by_domain[domain] = gate_of(domain)
+  end
+  return gates.refresh(by_domain[domain], domain)
 end
 
 function gates.of_job(job, domain)
@@ -187,7 +188,11 @@ local function completions(state)
   return 0, age == 1 and state.completed or 0
 end
 
+-- They let more tickets out than the gate has slots, so a gate whose bucket never would does without them.
 function gates.count_completion(gate)
+  if gate.rate and gate.burst + LIMIT.HORIZON * gate.rate / SECOND <= gate.concurrency then
+    return
+  end
   local state = gate.state
   local current, before = completions(state)
   state.second, state.completed, state.completed_before = THIS_SECOND, current + 1, before
@@ -201,8 +206,9 @@ function gates.room_in_bucket(gate)
   if tokens >= 1 then
     return tokens - tokens % 1
   end
-  local wait = max(LIMIT.TICK, gates.time_to_gain(gate, 1 - tokens))
-  return 0, now + (waiting > 0 and wait > LIMIT.PENDING and LIMIT.PENDING or wait)
+  local wait = gates.time_to_gain(gate, 1 - tokens)
+  local later = now + (waiting > 0 and wait > LIMIT.PENDING and LIMIT.PENDING or wait)
+  return 0, later + -later % LIMIT.BEAT
 end
 
 -- How many more tickets a gate can take. If none, also when to look again.

@@ -47,7 +47,7 @@ function insight.ReadLoad()
 end
 
 function insight.ReadOrigin(step)
-  local site = sites.get(step.origin)
+  local site = sites.get(step.domain, step.origin)
   local host, throttle = gates.of_host(step.domain, step.origin), sites.throttle(site)
   return {
     rate = site.pace and site.pace.rate, host_rate = host and host.rate, throttled_rate = throttle and throttle.rate,

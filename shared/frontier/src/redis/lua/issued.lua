@@ -3,9 +3,10 @@
 --
 -- A URL is a row of values, which stays packed as far as it can:
 --
---   job, domain, task, origin            as a claim gives them
---   rank, tenant, token_due, kind, lost  `token_due` is when its domain's next token was due as it was dispatched
---   claimant                             once it has one
+--   job, domain, task, origin  as a claim gives them
+--   token_due, robots          as it was dispatched: when its domain's next token was due, and its robots.txt expires
+--   rank, tenant, kind, lost
+--   claimant                   once it has one
 
 local context = require('context')
 
@@ -20,18 +21,18 @@ local function row_of(stored)
     return stored
   end
   local url = cmsgpack.unpack(stored)
-  return pack(url.job, url.domain, url.task, url.origin, url.rank, nil, nil, nil, url.lost)
+  return pack(url.job, url.domain, url.task, url.origin, nil, nil, url.rank, nil, nil, url.lost)
     .. (url.claimant and pack(url.claimant) or '')
 end
 
 -- What comes before the task in a new ticket's row, and what comes after it.
-function issued.around_task(job, domain, origin, rank, token_due, kind, lost)
-  return pack(job.id, domain), pack(origin, rank, job.rules.tenant, token_due, kind, lost)
+function issued.around_task(job, domain, origin, token_due, robots, rank, kind, lost)
+  return pack(job.id, domain), pack(origin, token_due, robots, rank, job.rules.tenant, kind, lost)
 end
 
 -- Also returns its claimant.
 function issued.unpack(stored)
-  local job, domain, task, origin, rank, tenant, _, kind, lost, claimant = cmsgpack.unpack(row_of(stored))
+  local job, domain, task, origin, _, _, rank, tenant, kind, lost, claimant = cmsgpack.unpack(row_of(stored))
   return {
     job = job, domain = domain, task = task, origin = origin, rank = rank, tenant = tenant, kind = kind, lost = lost,
   }, claimant
@@ -73,18 +74,18 @@ function issued.save(ticket, row)
   rows[ticket], saved[#saved + 1] = row, ticket
 end
 
--- Returns its job, its origin and its `token_due`, and the part of its row that a claim gives. Nil if it is not
--- out, or is another's.
+-- Returns the part of its row that a claim gives, and its job, domain, origin, `token_due` and `robots`. Nil if it is
+-- not out, or is another's.
 function issued.claim(ticket, claimant)
   if not (rows[ticket] or issued.is_out(ticket)) then
     return nil
   end
   local row = row_of(rows[ticket])
-  local at, job, _, _, origin = read(row, 4, 0)
-  local _, _, _, token_due, _, _, holder = read(row, 6, at)
+  local at, job, domain, _, origin = read(row, 4, 0)
+  local _, token_due, robots, _, _, _, _, holder = read(row, 7, at)
   if not holder or holder == claimant then
     issued.save(ticket, holder and row or row .. pack(claimant))
-    return job, origin, token_due, row:sub(1, at)
+    return row:sub(1, at), job, domain, origin, token_due, robots
   end
 end
 
@@ -96,42 +97,42 @@ function issued.renew(ticket)
   renewed[#renewed + 1] = ticket
 end
 
-local function write_saved(deadline)
-  local fields, scores, length = {}, {}, 0
+-- The arguments of a ZADD that renews them.
+local function with_deadlines(tickets)
+  local scores, deadline = {}, context.digits(now + LIMIT.LAPSE)
+  for i = 1, #tickets do
+    scores[2 * i - 1], scores[2 * i] = deadline, tickets[i]
+  end
+  return unpack(scores)
+end
+
+local function write_saved()
+  local fields, still_out, count = {}, {}, 0
   for i = 1, #saved do
     local ticket = saved[i]
     if rows[ticket] then
-      fields[length + 1], fields[length + 2] = ticket, rows[ticket]
-      scores[length + 1], scores[length + 2], length = deadline, ticket, length + 2
+      count = count + 1
+      still_out[count], fields[2 * count - 1], fields[2 * count] = ticket, ticket, rows[ticket]
     end
   end
-  if length > 0 then
+  if count > 0 then
     call('HSET', issued.URLS, unpack(fields))
-    call('ZADD', issued.DEADLINES, unpack(scores))
+    call('ZADD', issued.DEADLINES, with_deadlines(still_out))
   end
-end
-
-local function write_renewed(deadline)
-  local scores = {}
-  for i = 1, #renewed do
-    scores[2 * i - 1], scores[2 * i] = deadline, renewed[i]
-  end
-  call('ZADD', issued.DEADLINES, 'XX', unpack(scores))
 end
 
 -- Whatever reads the two keys themselves calls this first.
 function issued.write()
-  local deadline = context.digits(now + LIMIT.LAPSE)
   -- First, because a script that has removed something may go on writing at `maxmemory`.
   if gone[1] then
     call('HDEL', issued.URLS, unpack(gone))
     call('ZREM', issued.DEADLINES, unpack(gone))
   end
   if saved[1] then
-    write_saved(deadline)
+    write_saved()
   end
   if renewed[1] then
-    write_renewed(deadline)
+    call('ZADD', issued.DEADLINES, 'XX', with_deadlines(renewed))
   end
   saved, renewed, gone = {}, {}, {}
 end

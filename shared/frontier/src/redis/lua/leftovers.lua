@@ -1,10 +1,10 @@
 -- Reads the URLs that a job never got to. Those without a queue are in the hash `job:<id>:left`: the tickets that
 -- came back after it was cancelled, and the links that came after its time was up.
 
-local cells = require('cells')
 local context = require('context')
 local issued = require('issued')
 local jobs = require('jobs')
+local mail = require('mail')
 local queues = require('queues')
 
 local call, job_key = redis.call, context.job_key
@@ -54,7 +54,7 @@ function read.tickets(found, job, place)
   for _, cause in ipairs(call('SMEMBERS', job_key(job.id, 'causes'))) do
     go_to(found, 'retries', cause)
   end
-  for shard in pairs(cells.get('job:', job.id .. ':mail').to or {}) do
+  for shard in pairs(mail.outboxes(job)) do
     go_to(found, 'outbox', shard)
   end
 end

@@ -64,8 +64,13 @@ function mail.boxes(job)
   return outboxes, inboxes
 end
 
+-- By their shards.
+function mail.outboxes(job)
+  return cells.get('job:', cell_id(job)).to or {}
+end
+
 function mail.remove(job)
-  for shard in pairs(cells.get('job:', cell_id(job)).to or {}) do
+  for shard in pairs(mail.outboxes(job)) do
     call('UNLINK', list_of(job, shard))
   end
   cells.remove('job:', cell_id(job))
@@ -78,7 +83,7 @@ end
 
 function mail.ReadOutbox(step)
   local job = open_part(step)
-  local outbox = job and (cells.get('job:', cell_id(job)).to or {})[tostring(step.target)]
+  local outbox = job and mail.outboxes(job)[tostring(step.target)]
   if not outbox then
     return nil
   end

@@ -4,7 +4,8 @@
 -- The script's reply is a list of such pieces, which Rust joins: Lua would hash each byte of a joined string again.
 -- A piece may also be a list of texts.
 
-local packed = { NIL = '\192', FALSE = '\194', NO_ITEMS = '\144', reply = {} }
+local reply, pieces = {}, 0
+local packed = { NIL = '\192', FALSE = '\194', NO_ITEMS = '\144', reply = reply }
 -- What a step returns that has sent all of its reply.
 packed.SENT = { packed = '' }
 
@@ -25,16 +26,16 @@ end
 
 -- Adds a piece to the reply, ahead of what the step returns.
 function packed.send(piece)
-  local reply = packed.reply
-  reply[#reply + 1] = piece
+  pieces = pieces + 1
+  reply[pieces] = piece
 end
 
 -- Keeps a place for a piece that is not known yet, and returns the function that fills it.
 function packed.reserve()
   packed.send('')
-  local at = #packed.reply
+  local at = pieces
   return function(piece)
-    packed.reply[at] = piece
+    reply[at] = piece
   end
 end
 

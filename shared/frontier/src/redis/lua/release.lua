@@ -51,14 +51,17 @@ function release.Release(route, permit, ticket, address, entry, is_quick, took, 
       sites.note_speed(site, is_quick)
     end
     window = report.sample and answers.add_sample(domain, origin, site, report.sample, took)
+    if window then
+      sites.favour(route.origins_domain or domain, origin)
+    end
     paused = not is_usual and judge(route, permit, report)
     sites.hear_from(site, ticket, 0)
     -- The usual answers of one batch all say the same.
     if not (is_usual and route.last_was_usual) then
       if report.answered and job and job.state and not jobs.has_ended(job) then
-        answers.note_for_job(job, domain, origin)
+        answers.note_for_job(route)
       end
-      wake.domain(domain, route.job_id, origin, true)
+      wake.domain(domain, route.job_id, origin, not site.trouble)
       route.last_was_usual = is_usual
     end
   end
@@ -81,14 +84,14 @@ end
 
 function release.ProbeNow(step)
   local domain = step.domain
-  local of_origin = health.shorten_pause(sites.get(step.origin), domain, step.origin)
+  local of_origin = health.shorten_pause(sites.get(step.domain, step.origin), domain, step.origin)
   if step.despite_refusals and health.shorten_pause(cells.get('gate:', domain), domain, domain) or of_origin then
     wake.domain(domain, nil, step.origin)
   end
 end
 
 function release.JudgeOrigin(step)
-  local site = sites.get(step.origin)
+  local site = sites.get(step.domain, step.origin)
   if step.verdict then
     health.start_probe(site, step.permit, context.now, step.domain, step.origin)
     health.judge(site, step.permit, step.verdict, step.domain, step.origin)

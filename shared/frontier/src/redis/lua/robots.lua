@@ -11,7 +11,7 @@ local call, now, key = redis.call, context.now, context.key
 local robots = {}
 
 function robots.ReadRobots(step)
-  local site = sites.get(step.origin)
+  local site = sites.get(step.domain, step.origin)
   local body = sites.knows_robots(site) and call('GET', key('robots:', step.origin))
   if body then
     return { Known = { body = body, expires = site.robots } }
@@ -28,6 +28,7 @@ local function save(step, site, done)
   local life = meta.get('full') and LIMIT.BRIEF_ROBOTS_LIFE or LIMIT.ROBOTS_LIFE
   site.robots, site.pace, site.robots_next, site.rests_until = now + life, done.pace, nil, nil
   cells.keep(site, site.robots)
+  sites.favour(step.domain, step.origin)
   call('SET', key('robots:', step.origin), done.body, 'PX', context.milliseconds_until(site.robots))
   local gate = gates.of_crawl_delay(done.pace)
   if gate then
@@ -38,7 +39,7 @@ local function save(step, site, done)
 end
 
 function robots.SaveRobots(step)
-  local site, progress = sites.get(step.origin), step.progress
+  local site, progress = sites.get(step.domain, step.origin), step.progress
   local outdated_at = step.claimed + LIMIT.ROBOTS_LIFE
   if outdated_at <= now or outdated_at < (site.robots or 0) then
     return

@@ -9,24 +9,24 @@ local sites = require('sites')
 local routes, found = {}, {}
 local fields
 
--- `list` has a job, a domain, an origin and a guest for each. The first `released` of them have a `Release`.
-function routes.name(list, released)
+-- `list` has five values for each: a job, the domain that pays, an origin, that origin's domain if it is another,
+-- and a guest.
+function routes.name(list)
   fields = list
-  for at = 1, #list, 4 do
+  for at = 1, #list, 5 do
     cells.want('job:', list[at])
     cells.want('gate:', list[at + 1])
-    cells.want('site:', list[at + 2])
-    if at < 4 * released then
-      cells.want('answers:', list[at + 2])
-    end
+  end
+  for at = 1, #list, 5 do
+    sites.want(list[at + 3] or list[at + 1], list[at + 2])
   end
 end
 
 local function find(number)
-  local job_id, domain, origin, guest = unpack(fields, 4 * number - 3, 4 * number)
-  local job, site = jobs.find(job_id) or jobs.guest(job_id, guest), sites.get(origin)
+  local job_id, domain, origin, origins_domain, guest = unpack(fields, 5 * number - 4, 5 * number)
+  local job, site = jobs.find(job_id) or jobs.guest(job_id, guest), sites.get(origins_domain or domain, origin)
   found[number] = {
-    job_id = job_id, job = job, domain = domain, origin = origin, site = site,
+    job_id = job_id, job = job, domain = domain, origin = origin, origins_domain = origins_domain, site = site,
     gates = gates.of_request(job, domain, origin, site), last_was_usual = false,
   }
   return found[number]

@@ -1,5 +1,7 @@
 -- An origin is the cell `site:<origin>`. While its robots.txt is unknown or it is on probes, it has
 -- one ticket out at a time, which is its `scout`. Its `ease` is the throttle that spares it.
+--
+-- Most domains have one origin that gets nearly all of their requests. Its cell is inside the domain's gate.
 
 local cells = require('cells')
 local context = require('context')
@@ -8,8 +10,27 @@ local issued = require('issued')
 local now = context.now
 local sites = {}
 
-function sites.get(origin)
-  return cells.get('site:', origin)
+local function inside_gate(domain, origin)
+  local inner = cells.get('gate:', domain).inner
+  return inner and inner.id == origin and inner
+end
+
+-- `domain` is the origin's own, whichever pays.
+function sites.get(domain, origin)
+  return inside_gate(domain, origin) or cells.get('site:', origin)
+end
+
+function sites.want(domain, origin)
+  if not inside_gate(domain, origin) then
+    cells.want('site:', origin)
+  end
+end
+
+-- For an origin that is likely to get the domain's next requests.
+function sites.favour(domain, origin)
+  if not inside_gate(domain, origin) then
+    cells.move_inside(cells.get('gate:', domain), 'site:', origin)
+  end
 end
 
 function sites.note_speed(site, is_quick)

@@ -28,10 +28,11 @@ function tickets.close(ticket, url, had_permit)
     local gates = require('gates')
     local pending = require('pending')
     local wake = require('wake')
-    for _, gate in ipairs(gates.of_request(job, url.domain, url.origin, sites.get(url.origin))) do
+    local site = sites.get(url.domain, url.origin)
+    for _, gate in ipairs(gates.of_request(job, url.domain, url.origin, site)) do
       pending.remove(gate, ticket)
     end
-    wake.domain(url.domain, url.job, url.origin, true)
+    wake.domain(url.domain, url.job, url.origin, not site.trouble)
   end
   if job and job.state == 'cancelled' and not job.expires then
     redis.call('HSET', context.job_key(job.id, 'left'), ticket, url.task)
@@ -47,8 +48,8 @@ local function give_back(ticket, url)
 end
 
 function tickets.Claim(ticket, claimant, cache_key)
-  local job_id, origin, token_due, url = issued.claim(ticket, claimant)
-  if not job_id then
+  local url, job_id, domain, origin, token_due, robots = issued.claim(ticket, claimant)
+  if not url then
     return packed.NIL
   end
   local job = jobs.find(job_id)
@@ -59,9 +60,12 @@ function tickets.Claim(ticket, claimant, cache_key)
   claimed = claimed or packed.struct(10) .. cmsgpack.pack(server.epoch(), now)
   packed.send(claimed)
   packed.send(url)
-  local site, token_in = sites.get(origin), (token_due or now) - now
-  return cmsgpack.pack(sites.knows_robots(site) and site.robots or nil, job.round, cache.read(cache_key),
-    token_in > 0 and token_in or 0)
+  if (robots or 0) <= now then
+    local site = sites.get(domain, origin)
+    robots = sites.knows_robots(site) and site.robots or nil
+  end
+  local token_in = (token_due or now) - now
+  return cmsgpack.pack(robots, job.round, cache.read(cache_key), token_in > 0 and token_in or 0)
 end
 
 function tickets.Renew(step)

@@ -10,6 +10,7 @@ function upgrade.from_1()
   redis.call('UNLINK', context.key('rendering'))
   meta.set('has_api', nil)
   meta.set('full', nil)
+  meta.set('has_cache', 1)
   -- The old processes may still have requests open.
   server.start_epoch()
 end

@@ -2,13 +2,12 @@
 
 local context = require('context')
 local gates = require('gates')
-local sites = require('sites')
 
 local call, now, key = redis.call, context.now, context.key
 local wake, woken, looks = {}, {}, {}
 
 -- Something that the domain, the job or the origin waited for may have happened. After a request or a
--- ticket has ended, a look is still in vain until the domain's bucket has room.
+-- ticket of a healthy origin has ended, a look is still in vain until the domain's bucket has room.
 function wake.domain(domain, job_id, origin, has_ended_one)
   local name, later = domain .. (job_id or '') .. origin, nil
   if woken[name] then
@@ -17,7 +16,7 @@ function wake.domain(domain, job_id, origin, has_ended_one)
   local gate = gates.of_domain(domain)
   local has_woken = (gate.state.sleeps_until or 0) > now
     and call('ZADD', key('naps:', domain), 'XX', 'LT', 'CH', now, job_id or origin, now, origin) > 0
-  if has_ended_one and not has_woken and not gate.state.trouble and not sites.get(origin).trouble then
+  if has_ended_one and not has_woken and not gate.state.trouble then
     later = select(2, gates.room_in_bucket(gate))
   end
   looks[#looks + 1], looks[#looks + 2] = context.digits(later or now), domain
