@@ -14,6 +14,7 @@ use crate::support::redis;
 
 on_both_back_ends!(
     a_block_ends_the_urls_that_wait_for_a_retry,
+    a_block_ends_a_url_whose_request_fails_after_it,
     a_block_ends_the_urls_of_every_origin_that_is_down,
     a_pause_that_has_run_out_leaves_no_order,
 );
@@ -36,6 +37,16 @@ fn a_block_ends_the_urls_that_wait_for_a_retry(bench: Bench) {
     bench.command("a", DomainOrder::Block("asked to".into()));
     assert_eq!(doomed(&bench), 450);
     assert_eq!(bench.report(&job).retries[0].count, 30);
+}
+
+fn a_block_ends_a_url_whose_request_fails_after_it(bench: Bench) {
+    let bench = bench.staffed(FAST);
+    bench.job(&["a/1"]);
+    let Issued { ticket, task, .. } = bench.dispatch().remove(0);
+    bench.command("a", DomainOrder::Block("asked to".into()));
+    let retry = Some(Retry { task, rank: 0, delay: HOUR, cause: "403".into() });
+    bench.run(Requeue { ticket, claimant: None, retry });
+    assert_eq!(doomed(&bench), 1);
 }
 
 fn a_block_ends_the_urls_of_every_origin_that_is_down(bench: Bench) {

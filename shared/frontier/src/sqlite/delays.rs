@@ -1,7 +1,10 @@
 //! URLs that wait for another try.
 
+use std::time::Duration;
+
+use mosey_model::job::Job;
 use mosey_model::time::micros;
-use mosey_model::{Domain, JobId, Time};
+use mosey_model::{Domain, JobId};
 use rusqlite::{Result, Row, params};
 
 use super::sql::Sql;
@@ -16,7 +19,16 @@ impl Tx<'_> {
         self.db.run(sql, params![micros::count(RECALL), domain, job, self.now]).map(drop)
     }
 
-    pub(super) fn delay_url(&self, url: &QueuedUrl, cause: &str, due: Time) -> Result<()> {
+    /// One that will only end waits for nothing.
+    pub(super) fn delay_url(
+        &mut self,
+        job: &Job,
+        url: &QueuedUrl,
+        cause: &str,
+        delay: Duration,
+    ) -> Result<()> {
+        let will_end = job.out_of_time || self.orders_for(&url.domain)?.blocked.is_some();
+        let due = if will_end { self.now } else { self.now + delay };
         let values = params![due, cause, url.job, url.domain, url.origin, url.rank, url.lost, url.task];
         self.db.run("INSERT INTO retries VALUES (?, ?, ?, ?, ?, ?, ?, ?)", values).map(drop)
     }

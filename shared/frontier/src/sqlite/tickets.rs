@@ -218,7 +218,7 @@ impl Apply for Requeue {
             (Some((job, url)), Some(retry)) => {
                 let url =
                     QueuedUrl { task: retry.task.0.clone(), rank: retry.rank, ..Arc::unwrap_or_clone(url) };
-                tx.delay_url(&url, &retry.cause, if job.out_of_time { tx.now } else { tx.now + retry.delay })
+                tx.delay_url(&job, &url, &retry.cause, retry.delay)
             }
             (Some((job, url)), None) => tx.return_to_queue(&job, &url),
             (None, _) => Ok(()),

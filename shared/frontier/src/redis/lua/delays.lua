@@ -12,7 +12,9 @@ local queues = require('queues')
 local call, now, key, job_key = redis.call, context.now, context.key, context.job_key
 local delays = {}
 
-function delays.add(job, url, cause, time)
+-- One that will only end waits for nothing.
+function delays.add(job, url, cause, delay)
+  local time = (job.out_of_time or budgets.orders(url.domain).blocked) and now or now + delay
   local member = cmsgpack.pack({ url.domain, url.origin, url.rank, url.lost, url.task })
   call('ZADD', job_key(job.id, 'retries:', cause), time, member)
   call('SADD', job_key(job.id, 'causes'), cause)

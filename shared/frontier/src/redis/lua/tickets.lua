@@ -81,7 +81,7 @@ function tickets.Requeue(step)
   if job and retry then
     local delays = require('delays')
     url.task, url.rank = retry.task, retry.rank
-    delays.add(job, url, retry.cause, job.out_of_time and now or now + retry.delay)
+    delays.add(job, url, retry.cause, retry.delay)
   elseif job then
     queues.put_back(job, url)
   end
