@@ -37,8 +37,8 @@ impl Queues {
         taken.pop_front().or_else(|| unhurried.as_mut()?.try_recv().ok()).or_else(|| others.try_recv().ok())
     }
 
-    /// Waits until a batch is due: for a step, and if that is unhurried for another, or until it may be `patience`
-    /// old. Returns false once no step can come.
+    /// Waits until a batch is due: for a step, and if that is unhurried for one that is not, or until it may be
+    /// `patience` old. Returns false once no step can come.
     async fn wait(&mut self, patience: Duration, emptied: Instant) -> bool {
         let Self { unhurried, others, taken } = self;
         let was_queued = unhurried.as_ref().is_some_and(|queue| !queue.is_empty());

@@ -49,7 +49,8 @@ limits! {
         /// A domain that has tickets for all of its `HORIZON` is looked at again on a multiple of this, so that many
         /// share one dispatch.
         BEAT = Duration::from_millis(100);
-        /// The least time between two calls of an address's domains.
+        /// The least time between two calls of an address's domains, and how much later than a shared budget's moment
+        /// a domain may have its token.
         TICK = Duration::from_millis(5);
         /// After a pause, a domain's budget climbs from a quarter to all of it in this time.
         RAMP = Duration::from_secs(10);

@@ -13,6 +13,9 @@ use super::bench::*;
 on_both_back_ends!(
     a_domain_gets_what_it_can_take_within_a_second,
     tickets_with_no_permit_stop_counting_after_a_while,
+    slow_domains_come_due_together,
+    a_ticket_waits_for_the_next_slot_of_a_slow_site,
+    a_ticket_that_is_out_is_no_wait_for_a_crawl_delay,
     nothing_is_dispatched_beyond_the_workers_room,
     priority_goes_first_and_equal_jobs_take_turns,
     shallow_urls_go_first_across_a_domains_hosts,
@@ -29,6 +32,44 @@ fn a_domain_gets_what_it_can_take_within_a_second(bench: Bench) {
     bench.job(&[numbered("a", 100), numbered("b", 2)].concat());
     assert_eq!(bench.dispatched(), ["a/0", "a/1", "a/2", "a/3", "a/4", "b/0", "b/1"]);
     assert_eq!(bench.dispatched(), [""; 0]);
+}
+
+fn slow_domains_come_due_together(bench: Bench) {
+    let bench = bench.staffed(Budget { rate: 1.0, burst: 1, concurrency: 10 });
+    bench.job(&["a/1", "a/2", "b/1", "b/2"]);
+    for issued in bench.dispatch() {
+        bench.pass(ms(30));
+        bench.release(&issued, bench.permit(&issued), Default::default());
+    }
+    bench.pass(ms(139));
+    assert_eq!(bench.dispatched(), [""; 0]);
+    bench.pass(ms(1));
+    assert_eq!(bench.dispatched(), ["a/2", "b/2"]);
+}
+
+fn a_ticket_waits_for_the_next_slot_of_a_slow_site(bench: Bench) {
+    let bench = bench.staffed(Budget { rate: 1.0, burst: 1, concurrency: 2 });
+    bench.job(&numbered("a", 4));
+    let start_next = || {
+        let issued = bench.dispatch().remove(0);
+        let permit = bench.permit(&issued);
+        bench.pass(ms(1000));
+        (issued, permit)
+    };
+    let [(first, permit), _] = [(); 2].map(|()| start_next());
+    bench.release(&first, permit, Default::default());
+    start_next();
+    assert_eq!(bench.dispatched(), ["a/3"]);
+}
+
+fn a_ticket_that_is_out_is_no_wait_for_a_crawl_delay(bench: Bench) {
+    let bench = bench.staffed(FAST);
+    bench.pass(ms(1));
+    bench.save_robots("a", Some(1.0 / 3.0));
+    bench.pass(ms(3000));
+    let job = bench.job_on_new_sites(JobSpec::default(), &["a/1", "a/2"]);
+    assert_eq!(bench.dispatched(), ["a/1"]);
+    assert_eq!(bench.report(&job).holds, []);
 }
 
 fn tickets_with_no_permit_stop_counting_after_a_while(bench: Bench) {

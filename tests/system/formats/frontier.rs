@@ -1,5 +1,6 @@
 //! Redis's keys and the embedded database, caught in mid-job with one of everything.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use jiff::tz::TimeZone;
@@ -11,7 +12,7 @@ use mosey_model::job::{JobSpec, JobState};
 use mosey_model::orders::DomainOrder;
 use mosey_model::plan::{Budgets, Plan};
 use mosey_model::record::{Reason, Record};
-use mosey_model::report::{Answer, Report, Sample};
+use mosey_model::report::{Answer, Report, Sample, Verdict};
 use mosey_model::retry::Retry;
 use mosey_model::task::Task;
 use mosey_model::{JobId, Token};
@@ -145,11 +146,23 @@ fn assert_it_goes_on_to_the_end(bench: &Bench) {
     assert_eq!(bench.run(ReadJournal { from: 0, count: 100 }).entries.len(), 8);
     let spec: JobSpec = serde_json::from_str(&bench.run(ReadSpec { job: job() }).unwrap()).unwrap();
     assert_eq!(spec.exclude, ["x"]);
+    assert_eq!(bench.run(ReadCache { key: "key".into() }).unwrap(), "entry");
+    let mut answered = BTreeSet::new();
     for _ in 0..10 {
         bench.pass(Duration::from_secs(6));
         bench.sweep();
-        bench.dispatch().iter().for_each(|issued| assert!(bench.settle(issued)));
+        for issued in bench.dispatch() {
+            if let (permit, Acquired::Granted(_)) = bench.acquire(&issued) {
+                let sample = Some(Sample { error: false, recovered: false, took: ms(3) });
+                let (domain, origin) = (Verdict::Healthy, Verdict::Healthy);
+                let report = Report { domain, origin, answered: true, sample, ..Report::default() };
+                bench.release(&issued, permit, report);
+                answered.insert(issued.domain.to_string());
+            }
+            assert!(bench.settle(&issued));
+        }
     }
+    assert_eq!(Vec::from_iter(answered), ["a.test", "b.test", "c.test"]);
     let Records { job, lines, .. } = bench.run(ReadRecords { job: job(), from: None }).unwrap();
     let records: Vec<Record> = lines.iter().map(|line| serde_json::from_str(line).unwrap()).collect();
     let record = |name| records.iter().find(|record| record.url == url(name).as_str()).unwrap();

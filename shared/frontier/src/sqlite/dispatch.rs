@@ -17,7 +17,9 @@ use super::queues::Mark;
 use super::sql::Sql;
 use super::state::Tx;
 use super::url::QueuedUrl;
-use crate::limits::{CHUNK, HORIZON, IDLE, LAPSE, LOST_CLAIMS, MEMORY, PENDING, RECHECK, UNARCHIVED, VISIT};
+use crate::limits::{
+    BEAT, CHUNK, HORIZON, IDLE, LAPSE, LOST_CLAIMS, MEMORY, PENDING, RECHECK, UNARCHIVED, VISIT,
+};
 use crate::steps::{Dispatch, Dispatched, Hold, Issued};
 
 /// One dispatch.
@@ -215,7 +217,7 @@ impl Tx<'_> {
             match gate.as_ref().map_or(Ok(Ok(VISIT)), |gate| self.room_at(gate))? {
                 Ok(at_gate) => room = room.min(at_gate),
                 Err(later) => {
-                    if place == 0 && later > self.now + PENDING {
+                    if place == 0 && later > self.now + PENDING + BEAT {
                         self.note_hold(domain, origin.as_str(), Hold::BY_CRAWL_DELAY, later + HORIZON)?;
                     }
                     return Ok(Err(later));

@@ -136,10 +136,11 @@ impl Tx<'_> {
         })
     }
 
-    /// They let more tickets out than the gate has slots, so a gate whose bucket never would does without them.
+    /// They let more tickets out than the gate has free slots, so a gate whose bucket would not does without them.
     pub(super) fn count_completion(&mut self, gate: &Gate) -> Result<()> {
-        let most_tickets = gate.rate.map(|rate| f64::from(gate.burst) + tokens_soon(rate));
-        if most_tickets.is_some_and(|most| Some(most) <= gate.concurrency.map(f64::from)) {
+        let open = f64::from(self.leases.slots.live(&gate.id, self.now));
+        let most_taken = gate.rate.map(|rate| f64::from(gate.burst) + tokens_soon(rate) + open);
+        if most_taken.is_some_and(|most| Some(most) <= gate.concurrency.map(f64::from)) {
             return Ok(());
         }
         let (second, current, before) = self.completions(gate)?;

@@ -1,7 +1,7 @@
 -- Adds up how an origin copes. A worker judges each window of samples, and may throttle the origin.
 --
--- Every step reads the origin's site, and only a release needs its open `window`, so that stays packed. The cell
--- `throttle:<origin>` has the throttle's `memory` while the throttle limits nothing.
+-- Every step reads the origin's site, and only a release needs the `sums` of its open window, so they stay packed.
+-- The cell `throttle:<origin>` has the throttle's `memory` while the throttle limits nothing.
 
 local budgets = require('budgets')
 local cells = require('cells')
@@ -23,16 +23,16 @@ function answers.add_sample(domain, origin, site, sample, took)
   if site.trouble or now - took < (site.cut_at or 0) then
     return nil
   end
-  local count, errors, recovered, all_took, span, last = cmsgpack.unpack(site.window or NO_SAMPLES)
+  local count, errors, recovered, all_took, span, last = cmsgpack.unpack(site.sums or NO_SAMPLES)
   count, errors = count + 1, errors + (sample.error and 1 or 0)
   recovered, all_took = recovered + (sample.recovered and 1 or 0), all_took + took
   span = span + (now < last and 0 or min(now - last, SECOND + took))
   cells.keep(site, now)
   if errors < LIMIT.WINDOW_ERRORS and (count < LIMIT.WINDOW or span < SECOND) then
-    site.window = pack(count, errors, recovered, all_took, span, now)
+    site.sums = pack(count, errors, recovered, all_took, span, now)
     return nil
   end
-  site.window = NO_SAMPLES
+  site.sums = NO_SAMPLES
   local window = { answers = count, errors = errors, recovered = recovered, took = all_took, span = span }
   return { at = now, window = window, budget = budgets.of(domain).rate, throttle = throttle_of(origin, site) }
 end
@@ -42,10 +42,11 @@ end
 function answers.note_for_job(route)
   local job, site = route.job, route.site
   local name = job.id .. context.digits(job.created)
-  if site.answered ~= name or route.origins_domain then
-    redis.call('SADD', context.job_key(job.id, 'answered'), route.domain, route.origin)
+  if site.answered == name and not route.origins_domain then
+    return
   end
-  if site.answered ~= name and not route.origins_domain then
+  redis.call('SADD', context.job_key(job.id, 'answered'), route.domain, route.origin)
+  if not route.origins_domain then
     site.answered = name
     cells.keep(site, now)
   end
@@ -64,7 +65,7 @@ function answers.SetThrottle(step)
     cells.keep(cells.put('throttle:', step.origin, { memory = step.throttle.memory, ends = ends }), ends)
   end
   if step.cut then
-    site.cut_at, site.window = now, nil
+    site.cut_at, site.sums = now, nil
     holds.note(step.domain, step.origin, 'strain', now + LIMIT.RAMP)
   end
   cells.keep(site, ends)

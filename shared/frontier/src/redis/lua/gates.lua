@@ -188,9 +188,9 @@ local function completions(state)
   return 0, age == 1 and state.completed or 0
 end
 
--- They let more tickets out than the gate has slots, so a gate whose bucket never would does without them.
+-- They let more tickets out than the gate has free slots, so a gate whose bucket would not does without them.
 function gates.count_completion(gate)
-  if gate.rate and gate.burst + LIMIT.HORIZON * gate.rate / SECOND <= gate.concurrency then
+  if gate.rate and gate.burst + LIMIT.HORIZON * gate.rate / SECOND + gates.count_slots(gate) <= gate.concurrency then
     return
   end
   local state = gate.state

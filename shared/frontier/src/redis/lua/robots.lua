@@ -28,8 +28,9 @@ local function save(step, site, done)
   local life = meta.get('full') and LIMIT.BRIEF_ROBOTS_LIFE or LIMIT.ROBOTS_LIFE
   site.robots, site.pace, site.robots_next, site.rests_until = now + life, done.pace, nil, nil
   cells.keep(site, site.robots)
-  sites.favour(step.domain, step.origin)
   call('SET', key('robots:', step.origin), done.body, 'PX', context.milliseconds_until(site.robots))
+  -- Only now, because a script that has removed something may go on writing at `maxmemory`.
+  sites.favour(step.domain, step.origin)
   local gate = gates.of_crawl_delay(done.pace)
   if gate then
     -- The request for robots.txt counts too.

@@ -61,7 +61,7 @@ function room.at_origin(domain, origin, site)
   for _, gate in ipairs(gates.of_origin({}, domain, origin, site)) do
     local at_gate, later = gates.room(gate)
     if later then
-      if gate.is_crawl_delay and later > now + LIMIT.PENDING then
+      if gate.is_crawl_delay and later > now + LIMIT.PENDING + LIMIT.BEAT then
         holds.note(domain, origin, 'crawl_delay', later + LIMIT.HORIZON)
       end
       return 0, later
