@@ -60,6 +60,7 @@ pub(crate) enum Command {
     },
     /// Describe a job, or else the fleet
     Status {
+        /// A job's id or name
         job: Option<JobRef>,
         /// Print one JSON object
         #[arg(long)]
@@ -96,7 +97,10 @@ pub(crate) enum Command {
     /// --domain and --url narrow that down. --outcome, --status and --broken choose among all of its records.
     Retry(Box<RetryArgs>),
     /// Remove a job that has ended, and its records
-    Delete { job: JobRef },
+    Delete {
+        /// Its id or name
+        job: JobRef,
+    },
     /// Remove the stored bodies that no record points to
     Gc {
         /// First delete the jobs that ended this long ago, such as 30d
@@ -174,6 +178,7 @@ pub(crate) struct JobsArgs {
 
 #[derive(Args)]
 pub(crate) struct RetryArgs {
+    /// A job's id or name
     pub job: JobRef,
     /// A credential that the job had, since those are not kept; may be repeated
     #[arg(long = "header", short = 'H', value_name = "'NAME: VALUE'")]

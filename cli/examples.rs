@@ -5,7 +5,7 @@ use clap::Command;
 /// Each starts with its command's words.
 const EXAMPLES: &[&str] = &[
     "crawl https://example.org/ --format markdown -o site",
-    "crawl https://shop.example/teas --depth 0 --each css:.product --field name=css:h2 -o teas.csv",
+    "crawl https://shop.example/ --each css:.product --field name=css:h2 -o teas.csv",
     "enqueue --from urls.txt --name prices",
     "wait prices --timeout 10m",
     "status prices",

@@ -75,7 +75,7 @@ pub(crate) struct JobOptions {
     /// Also fetch each page's images, styles, scripts and fonts, from any domain
     #[arg(help_heading = "Which links to follow", long)]
     pub assets: bool,
-    /// Also ask once for each link that is not followed, as to other sites
+    /// Also request each link that is not followed, once, to see whether it works
     #[arg(help_heading = "Which links to follow", long)]
     pub check_links: bool,
     /// Accept at most this many URLs, not counting assets and the targets of redirects

@@ -20,8 +20,9 @@ use crate::terminal::{print, say};
 
 #[derive(Subcommand)]
 pub(crate) enum KeyCommand {
-    /// Make a key and print it, once. A revoked key's name passes its jobs and its usage on
+    /// Create a key and print it once. One with a revoked key's name takes over its jobs and usage
     Create {
+        /// The tenant's name
         #[arg(value_parser = name)]
         name: String,
         /// free, starter, pro, enterprise, or one from the settings

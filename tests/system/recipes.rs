@@ -154,7 +154,7 @@ fn a_daily_price_check() {
     });
     let (lab, urls) = (Lab::quick(json!({ "retry": { "transient": { "attempts": 1 } } })), origin.urls(A, 4));
     let rows: String = urls.iter().enumerate().map(|(n, url)| format!("S-{n};{url}\r\n")).collect();
-    lab.write("products.csv", format!("\u{feff}Our teas;\r\nSKU;Link\r\n{rows}"));
+    lab.write("watchlist.csv", format!("\u{feff}Our teas;\r\nSKU;Link\r\n{rows}"));
     let changes = || {
         let mut rows = sheet(&lab, "changes.csv", 1..7);
         rows[1..].sort();
