@@ -35,13 +35,20 @@ pub(crate) enum ScheduleCommand {
         json: bool,
     },
     /// Start a run now, and print its job's id
-    Run { name: JobName },
+    Run {
+        /// The schedule's name, which its jobs have too
+        name: JobName,
+    },
     /// Remove a schedule; its jobs stay
-    Remove { name: JobName },
+    Remove {
+        /// The schedule's name, which its jobs have too
+        name: JobName,
+    },
 }
 
 #[derive(Args)]
 pub(crate) struct NewSchedule {
+    /// The schedule's name, which its jobs have too
     name: JobName,
     /// Minute, hour, day, month and weekday, as in '30 2 * * *'
     #[arg(long, value_name = "EXPR")]
@@ -107,7 +114,7 @@ async fn add(
         prepare(settings, JobArgs { seeds, name: Some(name.clone()), options }, DepthArg(None))?;
     refuse_credentials(&spec)?;
     let mut tasks = Vec::new();
-    while let Some(read) = seeds.recv().await {
+    while let Some(read) = seeds.handfuls.recv().await {
         tasks.extend(read?.0.into_iter().map(Seed::into_task));
         if tasks.len() > MOST_SEEDS {
             return Err(usage("a schedule may have 100,000 URLs: give it a sitemap, or divide the list"));

@@ -92,8 +92,13 @@ pub(crate) async fn enqueue(settings: Settings, args: JobArgs) -> Result<Exit> {
     Ok(Exit::Done)
 }
 
-/// Seeds as they are read, each handful with how many of the list's first have then all come. An error ends them.
-pub(crate) type SeedStream = mpsc::Receiver<Result<(Vec<Seed>, u64)>>;
+/// Seeds as they are read.
+pub(crate) struct SeedStream {
+    /// Each comes with how many of the list's first have then all come. An error ends them.
+    pub handfuls: mpsc::Receiver<Result<(Vec<Seed>, u64)>>,
+    /// Otherwise they are all on the command line.
+    has_list: bool,
+}
 
 /// Checks all that can be checked before anything is created, and starts reading the list.
 pub(crate) fn prepare(
@@ -118,7 +123,8 @@ pub(crate) fn prepare(
     }
     let file = args.from.as_deref().map(open_list).transpose()?;
     let (reader, read) = sync_channel(SEEDS_IN_HAND);
-    let (sorter, seeds) = mpsc::channel(2);
+    let (sorter, handfuls) = mpsc::channel(2);
+    let seeds = SeedStream { handfuls, has_list: file.is_some() };
     let own_spec = spec.clone();
     std::thread::spawn(move || {
         if let Err(error) = sort(&read, &own_spec, &sorter) {
@@ -228,11 +234,12 @@ fn report_repeats(name: &str, repeats: &Repeats) {
     }
 }
 
-/// Prints the job's id as soon as it has one, on stderr unless it `has_stdout`.
+/// Prints the job's id, on stderr unless it `has_stdout`. A list may take long, so its job is named at once. Any other
+/// is named when it has all of its seeds, and so can be resumed whenever this process is killed.
 async fn take_in(
     services: &Services,
     spec: &JobSpec,
-    mut seeds: SeedStream,
+    SeedStream { mut handfuls, has_list }: SeedStream,
     has_stdout: bool,
 ) -> Result<JobId> {
     let print = |id: &JobId| {
@@ -242,7 +249,7 @@ async fn take_in(
         say(format!("Job {id}"));
         Ok(())
     };
-    let mut read = seeds.recv().await.unwrap_or_else(|| Err(usage("the list has no URL to crawl")))?;
+    let mut read = handfuls.recv().await.unwrap_or_else(|| Err(usage("the list has no URL to crawl")))?;
     services.check_durability().await?;
     if spec.name.is_some() || spec.publish {
         services.check_store().await?;
@@ -263,7 +270,9 @@ async fn take_in(
     let mut first = 0;
     let fed = async {
         announce(services, &id, &spec).await?;
-        print(&id)?;
+        if has_list {
+            print(&id)?;
+        }
         if let Some(series) = &series {
             series.continue_in(&mut job).await?;
         }
@@ -271,7 +280,7 @@ async fn take_in(
             job.add(read.0, &mut taken).await?;
             first = read.1;
             bar.set_position(taken);
-            read = match tokio::time::timeout(KEEP_ALIVE, seeds.recv()).await {
+            read = match tokio::time::timeout(KEEP_ALIVE, handfuls.recv()).await {
                 Ok(Some(more)) => more?,
                 Ok(None) => return Ok(()),
                 Err(_) => (Vec::new(), first),
@@ -295,6 +304,9 @@ async fn take_in(
             services.frontier.control(&id, JobOrder::Cancel).await?;
             return Err(bad_list);
         }
+    }
+    if !has_list {
+        print(&id)?;
     }
     Ok(id)
 }

@@ -46,17 +46,9 @@ fn a_kill_during_start_up_leaves_a_store_that_works() {
         hold(f64::from(milliseconds) / 1000.0);
         crawl.kill();
 
-        // The user starts again if no id was printed, or if the job says that it did not get its list.
+        // Once its id is printed the job exists; before that the user starts again.
         let id = crawl.stdout();
-        let job = match (!id.is_empty()).then(|| lab.run(&["resume", id.trim()])) {
-            Some(resumed) if resumed.code == Some(0) => resumed.exits(0).text(),
-            unfinished => {
-                if let Some(resumed) = unfinished {
-                    resumed.exits(3).says("Its list was not read to the end");
-                }
-                lab.ok(&["crawl", &seed])
-            }
-        };
+        let job = if id.is_empty() { lab.ok(&["crawl", &seed]) } else { lab.ok(&["resume", id.trim()]) };
         assert_all_fetched(&lab.export(&job), &origin.urls(A, 3));
     }
 }
