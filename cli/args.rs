@@ -52,7 +52,7 @@ pub(crate) enum Command {
     Enqueue(Box<JobArgs>),
     /// Wait for a job to end
     Wait {
-        /// [default: the newest]
+        /// A job's id or name [default: the newest]
         job: Option<JobRef>,
         /// After this long, exit 3 and let the job go on
         #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
@@ -71,23 +71,24 @@ pub(crate) enum Command {
     /// Print the stored body of a URL, with its Content-Encoding removed
     #[command(allow_missing_positional = true)]
     Cat {
-        /// [default: the newest]
+        /// A job's id or name [default: the newest]
         job: Option<JobRef>,
+        /// A URL that the job has fetched
         url: String,
     },
     /// Stop fetching a job's URLs until it is resumed
     Pause {
-        /// [default: the newest, unless in a fleet]
+        /// A job's id or name [default: the newest, unless in a fleet]
         job: Option<JobRef>,
     },
     /// Go on with a job; without a fleet, run it to its end
     Resume {
-        /// [default: the newest, unless in a fleet]
+        /// A job's id or name [default: the newest, unless in a fleet]
         job: Option<JobRef>,
     },
     /// End a job, keeping the records that it has; `retry` fetches the rest
     Cancel {
-        /// [default: the newest, unless in a fleet]
+        /// A job's id or name [default: the newest, unless in a fleet]
         job: Option<JobRef>,
     },
     /// List the jobs, newest first
@@ -129,6 +130,7 @@ pub(crate) enum Command {
     Config(ConfigCommand),
     /// Say what became of a URL, or what it waits for and until when
     Why {
+        /// A URL that a job may have
         url: String,
         /// Look in this job only [default: the newest job that has the URL]
         #[arg(long)]
@@ -146,7 +148,10 @@ pub(crate) enum Command {
     /// Run one of a fleet's workers, which fetch them
     Worker,
     /// Print a shell's completions for mosey
-    Completions { shell: clap_complete::Shell },
+    Completions {
+        /// The shell that is to read them
+        shell: clap_complete::Shell,
+    },
     #[command(name = mosey_scheduler::rows::pdf::COMMAND, hide = true)]
     ReadPdf,
 }
@@ -200,6 +205,7 @@ pub(crate) enum DomainCommand {
     },
     /// Show a domain's budget, orders and backlog
     Show {
+        /// Such as example.org, or an IP address
         domain: Domain,
         /// Print one JSON object
         #[arg(long)]
@@ -207,32 +213,45 @@ pub(crate) enum DomainCommand {
     },
     /// Give a domain a budget that outranks the settings
     Set {
+        /// Such as example.org, or an IP address
         domain: Domain,
         #[command(flatten)]
         budget: NewBudget,
     },
     /// Undo `set`, and nothing else
-    Reset { domain: Domain },
+    Reset {
+        /// Such as example.org, or an IP address
+        domain: Domain,
+    },
     /// Send a domain nothing; its URLs wait
     Pause {
+        /// Such as example.org, or an IP address
         domain: Domain,
         /// Such as 30m or 12h [default: until `domain resume`]
         #[arg(long = "for", value_name = "DURATION", value_parser = parse_duration)]
         length: Option<Duration>,
     },
     /// Undo `pause`; a pause that the site asked for runs its course
-    Resume { domain: Domain },
+    Resume {
+        /// Such as example.org, or an IP address
+        domain: Domain,
+    },
     /// Send a domain nothing; its URLs end as skipped
     Block {
+        /// Such as example.org, or an IP address
         domain: Domain,
         /// Kept in each skipped URL's record
         #[arg(long, default_value = DomainOrder::NO_REASON)]
         reason: String,
     },
     /// Undo `block`
-    Unblock { domain: Domain },
+    Unblock {
+        /// Such as example.org, or an IP address
+        domain: Domain,
+    },
     /// Block a domain, and remove its content from the store and the cache; its records stay
     Purge {
+        /// Such as example.org, or an IP address
         domain: Domain,
         /// Only say what would go
         #[arg(long)]

@@ -23,6 +23,7 @@ const BAR_WIDTH: f64 = 40.0;
 
 #[derive(Args)]
 pub(crate) struct AuditArgs {
+    /// Such as example.org, or an IP address
     domain: Domain,
     /// A duration such as 3h, or a time such as 2026-05-01T14:00, in UTC unless it has an offset
     #[arg(long, value_name = "T", default_value = "24h")]

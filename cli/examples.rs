@@ -5,7 +5,7 @@ use clap::Command;
 /// Each starts with its command's words.
 const EXAMPLES: &[&str] = &[
     "crawl https://example.org/ --format markdown -o site",
-    "crawl https://shop.example/ --each css:.product --field name=css:h2 -o teas.csv",
+    "crawl https://tea.example/ --depth 0 --each css:li --field name=css:h2 -o teas.csv",
     "enqueue --from urls.txt --name prices",
     "wait prices --timeout 10m",
     "status prices",
@@ -72,12 +72,14 @@ mod tests {
     use crate::args::Cli;
 
     #[test]
-    fn every_command_has_an_example_and_every_example_is_accepted() {
+    fn every_command_has_help_and_an_example_and_every_example_is_accepted() {
         let mosey = add_to(Cli::command());
         let groups = mosey.get_subcommands().filter(|command| !command.is_hide_set());
         for command in groups.flat_map(|group| group.get_subcommands().chain([group])) {
             let help = command.get_after_help().unwrap().to_string();
             assert!(help.contains("mosey "), "{}", command.get_name());
+            let bare = command.get_arguments().find(|it| it.get_help().is_none() && !it.is_hide_set());
+            assert!(bare.is_none(), "{} has no help for {bare:?}", command.get_name());
         }
         for example in EXAMPLES {
             let words = shlex::split(&format!("mosey {example}")).unwrap();

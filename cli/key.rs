@@ -40,6 +40,7 @@ pub(crate) enum KeyCommand {
     },
     /// Make a new key of the same name and print it, once; the old one goes on working for a while
     Rotate {
+        /// The key's name
         #[arg(value_parser = name)]
         name: String,
         /// For how long
@@ -48,25 +49,31 @@ pub(crate) enum KeyCommand {
     },
     /// Give a key another tier
     Set {
+        /// The key's name
         #[arg(value_parser = name)]
         name: String,
+        /// free, starter, pro, enterprise, or one from the settings
         #[arg(long)]
         tier: String,
     },
     /// End a key at once; its jobs go on
     Revoke {
+        /// The key's name
         #[arg(value_parser = name)]
         name: String,
     },
     /// Clear a key's flag for review
     Unflag {
+        /// The key's name
         #[arg(value_parser = name)]
         name: String,
     },
     /// Send a key's events to a URL, and print their new signing secret; with no URL, stop
     Webhook {
+        /// The key's name
         #[arg(value_parser = name)]
         name: String,
+        /// Where the events go
         // Text, because clap would quote a bad value.
         url: Option<String>,
     },

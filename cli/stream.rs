@@ -30,11 +30,15 @@ pub(crate) enum StreamCommand {
         json: bool,
     },
     /// Remove a stream and its queue, which must be empty; the URLs that it has taken still get their results
-    Delete { name: JobName },
+    Delete {
+        /// The stream's name
+        name: JobName,
+    },
 }
 
 #[derive(Args)]
 pub(crate) struct NewStream {
+    /// The stream's name
     name: JobName,
     /// Include the content in each result
     #[arg(long, value_parser = ["raw", "text", "markdown"], conflicts_with = "no_bodies")]
