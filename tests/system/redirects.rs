@@ -1,5 +1,7 @@
 //! A redirect is a record, and its target a URL of its own.
 
+use std::sync::atomic::{AtomicBool, Ordering};
+
 use crate::support::prelude::*;
 
 #[test]
@@ -78,4 +80,27 @@ fn a_seeds_redirect_widens_the_scope_and_a_links_does_not() {
     assert_eq!(origin.paths(), ["/home", "/inside", "/leaves", "/seed"]);
     assert_eq!(record_of(&records, "/leaves").location, Some(origin.url(C, "/outside")));
     assert!(origin.on(C).is_empty());
+}
+
+#[test]
+fn a_link_that_was_out_of_scope_is_followed_once_a_seed_has_redirected_there() {
+    let has_arrived = AtomicBool::new(false);
+    let origin = Origin::start(&[A, B, C], move |hit| {
+        let outside = hit.url_on(B, "/linked");
+        match (hit.path.as_str(), hit.number()) {
+            ("/seed", _) => Some(Reply::redirect(301, &hit.url_on(B, "/home")).after(1.0)),
+            ("/home", _) => {
+                has_arrived.store(true, Ordering::SeqCst);
+                None
+            }
+            ("/last", _) => Some(Reply::links([outside])),
+            (_, Some(_)) if has_arrived.load(Ordering::SeqCst) => Some(Reply::links(["/last"])),
+            (_, Some(n)) => Some(Reply::links([outside, format!("/{}", n + 1)]).after(0.1)),
+            _ => None,
+        }
+    });
+
+    Lab::quick(json!({})).crawl(&[origin.url(A, "/0"), origin.url(C, "/seed")], &[]);
+
+    assert_eq!(origin.at("/linked").len(), 1);
 }

@@ -12,6 +12,7 @@ use crate::claims::Claims;
 use crate::fitness::Fitness;
 use crate::jobs::JobCache;
 use crate::net::Net;
+use crate::offered::Offered;
 use crate::readers::Readers;
 use crate::render::Backing;
 use crate::render::browser::{self, Pool};
@@ -21,6 +22,7 @@ pub(crate) struct Worker {
     pub services: Services,
     pub claims: Claims,
     pub jobs: JobCache,
+    pub offered: Arc<Offered>,
     pub net: Net,
     pub robots: RobotsCache,
     pub cache: Cache,
@@ -41,6 +43,7 @@ impl Worker {
             services: services.clone(),
             claims: Claims::default(),
             jobs: JobCache::new(settings.personal_data),
+            offered: Offered::new(),
             net: Net::start(services, &fitness)?,
             robots: RobotsCache::new(),
             cache: Cache::new(settings),

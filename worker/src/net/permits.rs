@@ -259,7 +259,9 @@ impl Slot<'_> {
                 self.waiters.slot_freed.notify_one();
             }
         };
-        let released = if !is_healthy {
+        let has_complaint =
+            [&report.domain, &report.origin].iter().any(|it| matches!(it, Verdict::Failed { .. }));
+        let released = if has_complaint {
             // In a task of its own, so that a caller who gives up waiting cannot lose a refusal or a failure.
             let frontier = frontier.clone();
             let reported = tokio::spawn(async move { frontier.release(release).await });
@@ -276,7 +278,7 @@ impl Slot<'_> {
         }
         if let Some(window) = &released.strain {
             let (throttle, cut) = strain::judge(window, self.grant.at);
-            let Charge { domain, origin, .. } = self.charge.clone();
+            let (domain, origin) = (self.charge.origins_domain(), self.charge.origin.clone());
             if let (true, Some(rate)) = (cut, throttle.rate) {
                 observe::slowdown(&self.charge, rate);
             }

@@ -14,7 +14,8 @@ use url::Url;
 
 use super::pile::{Link, LinkPile};
 use super::traps::Descent;
-use crate::jobs::{Admitted, JobRules};
+use crate::jobs::JobRules;
+use crate::offered::KnownLinks;
 
 /// The protocol allows no index inside an index, but sites have them. Style sheets may nest as deep.
 const DEEPEST_INDEX: u32 = 5;
@@ -50,8 +51,7 @@ pub(crate) enum CountsAsPage {
 pub(crate) struct LinkSource {
     pub job: Arc<JobRules>,
     pub page: Task,
-    pub admitted: Arc<Admitted>,
-    pub epoch: Time,
+    pub known: KnownLinks,
     pub now: Time,
 }
 
@@ -72,7 +72,7 @@ impl LinkSource {
             .filter(|target| !self.covers(target) && !job.filter.excludes(target))
             .and_then(|target| self.redirect(page.redirect(target)).redirect);
         let links = urls.into_iter().filter_map(|url| {
-            let key = self.admitted.key_if_new(job, self.epoch, &url, Role::Link)?;
+            let key = self.known.key_if_new(&url, Role::Link)?;
             let mut task = page.link(url);
             task.likeness = descent.passed_to(&task.url);
             Some((Some(key), self.candidate(&task)?))
@@ -83,7 +83,7 @@ impl LinkSource {
         }
         assets.extend(imports.into_iter().filter(|_| page.streak <= DEEPEST_INDEX));
         let assets = assets.into_iter().filter(|url| *url != page.url).filter_map(|url| {
-            let key = self.admitted.key_if_new(job, self.epoch, &url, Role::Asset)?;
+            let key = self.known.key_if_new(&url, Role::Asset)?;
             let mut task = page.beside(url, Role::Asset);
             task.streak = if page.role() == Role::Asset { page.streak + 1 } else { 0 };
             Some((Some(key), self.candidate(&task)?))
@@ -101,7 +101,7 @@ impl LinkSource {
         let others = sitemaps.chain(listed).filter_map(|task| Some((None, self.candidate(&task)?)));
         // Last, since a URL keeps the role in which it first comes.
         let checked = checked.into_iter().filter_map(|url| {
-            let key = self.admitted.key_if_new(job, self.epoch, &url, Role::Checked)?;
+            let key = self.known.key_if_new(&url, Role::Checked)?;
             Some((Some(key), self.candidate(&page.link(url).in_role(Role::Checked))?))
         });
         let new = LinkPile::of(links.chain(assets).chain(others).chain(checked)).map_err(Failure::local)?;
@@ -110,7 +110,7 @@ impl LinkSource {
 
     /// As far as this worker knows.
     pub(super) fn is_new(&self, url: &Url, role: Role) -> bool {
-        self.admitted.key_if_new(&self.job, self.epoch, url, role).is_some()
+        self.known.key_if_new(url, role).is_some()
     }
 
     /// An incremental job may never look at the page again, so it assumes the latest moment of change.
@@ -142,7 +142,7 @@ impl LinkSource {
         let wanted = named.iter().filter(|_| self.job.spec.sitemaps && self.page.role() == Role::Seed);
         let candidate = |(number, url): (usize, &String)| {
             let url = mosey_model::crawlable(self.page.url.join(url).ok()?).ok()?;
-            let key = self.admitted.key_if_new(&self.job, self.epoch, &url, Role::Sitemap)?;
+            let key = self.known.key_if_new(&url, Role::Sitemap)?;
             let is_uncounted = number < self.job.spec.uncounted_sitemaps;
             Some((Some(key), Candidate { is_uncounted, ..self.candidate(&self.sitemap(url))? }))
         };

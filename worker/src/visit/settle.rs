@@ -15,6 +15,7 @@ use tokio::time::Instant;
 
 use super::links::{CountsAsPage, Links, Redirect};
 use super::pile::Link;
+use crate::offered::KnownLinks;
 use crate::worker::Worker;
 
 /// While the job's earlier links are on their way to the store, or to other shards.
@@ -36,7 +37,7 @@ pub(crate) struct Settled {
 #[derive(Default)]
 struct Handful {
     admission: Admission,
-    /// The keys in `Admitted` of its candidates, and of the links that other shards have or will get.
+    /// The keys in `KnownLinks` of its candidates, and of the links that other shards have or will get.
     keys: Vec<Option<u128>>,
 }
 
@@ -58,13 +59,14 @@ impl Settled {
         worker: &Worker,
         job: &JobId,
         claim: Claim,
+        known: &KnownLinks,
         epoch: Time,
         follows_a_restart: bool,
     ) -> Result<(), Fault> {
         let Claim { ticket, claimant, cache_key } = claim;
         let Self { record, links, bytes, saved_bytes, offers, cache } = self;
         let Links { mut redirect, mut new, counts_as_page, .. } = links;
-        let (frontier, admitted) = (&worker.services.frontier, worker.jobs.admitted());
+        let frontier = &worker.services.frontier;
         let stored = record.warc.as_ref().map(|place| place.file.clone()).zip(cache_key);
         let mut settle = Settle {
             bytes,
@@ -104,13 +106,15 @@ impl Settled {
             }
             settle.epoch = Some(epoch);
             match Box::pin(send_ahead(frontier, &ticket, handful.admission)).await? {
-                Added::Taken(out_of_scope) => admitted.remember(&handful.keys, Some(out_of_scope)),
+                Added::Taken(out_of_scope) => known.remember(&handful.keys, &out_of_scope),
                 Added::Stale => break Handful::default(),
                 // With its links lost, it is better skipped: a `retry` then asks for it again.
                 Added::Closed | Added::Later => return frontier.insist(give_back).await,
             }
         };
-        admitted.remember(&last.keys, frontier.insist(Settle { links: last.admission, ..settle }).await?);
+        if let Some(out_of_scope) = frontier.insist(Settle { links: last.admission, ..settle }).await? {
+            known.remember(&last.keys, &out_of_scope);
+        }
         Ok(())
     }
 }

@@ -21,7 +21,7 @@ use serde::Serialize;
 
 use super::script;
 use crate::limits::QUICK;
-use crate::steps::{Acquire, Charge, Claim, Guest, Release, Settle, SharedAnswer, StepReply, StepRequest};
+use crate::steps::{Acquire, Charge, Claim, Release, Settle, SharedAnswer, StepReply, StepRequest};
 
 type Hasher = foldhash::fast::RandomState;
 
@@ -63,15 +63,17 @@ type Route<'a> = (&'a JobId, &'a Domain, &'a Origin, Option<&'a str>);
 
 /// See `routes.lua`.
 #[derive(Default)]
-struct Routes<'a>(IndexMap<Route<'a>, Option<&'a Guest>, Hasher>);
+struct Routes<'a>(IndexMap<Route<'a>, &'a Charge, Hasher>);
 
 impl<'a> Routes<'a> {
-    fn number(&mut self, Charge { job, domain, origin, guest, .. }: &'a Charge) -> usize {
-        let tenant = guest.as_ref().and_then(|guest| guest.tenant.as_deref());
-        let entry = self.0.entry((job, domain, origin, tenant));
+    fn number(&mut self, charge: &'a Charge) -> usize {
+        let tenant = charge.guest.as_ref().and_then(|guest| guest.tenant.as_deref());
+        let entry = self.0.entry((&charge.job, &charge.domain, &charge.origin, tenant));
         let number = entry.index() + 1;
-        let known = entry.or_default();
-        *known = known.or(guest.as_deref());
+        let known = entry.or_insert(charge);
+        if known.guest.is_none() {
+            *known = charge;
+        }
         number
     }
 
@@ -81,10 +83,8 @@ impl<'a> Routes<'a> {
             return;
         }
         row.add_length(5 * self.0.len());
-        for ((job, domain, origin, _), guest) in &self.0 {
-            // Only a guest's request can be paid for by another domain.
-            let origins_domain = guest.map(|_| origin.domain()).filter(|own| own != *domain);
-            row.add(job).add(domain).add(origin).add_or_false(origins_domain).add_or_false(*guest);
+        for charge @ Charge { job, domain, origin, guest, .. } in self.0.values() {
+            row.add(job).add(domain).add(origin).add(charge.origins_domain()).add_or_false(guest.as_deref());
         }
     }
 }

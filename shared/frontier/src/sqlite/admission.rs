@@ -89,8 +89,12 @@ impl Tx<'_> {
         admission: &Admission,
         are_seeds: bool,
     ) -> Result<OutOfScope> {
+        let mut is_wider = false;
         for anchor in &admission.anchors {
-            self.mark(&job.id, Mark::Anchor, anchor)?;
+            is_wider |= self.mark(&job.id, Mark::Anchor, anchor)?;
+        }
+        if is_wider {
+            self.meta.cell("")?.edit().widenings += 1;
         }
         for (mark, fetched) in &admission.known {
             job.counts.left_alone += u64::from(self.known_since(job, mark)?.is_none());

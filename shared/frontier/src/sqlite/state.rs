@@ -29,6 +29,8 @@ pub(super) struct Globals {
     pub counter: i64,
     /// Tickets so far.
     pub issued: u64,
+    /// See `Claimed`.
+    pub widenings: u64,
     /// The numbers of its oldest entry and of its next.
     pub journal: (u64, u64),
     pub swept: Option<Time>,

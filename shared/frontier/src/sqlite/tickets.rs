@@ -113,6 +113,7 @@ impl Apply for Claim {
             origin,
             task: PackedTask(task),
             epoch: EPOCH,
+            widenings: tx.meta.get("")?.widenings,
             robots,
             round,
             now,

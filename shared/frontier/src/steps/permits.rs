@@ -43,6 +43,11 @@ impl Charge {
         }
     }
 
+    /// The one that keeps the origin's state. Only for a guest can it be another than the one that pays.
+    pub fn origins_domain(&self) -> Domain {
+        if self.guest.is_some() { self.origin.domain() } else { self.domain.clone() }
+    }
+
     pub(crate) fn is_external(&self) -> bool {
         self.job.as_str() == JobId::external().as_str()
     }

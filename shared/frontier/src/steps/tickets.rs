@@ -84,6 +84,8 @@ pub struct Claimed {
     /// When Redis last restarted: links admitted before then may have been lost.
     pub epoch: Time,
     pub now: Time,
+    /// How often any job has gained anchors in this shard. Until it rises, what is out of scope there stays out.
+    pub widenings: u64,
     pub job: JobId,
     pub domain: Domain,
     pub task: PackedTask,

@@ -6,6 +6,7 @@
 local context = require('context')
 local jobs = require('jobs')
 local marks = require('marks')
+local meta = require('meta')
 local pressure = require('pressure')
 local queues = require('queues')
 local window = require('window')
@@ -156,8 +157,8 @@ end
 
 -- Returns the positions of the candidates that are out of scope.
 function admission.admit(job, offered, are_seeds)
-  if offered.anchors then
-    call('SADD', job_key(job.id, 'anchors'), unpack(offered.anchors))
+  if offered.anchors and call('SADD', job_key(job.id, 'anchors'), unpack(offered.anchors)) > 0 then
+    meta.set('widenings', (meta.number('widenings') or 0) + 1)
   end
   for _, url in ipairs(offered.known or NONE) do
     job.counts.left_alone = job.counts.left_alone + call('HSET', job_key(job.id, 'known'), url[1], url[2])

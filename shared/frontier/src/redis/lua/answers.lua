@@ -14,8 +14,11 @@ local NO_SAMPLES = pack(0, 0, 0, 0, 0, now)
 local answers = {}
 
 local function throttle_of(origin, site)
+  if sites.throttle(site) then
+    return site.ease
+  end
   local idle = cells.get('throttle:', origin)
-  return sites.throttle(site) or (idle.ends or 0) > now and { memory = idle.memory } or nil
+  return (idle.ends or 0) > now and { memory = idle.memory } or nil
 end
 
 -- Returns the window if this sample closes it.
@@ -42,11 +45,12 @@ end
 function answers.note_for_job(route)
   local job, site = route.job, route.site
   local name = job.id .. context.digits(job.created)
-  if site.answered == name and not route.origins_domain then
+  local is_own_cost = route.origins_domain == route.domain
+  if site.answered == name and is_own_cost then
     return
   end
   redis.call('SADD', context.job_key(job.id, 'answered'), route.domain, route.origin)
-  if not route.origins_domain then
+  if is_own_cost then
     site.answered = name
     cells.keep(site, now)
   end

@@ -188,9 +188,13 @@ local function completions(state)
   return 0, age == 1 and state.completed or 0
 end
 
+local function gain_in_horizon(gate)
+  return LIMIT.HORIZON * gate.rate / SECOND
+end
+
 -- They let more tickets out than the gate has free slots, so a gate whose bucket would not does without them.
 function gates.count_completion(gate)
-  if gate.rate and gate.burst + LIMIT.HORIZON * gate.rate / SECOND + gates.count_slots(gate) <= gate.concurrency then
+  if gate.rate and gate.burst + gain_in_horizon(gate) + gates.count_slots(gate) <= gate.concurrency then
     return
   end
   local state = gate.state
@@ -202,7 +206,7 @@ end
 -- How many more tickets a gate's bucket allows. If none, also when it will.
 function gates.room_in_bucket(gate)
   local waiting = pending.count(gate)
-  local tokens = gates.tokens_at(gate, now) + LIMIT.HORIZON * gate.rate / SECOND - waiting
+  local tokens = gates.tokens_at(gate, now) + gain_in_horizon(gate) - waiting
   if tokens >= 1 then
     return tokens - tokens % 1
   end

@@ -52,7 +52,7 @@ function release.Release(route, permit, ticket, address, entry, is_quick, took, 
     end
     window = report.sample and answers.add_sample(domain, origin, site, report.sample, took)
     if window then
-      sites.favour(route.origins_domain or domain, origin)
+      sites.favour(route.origins_domain, origin)
     end
     paused = not is_usual and judge(route, permit, report)
     sites.hear_from(site, ticket, 0)

@@ -9,8 +9,7 @@ local sites = require('sites')
 local routes, found = {}, {}
 local fields
 
--- `list` has five values for each: a job, the domain that pays, an origin, that origin's domain if it is another,
--- and a guest.
+-- `list` has five values for each: a job, the domain that pays, an origin, that origin's own domain, and a guest.
 function routes.name(list)
   fields = list
   for at = 1, #list, 5 do
@@ -18,13 +17,13 @@ function routes.name(list)
     cells.want('gate:', list[at + 1])
   end
   for at = 1, #list, 5 do
-    sites.want(list[at + 3] or list[at + 1], list[at + 2])
+    sites.want(list[at + 3], list[at + 2])
   end
 end
 
 local function find(number)
   local job_id, domain, origin, origins_domain, guest = unpack(fields, 5 * number - 4, 5 * number)
-  local job, site = jobs.find(job_id) or jobs.guest(job_id, guest), sites.get(origins_domain or domain, origin)
+  local job, site = jobs.find(job_id) or jobs.guest(job_id, guest), sites.get(origins_domain, origin)
   found[number] = {
     job_id = job_id, job = job, domain = domain, origin = origin, origins_domain = origins_domain, site = site,
     gates = gates.of_request(job, domain, origin, site), last_was_usual = false,

@@ -4,6 +4,7 @@ local cache = require('cache')
 local context = require('context')
 local issued = require('issued')
 local jobs = require('jobs')
+local meta = require('meta')
 local packed = require('packed')
 local places = require('places')
 local queues = require('queues')
@@ -57,7 +58,7 @@ function tickets.Claim(ticket, claimant, cache_key)
     give_back(ticket, (issued.find(ticket)))
     return packed.NIL
   end
-  claimed = claimed or packed.struct(10) .. cmsgpack.pack(server.epoch(), now)
+  claimed = claimed or packed.struct(11) .. cmsgpack.pack(server.epoch(), now, meta.number('widenings') or 0)
   packed.send(claimed)
   packed.send(url)
   if (robots or 0) <= now then

@@ -6,9 +6,9 @@ local gates = require('gates')
 local call, now, key = redis.call, context.now, context.key
 local wake, woken, looks = {}, {}, {}
 
--- Something that the domain, the job or the origin waited for may have happened. After a request or a
--- ticket of a healthy origin has ended, a look is still in vain until the domain's bucket has room.
-function wake.domain(domain, job_id, origin, has_ended_one)
+-- Something that the domain, the job or the origin waited for may have happened. If it `is_routine`, as the
+-- end of a healthy origin's request or ticket is, a look is in vain until the domain's bucket has room.
+function wake.domain(domain, job_id, origin, is_routine)
   local name, later = domain .. (job_id or '') .. origin, nil
   if woken[name] then
     return
@@ -16,7 +16,7 @@ function wake.domain(domain, job_id, origin, has_ended_one)
   local gate = gates.of_domain(domain)
   local has_woken = (gate.state.sleeps_until or 0) > now
     and call('ZADD', key('naps:', domain), 'XX', 'LT', 'CH', now, job_id or origin, now, origin) > 0
-  if has_ended_one and not has_woken and not gate.state.trouble then
+  if is_routine and not has_woken and not gate.state.trouble then
     later = select(2, gates.room_in_bucket(gate))
   end
   looks[#looks + 1], looks[#looks + 2] = context.digits(later or now), domain
