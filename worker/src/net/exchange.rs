@@ -52,7 +52,8 @@ impl<'a> Ask<'a> {
 pub(crate) struct Sent<'a> {
     /// Still held: its release carries the verdict on the answer.
     pub slot: Slot<'a>,
-    pub answer: Result<Reply, Failure>,
+    /// Boxed, since each future that passes it on would otherwise have room for it twice.
+    pub answer: Result<Box<Reply>, Failure>,
     /// Earlier requests for it that may have reached the site, and that needed another connection.
     pub resends: u32,
 }

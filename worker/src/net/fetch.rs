@@ -1,6 +1,5 @@
 //! One exchange with a site, on a permit and within its deadline.
 
-use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -26,7 +25,6 @@ use super::exchange::{Ask, Sent};
 use super::permits::{Permit, Slot};
 use super::proxies::Proxy;
 use super::receive::{DISCARD, receive};
-use crate::reply::Reply;
 
 /// An idle connection takes some 30 kB, and more with TLS.
 const MOST_KEPT_OPEN: u64 = 2500;
@@ -53,7 +51,7 @@ pub(super) struct Route<'a> {
 
 pub(super) enum Fetched<'a> {
     /// With what may get an answer, if it got none.
-    Sent(Box<Sent<'a>>, Option<Remedy>),
+    Sent(Sent<'a>, Option<Remedy>),
     /// The permit was late, and nothing was sent.
     Void(Slot<'a>),
     /// This worker stood still past the deadline, so the lack of an answer says nothing of the site.
@@ -115,14 +113,15 @@ impl Fetcher {
         let may_repeat =
             kept.as_ref().is_some_and(|kept| kept.may_reuse) && !closes && method != Method::POST;
         let mut remedy = None;
-        let exchange = async {
+        let exchange = Box::pin(async {
             let response = async { client.execute(request?).await };
             let response = response.await.inspect_err(|error| remedy = remedy_for(error, may_repeat));
             let response = response.map_err(|error| failure_of(&error, is_ipv4))?;
             kept.iter().for_each(|kept| kept.note_version(response.version()));
-            let reply = receive(response, url, &slot, *limit).await?;
-            Ok(Reply { request: as_sent, ..reply })
-        };
+            let mut reply = receive(response, url, &slot, *limit).await?;
+            reply.request = as_sent;
+            Ok(reply)
+        });
         let abandoned = OptionFuture::from(abandon.map(CancellationToken::cancelled));
         let (answer, lateness) = tokio::select! {
             biased;
@@ -151,7 +150,7 @@ impl Fetcher {
         if remedy == Some(Remedy::Http1) {
             self.on_http1.insert(origin, ());
         }
-        Fetched::Sent(Box::new(Sent { slot, answer, resends: 0 }), remedy)
+        Fetched::Sent(Sent { slot, answer, resends: 0 }, remedy)
     }
 }
 
@@ -172,8 +171,10 @@ fn as_sent(request: &reqwest::Request) -> warc::Request {
 
 /// Also gives how long after the deadline this worker came to look. A timer that fires late may do so before
 /// the sockets have been read, so a reply that has arrived gets time for that.
-async fn by_deadline<T>(deadline: Instant, exchange: impl Future<Output = T>) -> (Option<T>, Duration) {
-    let mut exchange = pin!(exchange);
+async fn by_deadline<T>(
+    deadline: Instant,
+    mut exchange: impl Future<Output = T> + Unpin,
+) -> (Option<T>, Duration) {
     let in_time = timeout_at(deadline, &mut exchange).await;
     let lateness = deadline.elapsed();
     match in_time {

@@ -7,6 +7,7 @@ use mosey_content::coding;
 use mosey_model::failure::{Failure, Kind};
 use mosey_model::record::Reason;
 use mosey_store::spool_for;
+use reqwest::header::{HeaderMap, HeaderValue};
 use reqwest::{Response, Version, header};
 use tokio::time::timeout;
 use url::Url;
@@ -25,7 +26,7 @@ pub(super) async fn receive(
     url: &Url,
     slot: &Slot<'_>,
     limit: BodyLimit,
-) -> Result<Reply, Failure> {
+) -> Result<Box<Reply>, Failure> {
     let status = response.status();
     let head_took = slot.elapsed();
     if let Some(failure) = Failure::of_status(status, response.headers(), slot.now()) {
@@ -62,7 +63,7 @@ pub(super) async fn receive(
     if status.is_informational() {
         return Err(with_status(Failure::last(Reason::BadReply, "the server switched protocols unasked")));
     }
-    let mut reply = Reply {
+    let mut reply = Box::new(Reply {
         url: url.clone(),
         asked_at: slot.grant.at,
         head_took,
@@ -70,11 +71,11 @@ pub(super) async fn receive(
         request: Default::default(),
         version: response.version(),
         status,
-        headers: std::mem::take(response.headers_mut()),
+        headers: detached(std::mem::take(response.headers_mut())),
         body,
         length,
         rendering: Default::default(),
-    };
+    });
     let has_framing = reply.version == Version::HTTP_2
         || [header::CONTENT_LENGTH, header::TRANSFER_ENCODING]
             .iter()
@@ -90,6 +91,16 @@ pub(super) async fn receive(
     }
 }
 
+/// Values are slices of the connection's buffer, which it could not use again for as long as they are kept.
+fn detached(mut headers: HeaderMap) -> HeaderMap {
+    for value in headers.values_mut() {
+        if let Ok(copy) = HeaderValue::from_bytes(value.as_bytes()) {
+            *value = copy;
+        }
+    }
+    headers
+}
+
 /// With nothing but the closing to mark its end, a compressed stream must have an end of its own.
 fn ends_with_a_flush(reply: &mut Reply) -> bool {
     let mut last = [1; 4];
@@ -99,7 +110,7 @@ fn ends_with_a_flush(reply: &mut Reply) -> bool {
 }
 
 /// Some servers name the length from before they compressed it.
-async fn unless_cut_short(mut reply: Reply, most: u64) -> Option<Reply> {
+async fn unless_cut_short(mut reply: Box<Reply>, most: u64) -> Option<Box<Reply>> {
     let check = move || {
         let is_whole = !ends_with_a_flush(&mut reply)
             && reply.body.rewind().is_ok()

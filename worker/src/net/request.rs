@@ -183,7 +183,7 @@ impl Net {
                     (Sent { slot: permit.into_slot(), answer: Err(failure.clone()), resends: 0 }, None)
                 }
                 None => match self.fetcher.fetch(permit, ask, contact, route).await {
-                    Fetched::Sent(sent, remedy) => (*sent, remedy),
+                    Fetched::Sent(sent, remedy) => (sent, remedy),
                     Fetched::Stalled(slot) => {
                         Box::pin(slot.release(Report::default())).await?;
                         return Err(AT_ONCE);
@@ -235,7 +235,7 @@ impl Net {
 }
 
 /// Another try may get the whole: the part often comes from a cache on the way.
-fn unless_a_part(reply: Reply, ask: &Ask<'_>) -> Result<Reply, Failure> {
+fn unless_a_part(reply: Box<Reply>, ask: &Ask<'_>) -> Result<Box<Reply>, Failure> {
     let is_cut_by_us = matches!(ask.limit, BodyLimit::Truncate(most) if reply.length >= most);
     let length = (ask.method != Method::HEAD && !is_cut_by_us).then_some(reply.length);
     if extent::of(reply.status, &reply.headers, length) != Extent::SomeBytes {

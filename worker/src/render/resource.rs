@@ -283,7 +283,7 @@ impl<'a> Loader<'a> {
             Err(failure) => retry::report(failure, (1, 1), &slot.grant, request.moment(slot.now())),
         };
         slot.release(report).await?;
-        answer.map_err(|failure| match failure.kind {
+        answer.map(|reply| *reply).map_err(|failure| match failure.kind {
             Kind::Throttled if request.charge.domain == self.page.charge.domain => {
                 Unloaded::Halts(Unrendered::Failed(failure))
             }

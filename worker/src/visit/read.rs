@@ -42,7 +42,7 @@ pub(super) async fn read(
     context: &Context<'_>,
     readers: &Readers,
     source: LinkSource,
-    mut reply: Reply,
+    mut reply: Box<Reply>,
     via: Via,
     record: &Record,
 ) -> Result<ReadResult, Fault> {
@@ -59,7 +59,7 @@ pub(super) async fn read(
     let is_light = reply.is_light() && job.personal_data == Policy::Keep && !source.is_paged();
     let record = Record { status, ..record.clone() };
 
-    let work = move || {
+    let work = Box::new(move || {
         let LinkSource { job, page: task, .. } = &source;
         let personal_data = if via == Via::Site { job.personal_data } else { Policy::Keep };
         let redirect = reply.redirect();
@@ -83,7 +83,7 @@ pub(super) async fn read(
             agent: &settings.agent,
         };
         let head = source.is_paged().then(|| (reply.url.clone(), reply.headers.clone()));
-        let mut page = page::read(reply, options)?;
+        let mut page = page::read(*reply, options)?;
         page.found.drop_params(&job.filter);
         let of_listing =
             head.zip(page.whole.take()).map(|((url, headers), body)| ListingPage::new(&url, &headers, body));
@@ -91,11 +91,11 @@ pub(super) async fn read(
         // These need the frontier, which this thread cannot wait for.
         let must_ask = source.is_paged() || job.spec.check_links;
         let links = (!must_ask).then(|| source.links(std::mem::take(&mut page.found), Vec::new()));
-        Ok((source, record, redirect, page, marks, links))
-    };
+        Ok(Box::new((source, record, redirect, page, marks, links)))
+    });
     let done = if is_light { readers.run_light(work).await } else { Box::pin(readers.run(work)).await };
     let (source, mut record, redirect, page, marks, links) = match done {
-        Ok(done) => done,
+        Ok(done) => *done,
         Err(failure) => return Ok(ReadResult::Unreadable(Failure { status, ..failure })),
     };
 
@@ -165,7 +165,7 @@ async fn choose_links(
 async fn of_check(
     context: &Context<'_>,
     source: LinkSource,
-    mut reply: Reply,
+    mut reply: Box<Reply>,
     record: &Record,
 ) -> Result<ReadResult, Fault> {
     let redirect = reply.redirect();

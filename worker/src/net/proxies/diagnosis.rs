@@ -27,8 +27,8 @@ impl Proxy {
     pub(crate) async fn answer_for(
         &self,
         url: &Url,
-        answer: Result<Reply, Failure>,
-    ) -> Result<Reply, Failure> {
+        answer: Result<Box<Reply>, Failure>,
+    ) -> Result<Box<Reply>, Failure> {
         let is_readable = self.reads(url);
         let status =
             answer.as_ref().map_or_else(|failure| failure.status, |reply| Some(reply.status.as_u16()));
@@ -64,7 +64,7 @@ impl Proxy {
         };
         match (fault, answer) {
             (Err(why), _) => Err(Failure::new(Kind::Proxy, Reason::Connection, why)),
-            (Ok(()), Ok(reply)) => Ok(Reply { address: None, ..reply }),
+            (Ok(()), Ok(reply)) => Ok(Box::new(Reply { address: None, ..*reply })),
             (Ok(()), Err(failure)) => Err(Failure { proxy: Some(self.id), ..failure }),
         }
     }
