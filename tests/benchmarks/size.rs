@@ -1,4 +1,4 @@
-//! How a large job weighs on `enqueue` and on Redis: `cargo bench --bench size [-- URLS…]`.
+//! How a large job weighs on `enqueue` and on Redis: `[DOMAINS=N,…] cargo bench --bench size [-- URLS…]`.
 //!
 //! It starts a private Redis and a scheduler for each case, and fetches nothing.
 
@@ -43,9 +43,9 @@ fn main() {
         "| URLs | domains | enqueue, URLs/s | its peak memory | Redis, bytes/URL | store, bytes/URL | dispatched and settled, URLs/s | cancel | longest script | keys with no expiry |"
     );
     println!("|---|---|---|---|---|---|---|---|---|---|");
+    let domains = std::env::var("DOMAINS").unwrap_or("10,100000".into());
     for urls in if asked.is_empty() { vec![1_000_000, 10_000_000] } else { asked } {
-        measure(urls, 10);
-        measure(urls, 100_000);
+        domains.split(',').for_each(|domains| measure(urls, domains.parse().unwrap()));
     }
 }
 

@@ -267,7 +267,8 @@ impl Slot<'_> {
             let reported = tokio::spawn(async move { frontier.release(release).await });
             reported.await.map_err(|error| Fault::Fatal(error.to_string()))??
         } else {
-            tokio::join!(biased; frontier.release(release), async { hands_over.then(wake_next) }).0?
+            let released = Box::pin(frontier.release(release));
+            tokio::join!(biased; released, async { hands_over.then(wake_next) }).0?
         };
         // A shared budget's slot is free only now.
         if !hands_over || released.pool.is_some() {

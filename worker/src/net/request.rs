@@ -202,7 +202,7 @@ impl Net {
                 self.fitness.note(failure);
                 if let (Kind::Proxy, Some(proxies), Some(proxy)) = (failure.kind, &self.proxies, proxy) {
                     proxies.rest(proxy, &failure.detail);
-                    sent.slot.release(Report::default()).await?;
+                    Box::pin(sent.slot.release(Report::default())).await?;
                     return Err(AT_ONCE);
                 }
             }

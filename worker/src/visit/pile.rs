@@ -14,7 +14,7 @@ use crate::readers::Readers;
 
 const MOST_BYTES: usize = 128 << 10;
 
-/// A plain link comes with its key in `Admitted`.
+/// A plain link comes with its key in `KnownLinks`.
 pub(crate) type Link = (Option<u128>, Candidate);
 
 #[derive(Default)]

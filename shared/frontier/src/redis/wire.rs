@@ -25,6 +25,8 @@ use crate::steps::{Acquire, Charge, Claim, Release, Settle, SharedAnswer, StepRe
 
 type Hasher = foldhash::fast::RandomState;
 
+/// In bytes. With room for this much a batch seldom has to grow.
+const USUAL_STEP: usize = 700;
 const IN_MEMORY: &str = "memory takes any write";
 
 #[derive(Default)]
@@ -134,7 +136,7 @@ impl<'a> Batch<'a> {
 
     pub(super) fn pack(&self) -> Vec<u8> {
         let (mut tickets, mut routes) = (IndexSet::<&Ticket, Hasher>::default(), Routes::default());
-        let mut runs = Row::default();
+        let mut runs = Row(Vec::with_capacity(USUAL_STEP * self.0.len()));
         for run in self.0.chunk_by(|(_, one), (_, next)| one.name() == next.name()) {
             let (name, kind) = (run[0].1.name(), Kind::of(run[0].1));
             runs.add(script::module_of(name)).add(name).add(kind.arguments()).add(run.len());
