@@ -305,8 +305,10 @@ async fn take_in(
             return Err(bad_list);
         }
     }
-    if !has_list {
-        print(&id)?;
+    if !has_list && let Err(error) = print(&id) {
+        // Whoever runs the command again must not get two jobs.
+        services.frontier.control(&id, JobOrder::Cancel).await?;
+        return Err(error.into());
     }
     Ok(id)
 }

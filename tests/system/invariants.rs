@@ -53,7 +53,6 @@ fn open_ended(fleet: &Fleet, urls: &[String]) -> (Process, impl Write + use<>, S
     for url in urls.iter().cycle().take(20_000) {
         writeln!(list, "{url}").unwrap();
     }
-    // `enqueue` prints the id only when the list ends.
     let listed = || fleet.json(&["status"])["jobs"][0]["id"].as_str().map(String::from);
     wait_until("the job in `status`", PATIENCE, || listed().is_some());
     let job = listed().unwrap();
@@ -147,4 +146,15 @@ fn a_process_with_another_store_than_its_fleets_refuses_to_start() {
 
     let urls = origin.urls(A, 1);
     assert_all_fetched(&fleet.crawl(&urls, &[]), &urls);
+}
+
+#[test]
+fn a_job_whose_id_could_not_be_printed_does_not_run() {
+    let (lab, url) = (Lab::quick(json!({})), Origin::plain(&[A]).url(A, "/"));
+    for script in [r#""$0" enqueue "$1" >/dev/full"#, r#"echo "$1" | "$0" enqueue --from - >/dev/full"#] {
+        Process::spawn(lab.command("sh", &["-c", script, MOSEY, &url])).wait(PATIENCE).exits(1);
+    }
+
+    let jobs = lab.json(&["jobs"]);
+    assert_eq!([&jobs[0]["state"], &jobs[1]["state"]], ["cancelled"; 2], "{jobs}");
 }

@@ -29,7 +29,8 @@ pub(crate) struct KnownLinks {
     offered: Arc<Offered>,
     /// It has had the job, its round and the epoch, so a restart of Redis makes every link new again.
     hasher: SipHasher13,
-    out_of_scope: Answer,
+    /// `None` once the scope is known to be wider than the claim said.
+    out_of_scope: Option<Answer>,
 }
 
 impl Offered {
@@ -48,18 +49,23 @@ impl Offered {
         KnownLinks {
             offered: self.clone(),
             hasher,
-            out_of_scope: Answer::OutOfScope(shard, widenings as u32),
+            out_of_scope: Some(Answer::OutOfScope(shard, widenings as u32)),
         }
     }
 }
 
 impl KnownLinks {
+    /// For a page that itself adds to the scope.
+    pub(crate) fn widened(&self) -> Self {
+        Self { out_of_scope: None, ..self.clone() }
+    }
+
     /// `None` if offering the URL would change nothing. Its role is part of the key: a link that a limit has turned
     /// away may yet be wanted as an asset.
     pub(crate) fn key_if_new(&self, url: &Url, role: Role) -> Option<u128> {
         let mut hasher = self.hasher;
         (url, role as u8).hash(&mut hasher);
-        let is_known = |answer| answer == Answer::InScope || answer == self.out_of_scope;
+        let is_known = |answer| answer == Answer::InScope || Some(answer) == self.out_of_scope;
         Some(hasher.finish128().as_u128()).filter(|key| !self.offered.answers.get(key).is_some_and(is_known))
     }
 
@@ -67,8 +73,8 @@ impl KnownLinks {
     pub(crate) fn remember(&self, keys: &[Option<u128>], out_of_scope: &OutOfScope) {
         for (position, key) in keys.iter().enumerate() {
             let is_out = out_of_scope.binary_search(&position).is_ok();
-            let answer = if is_out { self.out_of_scope } else { Answer::InScope };
-            key.inspect(|key| self.offered.answers.insert(*key, answer));
+            let answer = if is_out { self.out_of_scope } else { Some(Answer::InScope) };
+            key.zip(answer).inspect(|(key, answer)| self.offered.answers.insert(*key, *answer));
         }
     }
 }
@@ -88,6 +94,7 @@ mod tests {
 
         assert_eq!(are_new(claim(0, 1, 7)), [false, false]);
         assert_eq!(are_new(claim(0, 1, 8)), [false, true]);
+        assert_eq!(are_new(claim(0, 1, 7).widened()), [false, true]);
         assert_eq!(are_new(claim(0, 2, 7)), [false, true], "another shard counts for itself");
         assert_eq!(are_new(claim(1, 1, 7)), [true, true], "Redis has restarted");
     }

@@ -71,8 +71,9 @@ impl LinkSource {
             .filter(has_moved)
             .filter(|target| !self.covers(target) && !job.filter.excludes(target))
             .and_then(|target| self.redirect(page.redirect(target)).redirect);
+        let widened = redirect.is_some().then(|| self.known.widened());
         let links = urls.into_iter().filter_map(|url| {
-            let key = self.known.key_if_new(&url, Role::Link)?;
+            let key = widened.as_ref().unwrap_or(&self.known).key_if_new(&url, Role::Link)?;
             let mut task = page.link(url);
             task.likeness = descent.passed_to(&task.url);
             Some((Some(key), self.candidate(&task)?))

@@ -13,7 +13,9 @@ pub(super) struct OwnThread<T>(Option<(Sender<Work<T>>, JoinHandle<()>)>);
 impl<T: Send + 'static> OwnThread<T> {
     pub(super) fn start(mut value: T) -> std::io::Result<Self> {
         let (sender, queue) = channel::<Work<T>>();
-        let thread = Builder::new().spawn(move || queue.into_iter().for_each(|work| work(&mut value)))?;
+        let thread = Builder::new()
+            .name("database".into())
+            .spawn(move || queue.into_iter().for_each(|work| work(&mut value)))?;
         Ok(Self(Some((sender, thread))))
     }
 
