@@ -452,7 +452,8 @@ impl<'a> World<'a> {
             expected = urls.len() as u64;
         }
         let Job { state, stopped_by, counts, .. } = self.summary().unwrap();
-        assert_eq!([records.len() as u64, urls.len() as u64, counts.accepted, counts.fetched], [expected; 4]);
+        let totals = [records.len() as u64, urls.len() as u64, counts.accepted, counts.fetched];
+        assert_eq!(totals, [expected; 4], "after {:?} it has {urls:?}", self.stage.restarts.borrow());
         assert_eq!((state, stopped_by), (JobState::Done, self.max_pages.map(|_| StoppedBy::MaxPages)));
     }
 
