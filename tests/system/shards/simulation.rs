@@ -446,25 +446,11 @@ impl<'a> World<'a> {
             records
         });
         let urls: BTreeSet<_> = records.iter().map(|record| &record.url).collect();
-        let mut expected = self.max_pages.unwrap_or(self.stage.web.pages as u64);
-        if self.max_pages > Some(urls.len() as u64) && self.has_an_unusable_allowance(&urls) {
-            println!("{} of {expected} pages: an allowance went unused", urls.len());
-            expected = urls.len() as u64;
-        }
+        let expected = self.max_pages.unwrap_or(self.stage.web.pages as u64);
         let Job { state, stopped_by, counts, .. } = self.summary().unwrap();
         let totals = [records.len() as u64, urls.len() as u64, counts.accepted, counts.fetched];
         assert_eq!(totals, [expected; 4], "after {:?} it has {urls:?}", self.stage.restarts.borrow());
         assert_eq!((state, stopped_by), (JobState::Done, self.max_pages.map(|_| StoppedBy::MaxPages)));
-    }
-
-    /// A shard that has lost writes may take other pages than before, and keeps what the head had allowed it. The job
-    /// can fall short of `max_pages` only if such a shard has then had every link that was found for it.
-    fn has_an_unusable_allowance(&self, fetched: &BTreeSet<&String>) -> bool {
-        let Stage { web, layout, restarts, .. } = &*self.stage;
-        let links = fetched.iter().flat_map(|url| web.links(&url.parse().unwrap()).collect::<Vec<_>>());
-        let unfetched = links.filter(|link| !fetched.contains(&link.to_string()));
-        let could_take_more = BTreeSet::from_iter(unfetched.map(|link| layout.shard_of(&Domain::of(&link))));
-        restarts.borrow().iter().any(|(shard, _)| *shard != Shard::HOME && !could_take_more.contains(shard))
     }
 
     fn assert_budgets(&self) {
