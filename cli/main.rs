@@ -44,8 +44,9 @@ use mosey_store::{Store, StoreAddress};
 use crate::args::{Cli, Command, ConfigCommand, DomainCommand};
 use crate::exit::{Exit, usage};
 
+/// A crawl needs less CPU with it than with glibc's, and less memory than with mimalloc.
 #[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+static ALLOCATOR: tikv_jemallocator::Jemalloc = tikv_jemallocator::Jemalloc;
 
 fn main() -> ExitCode {
     let matches = examples::add_to(Cli::command()).get_matches();

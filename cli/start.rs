@@ -289,8 +289,11 @@ async fn take_in(
     };
     let fed: Result<()> = fed.await;
     drop(bar);
-    match fed.map_err(anyhow::Error::downcast::<IntakeError>) {
-        Ok(()) => drop(job.seal().await.with_context(|| format!("job {id}"))?),
+    let begun = match fed.map_err(anyhow::Error::downcast::<IntakeError>) {
+        Ok(()) => {
+            job.seal().await.with_context(|| format!("job {id}"))?;
+            if has_list { Ok(()) } else { print(&id).map_err(Into::into) }
+        }
         Err(Ok(refusal)) => {
             let is_full = matches!(refusal, IntakeError::Full);
             job.cut_short(if is_full { StoppedBy::RedisFull } else { StoppedBy::IntakeInterrupted }).await;
@@ -300,15 +303,11 @@ async fn take_in(
                 words::count(first, "URL")
             ));
         }
-        Err(Err(bad_list)) => {
-            services.frontier.control(&id, JobOrder::Cancel).await?;
-            return Err(bad_list);
-        }
-    }
-    if !has_list && let Err(error) = print(&id) {
+        Err(Err(bad_list)) => Err(bad_list),
+    };
+    if begun.is_err() {
         // Whoever runs the command again must not get two jobs.
         services.frontier.control(&id, JobOrder::Cancel).await?;
-        return Err(error.into());
     }
-    Ok(id)
+    begun.map(|()| id)
 }

@@ -1,6 +1,6 @@
 # From the repository's root: docker build -f deploy/Dockerfile -t mosey:0.1.0 .
 
-# Has the C compiler that aws-lc and SQLite need.
+# Has the C compiler and the `make` that aws-lc, jemalloc and SQLite need.
 FROM rust:1.95.0-bookworm AS build
 WORKDIR /src
 COPY . .

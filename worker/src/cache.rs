@@ -139,7 +139,7 @@ impl Cache {
         context: &Context<'_>,
         readers: &Readers,
         entry: &CacheEntry,
-    ) -> Option<Reply> {
+    ) -> Option<Box<Reply>> {
         if context.services.store.purges().await.ok()?.covers(&Domain::of(&context.task.url), entry.checked) {
             return None;
         }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use mosey_frontier::steps::{Claimed, OutOfScope};
 use mosey_model::task::Role;
-use mosey_model::{JobId, Shard, Ticket, Time};
+use mosey_model::{Shard, Time};
 use quick_cache::sync::Cache;
 use siphasher::sip128::{Hasher128, SipHasher13};
 use url::Url;
@@ -31,6 +31,9 @@ pub(crate) struct KnownLinks {
     hasher: SipHasher13,
     /// `None` once the scope is known to be wider than the claim said.
     out_of_scope: Option<Answer>,
+    /// These two are the claim's, and say how far what the frontier has taken can be relied on.
+    pub epoch: Time,
+    pub follows_a_restart: bool,
 }
 
 impl Offered {
@@ -39,17 +42,16 @@ impl Offered {
         Arc::new(Self { answers: Cache::new(200_000), hasher })
     }
 
-    pub(crate) fn for_claim(self: &Arc<Self>, ticket: &Ticket, claimed: &Claimed) -> KnownLinks {
-        self.as_of((&claimed.job, claimed.round, claimed.epoch), ticket.shard(), claimed.widenings)
-    }
-
-    fn as_of(self: &Arc<Self>, run: (&JobId, u32, Time), shard: Shard, widenings: u64) -> KnownLinks {
+    pub(crate) fn for_claim(self: &Arc<Self>, shard: Shard, claimed: &Claimed) -> KnownLinks {
+        let Claimed { job, round, epoch, widenings, .. } = claimed;
         let mut hasher = self.hasher;
-        run.hash(&mut hasher);
+        (job, round, epoch).hash(&mut hasher);
         KnownLinks {
             offered: self.clone(),
             hasher,
-            out_of_scope: Some(Answer::OutOfScope(shard, widenings as u32)),
+            out_of_scope: Some(Answer::OutOfScope(shard, *widenings as u32)),
+            epoch: *epoch,
+            follows_a_restart: claimed.follows_a_restart(),
         }
     }
 }
@@ -81,13 +83,31 @@ impl KnownLinks {
 
 #[cfg(test)]
 mod tests {
+    use mosey_model::task::PackedTask;
+    use mosey_model::{Domain, JobId, Origin};
+
     use super::*;
 
     #[test]
     fn a_link_out_of_scope_is_offered_again_once_the_scope_may_be_wider() {
-        let (offered, job) = (Offered::new(), JobId::external());
-        let claim = |epoch, shard, widenings| offered.as_of((&job, 0, Time(epoch)), Shard(shard), widenings);
+        let offered = Offered::new();
         let urls: [Url; 2] = ["http://in.test/", "http://out.test/"].map(|url| url.parse().unwrap());
+        let claim = |epoch, shard, widenings| {
+            let claimed = Claimed {
+                epoch: Time(epoch),
+                now: Time(epoch),
+                widenings,
+                job: JobId::external(),
+                domain: Domain::of(&urls[0]),
+                task: PackedTask(String::new()),
+                origin: Origin::of(&urls[0]),
+                robots: None,
+                round: 0,
+                cached: None,
+                token_in: Default::default(),
+            };
+            offered.for_claim(Shard(shard), &claimed)
+        };
         let keys = |known: KnownLinks| urls.each_ref().map(|url| known.key_if_new(url, Role::Link));
         let are_new = |known| keys(known).map(|key| key.is_some());
         claim(0, 1, 7).remember(&keys(claim(0, 1, 7)), &vec![1]);

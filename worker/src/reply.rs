@@ -69,7 +69,7 @@ pub(crate) fn undecodable(error: io::Error) -> Failure {
 }
 
 impl Reply {
-    pub(crate) fn of_member(member: Spool, url: Url, asked_at: Time) -> io::Result<Self> {
+    pub(crate) fn of_member(member: Spool, url: Url, asked_at: Time) -> io::Result<Box<Self>> {
         let (head, mut stored) = warc::page(member)?;
         let status =
             head.first_line.split(' ').nth(1).unwrap_or_default().parse().map_err(io::Error::other)?;
@@ -81,7 +81,7 @@ impl Reply {
         let length = io::copy(&mut stored, &mut body)?;
         // Reading on to the member's end checks its CRC.
         io::copy(&mut stored.into_inner(), &mut io::sink())?;
-        Ok(Self {
+        Ok(Box::new(Self {
             url,
             asked_at,
             head_took: Duration::ZERO,
@@ -93,7 +93,7 @@ impl Reply {
             body,
             length,
             rendering: Rendering::default(),
-        })
+        }))
     }
 
     /// From its start, with its Content-Encoding removed. It may end a byte after `most`.

@@ -1,16 +1,14 @@
 //! Moves the journal from the frontier to the store.
 
-use std::collections::HashMap;
 use std::time::Duration;
 
-use futures_util::future::try_join_all;
 use mosey_frontier::steps::{Journal, ReadJournal, TrimJournal};
 use mosey_frontier::{Frontier, Outage, in_each};
-use mosey_model::journal::{Event, JournalEntry};
+use mosey_model::journal::Event;
 use mosey_model::{Fault, Shard};
 use mosey_runtime::Services;
 use mosey_runtime::health::Dependency;
-use mosey_store::{Store, hour_of, journal_group};
+use mosey_store::{JournalFiles, Store};
 
 /// Entries for one `ReadJournal`.
 pub(crate) const READ_AT_ONCE: u32 = 2000;
@@ -50,7 +48,7 @@ pub async fn store_all(services: &Services) -> Result<(), Fault> {
 
 async fn store_below(frontier: &Frontier, store: &Store, end: u64) -> Result<(), Fault> {
     let mut next = 0;
-    let mut file = Vec::<JournalEntry>::new();
+    let mut files = JournalFiles::default();
     let mut last = None;
     loop {
         let Journal { first, mut entries, .. } =
@@ -62,16 +60,11 @@ async fn store_below(frontier: &Frontier, store: &Store, end: u64) -> Result<(),
         }
         let is_last = entries.is_empty();
         // The records have the failures in full.
-        file.extend(entries.into_iter().filter(|entry| !matches!(entry.event, Event::Failed { .. })));
-        if is_last || file.len() as u64 >= IN_A_FILE {
-            while let Some(hour) = file.first().map(|entry| hour_of(entry.at)) {
-                let later = file.split_off(file.partition_point(|entry| hour_of(entry.at) <= hour).max(1));
-                let mut groups = HashMap::<_, Vec<_>>::new();
-                for entry in std::mem::replace(&mut file, later) {
-                    groups.entry(journal_group(&entry.domain)).or_default().push(entry);
-                }
-                try_join_all(groups.into_values().map(|entries| store.put_journal(entries))).await?;
-            }
+        for entry in entries.into_iter().filter(|entry| !matches!(entry.event, Event::Failed { .. })) {
+            files.add(&entry);
+        }
+        if is_last || files.entries() >= IN_A_FILE {
+            store.put_journal(std::mem::take(&mut files)).await?;
             if let Some(last) = last {
                 frontier.run(TrimJournal { upto: next, last }).await?;
             }

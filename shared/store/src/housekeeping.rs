@@ -75,7 +75,7 @@ impl Store {
         if warc_files.is_empty() || self.size(&list).await? > 0 {
             return Ok(());
         }
-        self.put_lines(&list, warc_files.into_iter()).await
+        self.put_lines(&list, warc_files.into_iter().collect()).await
     }
 
     /// Removes the lists whose WARC files have all gone.

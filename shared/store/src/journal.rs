@@ -1,15 +1,48 @@
 //! The journal's entries in the store, a folder for each hour. A file has one of 16 groups of domains.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+use futures_util::{StreamExt, TryStreamExt, stream};
 use mosey_model::journal::JournalEntry;
-use mosey_model::{Domain, Fault, Layout, Time};
+use mosey_model::{Domain, Fault, Layout, Shard, Time};
 
 use crate::store::Store;
 
+const GROUPS: Layout = Layout::ON_A_CLUSTER;
+const FILES_AT_ONCE: usize = 4;
+const MICROS_IN_AN_HOUR: i64 = 3_600_000_000;
+
+/// Entries on their way to the store, by hour and group. They take less memory as text.
+#[derive(Default)]
+pub struct JournalFiles(BTreeMap<(i64, Shard), JournalFile>);
+
+struct JournalFile {
+    /// All of its name but the count.
+    stem: String,
+    lines: Vec<u8>,
+    count: u64,
+}
+
+impl JournalFiles {
+    pub fn add(&mut self, entry: &JournalEntry) {
+        let JournalEntry { at, domain, .. } = entry;
+        let file = self.0.entry((at.0 / MICROS_IN_AN_HOUR, GROUPS.shard_of(domain))).or_insert_with(|| {
+            let stem = format!("journal/{}/{}{}", hour_of(*at), journal_group(domain), at.0);
+            JournalFile { stem, lines: Vec::new(), count: 0 }
+        });
+        serde_json::to_writer(&mut file.lines, entry).expect("plain data");
+        file.lines.push(b'\n');
+        file.count += 1;
+    }
+
+    pub fn entries(&self) -> u64 {
+        self.0.values().map(|file| file.count).sum()
+    }
+}
+
 /// Sorts as time does.
-pub fn hour_of(time: Time) -> String {
+pub(crate) fn hour_of(time: Time) -> String {
     time.timestamp().strftime("%Y-%m-%dT%H").to_string()
 }
 
@@ -18,8 +51,8 @@ fn is_hour(name: &str) -> bool {
 }
 
 /// It starts the names of the files that have the domain's entries.
-pub fn journal_group(domain: &Domain) -> String {
-    format!("d{:02}-", Layout::ON_A_CLUSTER.shard_of(domain).0)
+fn journal_group(domain: &Domain) -> String {
+    format!("d{:02}-", GROUPS.shard_of(domain).0)
 }
 
 /// The start of a file's name that says its group. A file of version 1 has none, and has all domains.
@@ -30,17 +63,12 @@ fn group_of_file(name: &str) -> Option<&str> {
 }
 
 impl Store {
-    /// The entries are of one hour and one group. Two schedulers may store the same ones, so readers pass over
-    /// repeats.
-    pub async fn put_journal(&self, entries: Vec<JournalEntry>) -> Result<(), Fault> {
-        let Some(JournalEntry { at, domain, .. }) = entries.first() else { return Ok(()) };
-        let name =
-            format!("journal/{}/{}{}-{}.jsonl.gz", hour_of(*at), journal_group(domain), at.0, entries.len());
-        self.put_lines(
-            &name,
-            entries.into_iter().map(|entry| serde_json::to_string(&entry).expect("plain data")),
-        )
-        .await
+    /// Two schedulers may store the same entries, so readers pass over repeats.
+    pub async fn put_journal(&self, files: JournalFiles) -> Result<(), Fault> {
+        let put = async |JournalFile { stem, lines, count }| {
+            self.put(&format!("{stem}-{count}.jsonl.gz"), self.gzip(lines).await?).await
+        };
+        stream::iter(files.0.into_values()).map(Ok).try_for_each_concurrent(FILES_AT_ONCE, put).await
     }
 
     /// The files that may have the entries of these domains, or of any, for the requests that began in that time.

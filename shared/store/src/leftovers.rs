@@ -30,7 +30,7 @@ impl Store {
         if lines.is_empty() {
             return Ok(());
         }
-        let packed = self.pack(lines.into_iter()).await?;
+        let packed = self.pack(lines).await?;
         self.put(&format!("{}{}.jsonl.gz", kind.prefix(job), &digest(&packed)[..24]), packed).await
     }
 

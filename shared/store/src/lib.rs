@@ -28,7 +28,7 @@ pub mod warc;
 
 pub use crate::address::StoreAddress;
 pub use crate::jobs::{JobFile, Summary};
-pub use crate::journal::{hour_of, journal_group};
+pub use crate::journal::JournalFiles;
 pub use crate::leftovers::LeftoverKind;
 pub use crate::objects::{PIECE, WarcWriter};
 pub use crate::purged::Purges;

@@ -69,7 +69,7 @@ impl Store {
         lines: Vec<String>,
     ) -> Result<JobFile, Fault> {
         let name = records_name(job, log.round, log.shard, log.count - lines.len() as u64);
-        Ok(JobFile { name, bytes: self.pack(self.without_purged(lines).await?.into_iter()).await? })
+        Ok(JobFile { name, bytes: self.pack(self.without_purged(lines).await?).await? })
     }
 
     /// The log's last index, made from its files. A single file needs none.

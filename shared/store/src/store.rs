@@ -72,20 +72,20 @@ impl Store {
         lines.map(Some).map_err(|error| Fault::damaged(name, error))
     }
 
-    pub(crate) async fn pack(
-        &self,
-        lines: impl Iterator<Item = String> + Send + 'static,
-    ) -> Result<Vec<u8>, Fault> {
-        let pack =
-            move || mosey_content::coding::gzip(lines.map(|line| line + "\n").collect::<String>().as_bytes());
-        folder::blocking(pack).await.map_err(|error| self.fault(error))
+    pub(crate) async fn gzip(&self, plain: Vec<u8>) -> Result<Vec<u8>, Fault> {
+        folder::blocking(move || mosey_content::coding::gzip(&plain)).await.map_err(|error| self.fault(error))
     }
 
-    pub(crate) async fn put_lines(
-        &self,
-        name: &str,
-        lines: impl Iterator<Item = String> + Send + 'static,
-    ) -> Result<(), Fault> {
+    pub(crate) async fn pack(&self, lines: Vec<String>) -> Result<Vec<u8>, Fault> {
+        let mut plain = Vec::with_capacity(lines.iter().map(|line| line.len() + 1).sum());
+        for line in lines {
+            plain.extend_from_slice(line.as_bytes());
+            plain.push(b'\n');
+        }
+        self.gzip(plain).await
+    }
+
+    pub(crate) async fn put_lines(&self, name: &str, lines: Vec<String>) -> Result<(), Fault> {
         self.put(name, self.pack(lines).await?).await
     }
 

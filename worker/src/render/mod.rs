@@ -61,8 +61,8 @@ pub(crate) async fn render(
     pool: &Pool,
     backing: Backing<'_>,
     context: &Context<'_>,
-    mut reply: Reply,
-) -> Result<Reply, Unrendered> {
+    mut reply: Box<Reply>,
+) -> Result<Box<Reply>, Unrendered> {
     if !matches!(reply.status.as_u16(), 200 | 206) || reply.expected_content() != Content::Html {
         return Ok(reply);
     }

@@ -273,7 +273,7 @@ impl<'a> Loader<'a> {
         }
     }
 
-    async fn fetch(&self, request: &Context<'_>, ask: &Ask<'_>) -> Result<Reply, Unloaded> {
+    async fn fetch(&self, request: &Context<'_>, ask: &Ask<'_>) -> Result<Box<Reply>, Unloaded> {
         let Sent { slot, answer, .. } =
             self.patiently(request, || self.backing.net.request(request, ask, &request.charge)).await?;
         // A page's parts that fail add no strikes, or a few forbidden images would pause their domain.
@@ -283,7 +283,7 @@ impl<'a> Loader<'a> {
             Err(failure) => retry::report(failure, (1, 1), &slot.grant, request.moment(slot.now())),
         };
         slot.release(report).await?;
-        answer.map(|reply| *reply).map_err(|failure| match failure.kind {
+        answer.map_err(|failure| match failure.kind {
             Kind::Throttled if request.charge.domain == self.page.charge.domain => {
                 Unloaded::Halts(Unrendered::Failed(failure))
             }
@@ -300,9 +300,9 @@ impl<'a> Loader<'a> {
     async fn read(
         &self,
         request: &Context<'_>,
-        mut reply: Reply,
+        mut reply: Box<Reply>,
         is_archived: bool,
-    ) -> Result<(Resource, Option<Reply>), Unloaded> {
+    ) -> Result<(Resource, Option<Box<Reply>>), Unloaded> {
         let settings = request.services.settings.clone();
         let read = self.backing.readers.run(move || {
             let body = reply.whole_body(settings.fetch.max_body.min(Resource::LONGEST))?;
@@ -329,7 +329,7 @@ impl<'a> Loader<'a> {
         &self,
         request: &Context<'_>,
         key: Option<&str>,
-    ) -> Result<Option<(CacheEntry, Reply)>, Fault> {
+    ) -> Result<Option<(CacheEntry, Box<Reply>)>, Fault> {
         let Some(key) = key else { return Ok(None) };
         let read = ReadCache { key: key.into() };
         let entry = request.services.frontier.run_for(&request.charge, read).await?.flatten();
@@ -345,7 +345,7 @@ impl<'a> Loader<'a> {
     }
 
     /// `None` if it is not to be stored. No record points to it, so `gc` may take it.
-    async fn store(&self, mut reply: Reply) -> Result<Option<CacheEntry>, Fault> {
+    async fn store(&self, mut reply: Box<Reply>) -> Result<Option<CacheEntry>, Fault> {
         let Some(entry) = CacheEntry::of(&reply, 0) else { return Ok(None) };
         reply.drop_cookies();
         let source = (Domain::of(&reply.url), reply.asked_at);

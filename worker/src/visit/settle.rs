@@ -9,7 +9,7 @@ use mosey_frontier::steps::{
 };
 use mosey_model::job::Offer;
 use mosey_model::record::Record;
-use mosey_model::{Fault, JobId, Shard, Ticket, Time};
+use mosey_model::{Fault, JobId, Shard, Ticket};
 use serde::Serialize;
 use tokio::time::Instant;
 
@@ -60,8 +60,6 @@ impl Settled {
         job: &JobId,
         claim: Claim,
         known: &KnownLinks,
-        epoch: Time,
-        follows_a_restart: bool,
     ) -> Result<(), Fault> {
         let Claim { ticket, claimant, cache_key } = claim;
         let Self { record, links, bytes, saved_bytes, offers, cache } = self;
@@ -98,13 +96,13 @@ impl Settled {
                 ticket.shard(),
                 links,
                 redirect.take().map(|boxed| *boxed),
-                follows_a_restart,
+                known.follows_a_restart,
             )
             .await?;
             if new.is_empty() {
                 break handful;
             }
-            settle.epoch = Some(epoch);
+            settle.epoch = Some(known.epoch);
             match Box::pin(send_ahead(frontier, &ticket, handful.admission)).await? {
                 Added::Taken(out_of_scope) => known.remember(&handful.keys, &out_of_scope),
                 Added::Stale => break Handful::default(),

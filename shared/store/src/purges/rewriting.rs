@@ -56,7 +56,7 @@ impl Store {
         }
         if count > 0 && !dry_run {
             // Another purge may have been at the file meanwhile.
-            self.put_lines(&file.name, self.without_purged(lines).await?.into_iter()).await?;
+            self.put_lines(&file.name, self.without_purged(lines).await?).await?;
         }
         Ok(count)
     }
