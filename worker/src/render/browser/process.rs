@@ -31,7 +31,7 @@ const NO_NETWORK: [&str; 6] = [
     "--disable-quic",
 ];
 
-const FLAGS: [&str; 20] = [
+const FLAGS: [&str; 19] = [
     "--headless",
     "--remote-debugging-pipe",
     "--no-startup-window",
@@ -46,12 +46,26 @@ const FLAGS: [&str; 20] = [
     "--disable-component-update",
     "--disable-dev-shm-usage",
     "--disable-extensions",
-    "--disable-features=MediaRouter,WebRtcHideLocalIpsWithMdns,HttpsUpgrades,OptimizationHints,Prerender2,RenderDocument,Translate",
     "--disable-gpu",
     "--disable-renderer-backgrounding",
     "--hide-scrollbars",
     "--mute-audio",
     "--password-store=basic",
+];
+
+const DISABLED_FEATURES: [&str; 10] = [
+    "HttpsUpgrades",
+    "MediaRouter",
+    "OptimizationHints",
+    "Prerender2",
+    "RenderDocument",
+    "Translate",
+    "WebRtcHideLocalIpsWithMdns",
+    // A spare is for one context, and each tab has its own, so nearly every page would start one in vain.
+    "SpareRendererForSitePerProcess",
+    // With either, each tab has a second renderer, for an address bar that nobody sees.
+    "WebUIOmniboxAimPopup",
+    "WebUIOmniboxPopup",
 ];
 
 /// `None` if there is none, or none is wanted.
@@ -78,6 +92,7 @@ impl Chromium {
         let mut command = Command::new("/bin/sh");
         command.args(["-c", PLUMBING]).arg(profile.path()).arg(program).args(NO_NETWORK).args(FLAGS);
         command
+            .arg(format!("--disable-features={}", DISABLED_FEATURES.join(",")))
             .arg(format!("--user-data-dir={}", profile.path().display()))
             .args(geteuid().is_root().then_some("--no-sandbox"));
         // It runs strangers' code, so it gets none of the worker's passwords.
