@@ -1,5 +1,6 @@
 //! Removes a Content-Encoding, and packs what is stored.
 
+use std::cell::RefCell;
 use std::io::{self, BufRead, BufReader, Read};
 
 use flate2::bufread::GzDecoder;
@@ -14,6 +15,8 @@ pub const ACCEPTED: &str = "gzip, deflate, br, zstd";
 pub const REPLAYABLE: &str = "gzip, deflate, br";
 /// Each layer costs a decoder's memory.
 const MOST_LAYERS: usize = 4;
+/// Inflating is slower for what it must copy from an earlier piece.
+const DECODED_AT_ONCE: usize = 128 << 10;
 const GZIP: &[u8] = b"\x1f\x8b";
 const ZSTD: &[u8] = b"\x28\xb5\x2f\xfd";
 /// A deflate stream ends in these after a flush, which leaves all of its data readable.
@@ -21,11 +24,15 @@ pub const FLUSH: [u8; 4] = [0, 0, 0xff, 0xff];
 
 /// For what fits in memory. It takes a third less CPU than a stream, and packs tighter.
 pub fn gzip(plain: &[u8]) -> io::Result<Vec<u8>> {
-    let mut compressor = Compressor::new(CompressionLvl::new(1).expect("it is a level"));
-    let mut packed = vec![0; compressor.gzip_compress_bound(plain.len())];
-    let length = compressor.gzip_compress(plain, &mut packed).map_err(io::Error::other)?;
-    packed.truncate(length);
-    Ok(packed)
+    thread_local! {
+        static COMPRESSOR: RefCell<Compressor> = Compressor::new(CompressionLvl::new(1).expect("it is a level")).into();
+    }
+    COMPRESSOR.with_borrow_mut(|compressor| {
+        let mut packed = vec![0; compressor.gzip_compress_bound(plain.len())];
+        let length = compressor.gzip_compress(plain, &mut packed).map_err(io::Error::other)?;
+        packed.truncate(length);
+        Ok(packed)
+    })
 }
 
 /// `codings` is the header's value, which lists them in the order they were applied. As in a
@@ -56,7 +63,7 @@ pub fn decode<'a>(codings: &str, body: impl BufRead + 'a, most: u64) -> io::Resu
             "zstd" if may_be(ZSTD) => Box::new(ZstdFrames { rest: Some(body), frame: None }),
             _ => continue,
         };
-        body = Box::new(BufReader::new(decoded.take(most)));
+        body = Box::new(BufReader::with_capacity(DECODED_AT_ONCE, decoded.take(most)));
     }
     Ok(body)
 }
