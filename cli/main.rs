@@ -49,6 +49,9 @@ use crate::exit::{Exit, usage};
 static ALLOCATOR: tikv_jemallocator::Jemalloc = tikv_jemallocator::Jemalloc;
 
 fn main() -> ExitCode {
+    // With huge pages, a few bytes in use keep 2 MiB resident. If this fails, mosey only needs more memory.
+    #[cfg(target_os = "linux")]
+    let _ = rustix::thread::disable_transparent_huge_pages(true);
     let matches = examples::add_to(Cli::command()).get_matches();
     let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     // Before any thread is started, since each would count against its limit on memory.

@@ -1,76 +1,57 @@
 //! Where bodies are decoded and parsed. A long parse on the runtime's threads would make other visits'
 //! permits late.
 
-use std::sync::Arc;
+use std::sync::LazyLock;
 
 use mosey_model::failure::Failure;
 use mosey_model::record::Reason;
 use tokio::sync::Semaphore;
 
-/// Bodies for each reader, so that it has work while the next are fetched.
-const BACKLOG: usize = 16;
+static CORES: LazyLock<usize> = LazyLock::new(|| std::thread::available_parallelism().map_or(1, usize::from));
+/// Enough that no reader runs out while the next are fetched.
+const QUEUED_FOR_A_READER: usize = 16;
 
-#[derive(Clone)]
-pub(crate) struct Readers {
-    /// One for each core.
-    readers: Arc<Semaphore>,
-    backlog: Arc<Semaphore>,
-}
+/// One for each core.
+pub(crate) struct Readers(Semaphore);
 
 impl Readers {
     pub(crate) fn new() -> Self {
-        let cores = std::thread::available_parallelism().map_or(1, usize::from);
-        Self { readers: Semaphore::new(cores).into(), backlog: Semaphore::new(cores * BACKLOG).into() }
-    }
-
-    /// Waits while their backlog is full. A page that was fetched meanwhile would only lie in memory.
-    pub(crate) async fn caught_up(&self) {
-        drop(self.backlog.acquire().await);
+        Self(Semaphore::new(*CORES))
     }
 
     pub(crate) async fn run<T: Send + 'static>(
         &self,
         work: impl FnOnce() -> Result<T, Failure> + Send + 'static,
     ) -> Result<T, Failure> {
-        let _reader = self.take_one().await;
+        let _reader = self.0.acquire().await;
         let panicked = |_| Failure::last(Reason::BadReply, "the body could not be read");
         tokio::task::spawn_blocking(work).await.map_err(panicked)?
     }
 
     /// On the runtime's own thread, for work that costs no more than handing it to another.
     pub(crate) async fn run_light<T>(&self, work: impl FnOnce() -> T) -> T {
-        let _reader = self.take_one().await;
+        let _reader = self.0.acquire().await;
         // Whatever else is ready goes first, since a permit may be waiting in it.
         tokio::task::yield_now().await;
         work()
     }
-
-    async fn take_one(&self) -> impl Send {
-        (self.backlog.acquire().await, self.readers.acquire().await)
-    }
 }
 
-#[cfg(test)]
-mod tests {
-    use futures_util::FutureExt;
-    use tokio::task::unconstrained;
+/// One job's places in the queue for the readers. Another job's bodies wait behind no more than these.
+pub(crate) struct ReadQueue(Semaphore);
 
-    use super::*;
+impl ReadQueue {
+    pub(crate) fn new() -> Self {
+        Self(Semaphore::new(*CORES * QUEUED_FOR_A_READER))
+    }
 
-    #[tokio::test]
-    async fn fetching_waits_for_a_full_backlog_and_not_for_busy_readers() {
-        let readers = Readers::new();
-        let may_fetch = || unconstrained(readers.caught_up()).now_or_never().is_some();
-        let busy = readers.readers.acquire_many(readers.readers.available_permits() as u32).await;
-        let mut unread: Vec<_> =
-            (0..readers.backlog.available_permits()).map(|_| Box::pin(readers.run_light(|| ()))).collect();
-        for body in &mut unread {
-            assert!(may_fetch());
-            assert!(unconstrained(body).now_or_never().is_none());
-        }
-        assert!(!may_fetch());
-        drop(busy);
-        unread.remove(0).await;
-        assert!(may_fetch());
+    /// The place is held until this is dropped.
+    pub(crate) async fn take_place(&self) -> impl Send {
+        self.0.acquire().await
+    }
+
+    /// A page that was fetched before then would only lie in memory.
+    pub(crate) async fn until_room(&self) {
+        drop(self.take_place().await);
     }
 }

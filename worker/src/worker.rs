@@ -39,16 +39,15 @@ impl Worker {
         let fitness = Fitness::default();
         tokio::spawn(fitness.clone().keep_mending_temporary_files(settings.fetch.max_body));
         let (bodies, writer) = Bodies::start(services, fitness.clone());
-        let readers = Readers::new();
         let worker = Self {
             services: services.clone(),
             claims: Claims::default(),
             jobs: JobCache::new(settings.personal_data),
             offered: Offered::new(),
-            net: Net::start(services, &fitness, &readers)?,
+            net: Net::start(services, &fitness)?,
             robots: RobotsCache::new(),
             cache: Cache::new(settings),
-            readers,
+            readers: Readers::new(),
             bodies,
             fitness,
             browser: browser::find(&settings.browser)?

@@ -11,7 +11,7 @@ pub(crate) struct Identity {
     pub id: String,
 }
 
-pub(crate) fn new_warc_name() -> String {
+fn new_warc_name() -> String {
     format!("warc/{}.warc.gz", uuid::Uuid::now_v7())
 }
 

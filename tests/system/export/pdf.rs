@@ -64,6 +64,13 @@ fn a_pdf_gives_its_text_and_title_whatever_its_type() {
 }
 
 #[test]
+fn memory_that_was_freed_does_not_count_against_a_pdf() {
+    let drawing = [&b"BT /F 12 Tf (Tea) Tj ET"[..], &vec![b' '; 90 << 20]].concat();
+    let lab = exported("application/pdf", pdf(&packed(&drawing, 1), "/Filter /FlateDecode"));
+    assert_eq!(lab.rows(&["--body", "text"])[0]["body"], "Tea");
+}
+
+#[test]
 fn a_pdf_that_gives_no_text_says_why_and_harms_nothing() {
     // Each of its operands takes some hundred bytes to hold.
     let bomb = pdf(&packed(&b"0 ".repeat(1 << 19), 12), "/Filter /FlateDecode");

@@ -22,7 +22,6 @@ use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
 use super::proxies::DIAGNOSIS;
-use crate::readers::Readers;
 use crate::{observe, strain};
 
 /// A longer wait for a token is spent in the frontier, not in a worker.
@@ -36,7 +35,6 @@ pub(crate) struct Permits {
     frontier: Frontier,
     /// For the requests of a domain whose tokens are far apart.
     unhurried: Frontier,
-    readers: Readers,
     timeout: Duration,
     /// How long a slot may be held.
     lease: Duration,
@@ -74,11 +72,10 @@ pub(crate) struct Slot<'a> {
 }
 
 impl Permits {
-    pub(crate) fn new(Services { frontier, settings, .. }: &Services, readers: Readers) -> Self {
+    pub(crate) fn new(Services { frontier, settings, .. }: &Services) -> Self {
         Self {
             frontier: frontier.clone(),
             unhurried: frontier.unhurried(),
-            readers,
             timeout: settings.fetch.timeout,
             lease: settings.fetch.timeout
                 + if settings.network.uses_proxies() { DIAGNOSIS } else { Duration::ZERO },
@@ -117,7 +114,6 @@ impl Permits {
                 () = await_turn(first, &mut head, pause) => {}
                 () = &mut slot_freed => slot_freed.set(waiters.slot_freed.notified()),
             }
-            withdraw.run_until_cancelled(self.readers.caught_up()).await.ok_or(Unsent::Withdrawn)?;
             let reach = reach_after(waited());
             let acquire = Acquire {
                 permit: id.clone(),

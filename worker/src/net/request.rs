@@ -29,7 +29,6 @@ use super::{guard, observe};
 use crate::context::Context;
 use crate::fitness::Fitness;
 use crate::metrics::METRICS;
-use crate::readers::Readers;
 use crate::reply::Reply;
 
 /// A worker that is too slow for its permits leaves the URL to another.
@@ -51,7 +50,7 @@ pub(crate) struct Net {
 }
 
 impl Net {
-    pub(crate) fn start(services: &Services, fitness: &Fitness, readers: &Readers) -> Result<Self, Fault> {
+    pub(crate) fn start(services: &Services, fitness: &Fitness) -> Result<Self, Fault> {
         let settings = &services.settings;
         // Each visit may need a socket and two temporary files, and a usual soft limit is 1024.
         let files = rlimit::increase_nofile_limit(u64::MAX).unwrap_or(1024);
@@ -59,7 +58,7 @@ impl Net {
         let clients = Clients::new(settings, addresses.clone())?;
         Ok(Self {
             headers: DomainHeaders::new(settings),
-            permits: Permits::new(services, readers.clone()),
+            permits: Permits::new(services),
             fetcher: Fetcher::new(settings, &clients, files)?,
             issuers: clients.issuers.clone(),
             files,

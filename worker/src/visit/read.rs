@@ -93,7 +93,9 @@ pub(super) async fn read(
         let links = (!must_ask).then(|| source.links(std::mem::take(&mut page.found), Vec::new()));
         Ok(Box::new((source, record, redirect, page, marks, links)))
     });
+    let place = job.read_queue.take_place().await;
     let done = if is_light { readers.run_light(work).await } else { Box::pin(readers.run(work)).await };
+    drop(place);
     let (source, mut record, redirect, page, marks, links) = match done {
         Ok(done) => *done,
         Err(failure) => return Ok(ReadResult::Unreadable(Failure { status, ..failure })),

@@ -135,7 +135,7 @@ impl Observation {
         }
     }
 
-    pub(crate) fn may_be_listing(&self) -> bool {
+    fn may_be_listing(&self) -> bool {
         matches!(self.record.role, Role::Seed | Role::Sitemap)
     }
 

@@ -36,7 +36,7 @@ impl Tx<'_> {
         Ok(self.db.value::<i64>(sql, params![domain, job.rules.priority])?.unwrap_or(0) + half_turns)
     }
 
-    pub(super) fn join_turns(&mut self, job: &Job, domain: &Domain) -> Result<()> {
+    fn join_turns(&mut self, job: &Job, domain: &Domain) -> Result<()> {
         let values = params![domain, job.id, job.rules.priority, self.behind_first(job, domain, 1)?];
         self.db.run("INSERT OR IGNORE INTO turns VALUES (?, ?, ?, ?)", values)?;
         if job.out_of_time {
