@@ -28,7 +28,8 @@ use crate::stream::StreamCommand;
 #[derive(Parser)]
 #[command(version, verbatim_doc_comment)]
 #[command(after_help = "Exit status: 0 done; 1 could not run; 2 bad usage or settings; \
-                        3 the job ended with failed URLs, with no page, or unfinished, or the export is partial.")]
+                        3 the job ended with failed URLs, with no page, or unfinished, or the export lacks pages \
+                        for another reason than a --max-* limit.")]
 pub(crate) struct Cli {
     /// The settings file [default: mosey.toml, if there is one]
     #[arg(long, global = true, value_name = "FILE", help_heading = "Settings")]

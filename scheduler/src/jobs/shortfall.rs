@@ -15,7 +15,7 @@ use super::results::find_spec;
 use crate::words;
 
 const ENDINGS_SHOWN: usize = 3;
-/// Fewer may be pages that are for administrators.
+/// Fewer may be pages that are for administrators, unless they are most of the site.
 const LEAST_DENIALS: u64 = 3;
 const MOST_REMEMBERED: usize = 1000;
 
@@ -33,6 +33,8 @@ pub struct Shortfall {
     sites: HashSet<Domain>,
     /// Where it was sent to log in.
     forms: HashSet<String>,
+    /// Those that these sites have given.
+    pages: u64,
     denials: Option<Denials>,
 }
 
@@ -111,6 +113,7 @@ impl Shortfall {
             return;
         } else if !is_denied {
             let is_page = record.is_page() && !is_login(&record.url);
+            self.pages += u64::from(is_page);
             return self.denials.iter_mut().for_each(|denials| denials.pages_since += u64::from(is_page));
         }
         self.forms.extend(form.filter(|_| self.forms.len() < MOST_REMEMBERED).cloned());
@@ -132,7 +135,7 @@ impl Shortfall {
     fn lost_login(&self) -> Option<&Denials> {
         let is_lost = |denials: &&Denials| {
             denials.count > denials.pages_since
-                && (denials.count >= LEAST_DENIALS || denials.has_seed_or_next)
+                && (denials.count >= LEAST_DENIALS.min(self.pages + 1) || denials.has_seed_or_next)
         };
         self.denials.as_ref().filter(is_lost)
     }
@@ -192,7 +195,7 @@ mod tests {
 
     #[test]
     fn a_login_that_ends_is_told_from_a_few_closed_pages() {
-        assert_eq!(["pppxxx", "pprrprr", "xppppppppppppxxx"].map(has_lost_login), [true; 3]);
-        assert_eq!(["pppp", "pppx", "pxpppxppxpp", "xxxpppp"].map(has_lost_login), [false; 4]);
+        assert_eq!(["pppxxx", "pprrprr", "xppppppppppppxxx", "rr"].map(has_lost_login), [true; 4]);
+        assert_eq!(["pppp", "pppx", "pxpppxppxpp", "xxxpppp", "x", "pxx"].map(has_lost_login), [false; 6]);
     }
 }

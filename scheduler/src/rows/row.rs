@@ -107,7 +107,10 @@ impl fmt::Display for Lack {
         match self {
             Self::TooDeep => write!(f, "is nested too deeply, or has too many attributes, to be read"),
             Self::Scripts => {
-                write!(f, "has next to no text until its scripts have run, which takes the mode `javascript`")
+                write!(
+                    f,
+                    "has scripts and next to no text: unless it was rendered, try the mode `javascript`"
+                )
             }
             Self::Match => write!(f, "has nothing that the selector for its main content matches"),
             Self::Text => write!(f, "is not text, HTML or a PDF"),

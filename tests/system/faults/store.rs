@@ -105,7 +105,7 @@ fn a_page_is_not_asked_for_again_until_temporary_files_can_be_written() {
 
     let job = fleet.enqueue(&origin.urls(A, 1), &[]);
     wait_until("the reason in `status`", PATIENCE, || {
-        fleet.status(&job)["waiting_for"].to_string().contains("no worker can use")
+        fleet.status(&job)["waiting_for"].to_string().contains("no worker is ready")
     });
     // Longer than the URL's own delay.
     origin.await_silence(11.0);
