@@ -241,7 +241,7 @@ pub fn fleet_obstacles(fleet: &Fleet) -> Vec<String> {
         (fleet.workers == 0, "no worker is running: start one with `mosey worker`"),
         (
             fleet.workers > 0 && fleet.capacity == 0,
-            "no worker is ready: each is starting, or its log says that it cannot use RabbitMQ, the store, its temporary files or a proxy",
+            "no worker is ready: each is starting, or its log says that it cannot use RabbitMQ, the store, its temporary files or its proxies",
         ),
         (
             fleet.full,

@@ -30,7 +30,7 @@ pub(super) async fn read_apart(bytes: &[u8]) -> Result<Result<Pdf, String>, Faul
         .arg(COMMAND)
         .env_clear()
         // Or jemalloc keeps what is freed mapped, and that counts against the limit.
-        .env("MALLOC_CONF", "retain:false")
+        .env("_RJEM_MALLOC_CONF", "retain:false")
         // Ctrl-C is for the parent, which would otherwise blame the file.
         .process_group(0)
         .stdin(Stdio::piped())
