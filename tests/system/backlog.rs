@@ -85,7 +85,8 @@ fn links_that_have_spilled_are_fetched_once_and_the_shallow_first() {
         }
         _ => None,
     });
-    let mut fleet = with_small_window(json!({}));
+    // Records come in the order in which URLs end, and a slow worker is overtaken on all that it holds.
+    let mut fleet = with_small_window(json!({ "worker": { "capacity": 40 } }));
     fleet.add(0, 2);
 
     let job = fleet.job(&[origin.url(A, "/")], &["--no-bodies"]);
