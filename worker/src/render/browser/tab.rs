@@ -179,7 +179,9 @@ impl Tab {
 
     pub(crate) async fn document(&self) -> Result<String, Lost> {
         // In a world of its own, where the page's scripts have changed nothing.
-        let world = self.call("Page.createIsolatedWorld", json!({ "frameId": self.id })).await?;
+        // Without a name each call would add a world, and Chromium makes them all again for every later page.
+        let world = json!({ "frameId": self.id, "worldName": "mosey" });
+        let world = self.call("Page.createIsolatedWorld", world).await?;
         let flatten =
             json!({ "expression": FLATTEN, "contextId": world["executionContextId"], "returnByValue": true });
         if let Value::String(flat) = self.call("Runtime.evaluate", flatten).await?["result"]["value"].take() {
