@@ -21,7 +21,6 @@ use tokio::sync::Semaphore;
 use url::Url;
 
 use crate::context::Context;
-use crate::readers::Readers;
 use crate::rendering::Session;
 use crate::reply::Reply;
 
@@ -134,12 +133,7 @@ impl Cache {
     }
 
     /// `None` if it has gone, is purged, or cannot be read.
-    pub(crate) async fn stored_reply(
-        &self,
-        context: &Context<'_>,
-        readers: &Readers,
-        entry: &CacheEntry,
-    ) -> Option<Box<Reply>> {
+    pub(crate) async fn stored_reply(&self, context: &Context<'_>, entry: &CacheEntry) -> Option<Box<Reply>> {
         if context.services.store.purges().await.ok()?.covers(&Domain::of(&context.task.url), entry.checked) {
             return None;
         }
@@ -148,7 +142,12 @@ impl Cache {
         let member = context.services.store.warc_member(&place).await.ok()?;
         let url = context.task.url.clone();
         let checked = entry.checked;
-        readers.run(move || Reply::of_member(member, url, checked).map_err(Failure::local)).await.ok()
+        context
+            .job
+            .readers
+            .run(move || Reply::of_member(member, url, checked).map_err(Failure::local))
+            .await
+            .ok()
     }
 }
 

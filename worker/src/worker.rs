@@ -13,7 +13,6 @@ use crate::fitness::Fitness;
 use crate::jobs::JobCache;
 use crate::net::Net;
 use crate::offered::Offered;
-use crate::readers::Readers;
 use crate::render::Backing;
 use crate::render::browser::{self, Pool};
 use crate::robots::RobotsCache;
@@ -26,7 +25,6 @@ pub(crate) struct Worker {
     pub net: Net,
     pub robots: RobotsCache,
     pub cache: Cache,
-    pub readers: Readers,
     pub bodies: Bodies,
     pub fitness: Fitness,
     pub browser: Option<Pool>,
@@ -47,7 +45,6 @@ impl Worker {
             net: Net::start(services, &fitness)?,
             robots: RobotsCache::new(),
             cache: Cache::new(settings),
-            readers: Readers::new(),
             bodies,
             fitness,
             browser: browser::find(&settings.browser)?
@@ -57,7 +54,7 @@ impl Worker {
     }
 
     pub(crate) fn backing(&self) -> Backing<'_> {
-        let Self { net, robots, cache, readers, bodies, .. } = self;
-        Backing { net, robots, cache, readers, bodies }
+        let Self { net, robots, cache, bodies, .. } = self;
+        Backing { net, robots, cache, bodies }
     }
 }

@@ -1,6 +1,5 @@
 //! A record's reply, from the store. It is parsed on a thread of its own.
 
-use std::num::NonZero;
 use std::sync::LazyLock;
 
 use mosey_content::document::Document;
@@ -8,22 +7,20 @@ use mosey_content::media;
 use mosey_content::pdf::Pdf;
 use mosey_model::Fault;
 use mosey_model::record::Record;
-use mosey_runtime::Services;
+use mosey_runtime::{Services, cores};
 use tokio::sync::{Semaphore, SemaphorePermit};
 
 use super::pdf;
 
 /// Of bodies that a process reads at once, for each core. A page's tree takes some ten times as much.
-const BYTES_FOR_A_CORE: u32 = 2 << 20;
+const BYTES_FOR_A_CORE: usize = 2 << 20;
 /// More than one, so that a core has its next page while an earlier one is still being read.
-const PAGES_FOR_A_CORE: u32 = 4;
+const PAGES_FOR_A_CORE: usize = 4;
 
-static CORES: LazyLock<u32> =
-    LazyLock::new(|| std::thread::available_parallelism().map_or(1, NonZero::get).min(256) as u32);
-static ROOM: LazyLock<Semaphore> = LazyLock::new(|| Semaphore::new((*CORES * BYTES_FOR_A_CORE) as usize));
+static ROOM: LazyLock<Semaphore> = LazyLock::new(|| Semaphore::new(cores() * BYTES_FOR_A_CORE));
 
 pub(crate) fn at_once() -> usize {
-    (*CORES * PAGES_FOR_A_CORE) as usize
+    cores() * PAGES_FOR_A_CORE
 }
 
 /// To be held for as long as a body, or what was made of it, is in memory.
@@ -34,10 +31,11 @@ pub(crate) struct InHand {
 impl InHand {
     /// Waits its turn. A large body takes no more than half of the room, so that it cannot stop all others.
     pub(crate) async fn take(records: Vec<&Record>) -> Self {
-        let least = u64::from(BYTES_FOR_A_CORE / PAGES_FOR_A_CORE);
+        let [least, most] =
+            [BYTES_FOR_A_CORE / PAGES_FOR_A_CORE, cores() * BYTES_FOR_A_CORE / 2].map(|bytes| bytes as u64);
         let stored = records.into_iter().filter(|record| record.warc.is_some());
         let bytes = stored.map(|record| record.size.unwrap_or_default()).reduce(u64::saturating_add);
-        let room = bytes.map_or(0, |bytes| bytes.clamp(least, u64::from(*CORES * BYTES_FOR_A_CORE / 2)));
+        let room = bytes.map_or(0, |bytes| bytes.clamp(least, most));
         Self { _permit: ROOM.acquire_many(room as u32).await.ok() }
     }
 }

@@ -16,4 +16,13 @@ mod services;
 pub mod settings;
 pub mod telemetry;
 
+use std::sync::LazyLock;
+
 pub use crate::services::Services;
+
+/// Those that this process may use.
+pub fn cores() -> usize {
+    static CORES: LazyLock<usize> =
+        LazyLock::new(|| std::thread::available_parallelism().map_or(1, usize::from));
+    *CORES
+}

@@ -3,7 +3,6 @@
 use crate::bodies::Bodies;
 use crate::cache::Cache;
 use crate::net::Net;
-use crate::readers::Readers;
 use crate::robots::RobotsCache;
 
 #[derive(Clone, Copy)]
@@ -11,6 +10,5 @@ pub(crate) struct Backing<'a> {
     pub net: &'a Net,
     pub robots: &'a RobotsCache,
     pub cache: &'a Cache,
-    pub readers: &'a Readers,
     pub bodies: &'a Bodies,
 }

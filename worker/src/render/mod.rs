@@ -69,7 +69,7 @@ pub(crate) async fn render(
     let Context { services, job, charge, withdraw, span, .. } = context;
     let _span = span.child(|| telemetry::span("render", SpanKind::Internal, []));
     let settings = services.settings.clone();
-    let read = backing.readers.run(move || {
+    let read = job.readers.run(move || {
         let body = reply.whole_body(settings.fetch.max_body.min(Resource::LONGEST))?;
         let Scanned { content, directives, .. } = reply.scan(&body, ScanOptions::no_urls(&settings.agent));
         let is_shown = content == Content::Html && !directives.paywall;

@@ -304,7 +304,7 @@ impl<'a> Loader<'a> {
         is_archived: bool,
     ) -> Result<(Resource, Option<Box<Reply>>), Unloaded> {
         let settings = request.services.settings.clone();
-        let read = self.backing.readers.run(move || {
+        let read = request.job.readers.run(move || {
             let body = reply.whole_body(settings.fetch.max_body.min(Resource::LONGEST))?;
             let directives = reply.scan(&body, ScanOptions::no_urls(&settings.agent)).directives;
             if directives.paywall {
@@ -336,12 +336,7 @@ impl<'a> Loader<'a> {
         let Some(entry) = entry.and_then(|entry| serde_json::from_str::<CacheEntry>(&entry).ok()) else {
             return Ok(None);
         };
-        Ok(self
-            .backing
-            .cache
-            .stored_reply(request, self.backing.readers, &entry)
-            .await
-            .map(|reply| (entry, reply)))
+        Ok(self.backing.cache.stored_reply(request, &entry).await.map(|reply| (entry, reply)))
     }
 
     /// `None` if it is not to be stored. No record points to it, so `gc` may take it.
@@ -349,7 +344,7 @@ impl<'a> Loader<'a> {
         let Some(entry) = CacheEntry::of(&reply, 0) else { return Ok(None) };
         reply.drop_cookies();
         let source = (Domain::of(&reply.url), reply.asked_at);
-        let member = self.backing.readers.run(move || reply.members(false).map_err(Failure::local)).await;
+        let member = self.page.job.readers.run(move || reply.members(false).map_err(Failure::local)).await;
         let unwritable = |failure: &Failure| {
             tracing::warn!("cannot write a temporary file (see TMPDIR): {}", failure.detail)
         };

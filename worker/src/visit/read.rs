@@ -19,7 +19,6 @@ use super::redirects;
 use super::settle::Settled;
 use super::traps::Descent;
 use crate::context::Context;
-use crate::readers::Readers;
 use crate::reply::{Reply, Target};
 
 /// Where a reply has just come from.
@@ -40,7 +39,6 @@ pub(super) enum ReadResult {
 /// `record` has what is known apart from the reply.
 pub(super) async fn read(
     context: &Context<'_>,
-    readers: &Readers,
     source: LinkSource,
     mut reply: Box<Reply>,
     via: Via,
@@ -93,9 +91,8 @@ pub(super) async fn read(
         let links = (!must_ask).then(|| source.links(std::mem::take(&mut page.found), Vec::new()));
         Ok(Box::new((source, record, redirect, page, marks, links)))
     });
-    let place = job.read_queue.take_place().await;
-    let done = if is_light { readers.run_light(work).await } else { Box::pin(readers.run(work)).await };
-    drop(place);
+    let done =
+        if is_light { job.readers.run_light(work).await } else { Box::pin(job.readers.run(work)).await };
     let (source, mut record, redirect, page, marks, links) = match done {
         Ok(done) => *done,
         Err(failure) => return Ok(ReadResult::Unreadable(Failure { status, ..failure })),
