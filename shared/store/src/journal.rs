@@ -7,10 +7,9 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use mosey_model::journal::JournalEntry;
 use mosey_model::{Domain, Fault, Layout, Shard, Time};
 
-use crate::store::Store;
+use crate::store::{FILES_AT_ONCE, Store};
 
 const GROUPS: Layout = Layout::ON_A_CLUSTER;
-const FILES_AT_ONCE: usize = 4;
 const MICROS_IN_AN_HOUR: i64 = 3_600_000_000;
 
 /// Entries on their way to the store, by hour and group. They take less memory as text.
@@ -66,7 +65,7 @@ impl Store {
     /// Two schedulers may store the same entries, so readers pass over repeats.
     pub async fn put_journal(&self, files: JournalFiles) -> Result<(), Fault> {
         let put = async |JournalFile { stem, lines, count }| {
-            self.put(&format!("{stem}-{count}.jsonl.gz"), self.gzip(lines).await?).await
+            self.put(&format!("{stem}-{count}.jsonl.gz"), self.gzip(|| lines).await?).await
         };
         stream::iter(files.0.into_values()).map(Ok).try_for_each_concurrent(FILES_AT_ONCE, put).await
     }

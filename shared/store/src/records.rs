@@ -10,12 +10,10 @@ use serde::Deserialize;
 use crate::folder::blocking;
 use crate::index::{self, Search};
 use crate::jobs::{JobFile, round_prefix};
-use crate::store::Store;
+use crate::store::{FILES_AT_ONCE, Store};
 
 const RECORDS_IN_A_FILE: u64 = RecordLog::IN_A_FILE;
 pub const RECORDS_IN_AN_INDEX: u64 = 100 * RECORDS_IN_A_FILE;
-
-const FILES_AT_ONCE: usize = 4;
 
 fn log_prefix(job: &JobId, round: u32, shard: Shard) -> String {
     round_prefix(job, round) + &if shard == Shard::HOME { String::new() } else { format!("shard-{shard}-") }

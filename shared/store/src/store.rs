@@ -17,6 +17,8 @@ use crate::spool::{Spool, spool};
 use crate::{folder, s3};
 
 pub(crate) const FORMAT: u32 = 2;
+pub(crate) const FILES_AT_ONCE: usize = 4;
+
 #[derive(Clone)]
 pub struct Store {
     pub(crate) objects: Arc<dyn Objects>,
@@ -72,17 +74,19 @@ impl Store {
         lines.map(Some).map_err(|error| Fault::damaged(name, error))
     }
 
-    pub(crate) async fn gzip(&self, plain: Vec<u8>) -> Result<Vec<u8>, Fault> {
-        folder::blocking(move || mosey_content::coding::gzip(&plain)).await.map_err(|error| self.fault(error))
+    /// On another thread, where `plain` runs too.
+    pub(crate) async fn gzip(
+        &self,
+        plain: impl FnOnce() -> Vec<u8> + Send + 'static,
+    ) -> Result<Vec<u8>, Fault> {
+        folder::blocking(move || mosey_content::coding::gzip(&plain()))
+            .await
+            .map_err(|error| self.fault(error))
     }
 
     pub(crate) async fn pack(&self, lines: Vec<String>) -> Result<Vec<u8>, Fault> {
-        let mut plain = Vec::with_capacity(lines.iter().map(|line| line.len() + 1).sum());
-        for line in lines {
-            plain.extend_from_slice(line.as_bytes());
-            plain.push(b'\n');
-        }
-        self.gzip(plain).await
+        let join = move || lines.iter().flat_map(|line| [line, "\n"]).collect::<String>().into_bytes();
+        self.gzip(join).await
     }
 
     pub(crate) async fn put_lines(&self, name: &str, lines: Vec<String>) -> Result<(), Fault> {
