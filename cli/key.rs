@@ -169,6 +169,7 @@ fn row(key: &KeyReport) -> String {
     });
     let notes = [
         key.revoked.map(|_| "revoked".into()),
+        key.usage.is_none().then(|| "its limit is unknown, since no scheduler has its tier".into()),
         key.operator.then(|| "operator".into()),
         key.has_webhook.then(|| "has a webhook".into()),
         (key.dropped_events > 0).then(|| format!("{} events dropped", key.dropped_events)),

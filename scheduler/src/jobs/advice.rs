@@ -1,6 +1,7 @@
 //! Why a crawl got next to nothing, and what to try.
 
 use mosey_content::document::Document;
+use mosey_model::cookies::is_login;
 use mosey_model::job::{Job, JobSpec, JobState, Mode};
 use mosey_model::record::{Reason, Record};
 use mosey_model::task::Role;
@@ -46,6 +47,11 @@ async fn for_seed(services: &Services, spec: &JobSpec, seed: &Record) -> Option<
         return Some(
             "says nofollow, so its links were left alone. Try --sitemaps, or give the pages as a list",
         );
+    }
+    if seed.referrer.is_some() && is_login(&seed.url) {
+        // The summary of a job with credentials says that they were not accepted.
+        return (!spec.has_credentials())
+            .then_some("is where a seed redirects to, and looks like a login form. Try --cookies, from a browser that has logged in");
     }
     let place = seed.warc.as_ref().filter(|_| spec.mode == Mode::Html && seed.size < Some(LONGEST_SHELL));
     if let Some(place) = place

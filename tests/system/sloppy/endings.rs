@@ -8,7 +8,8 @@ fn a_crawl_that_gets_no_further_than_its_seed_says_why_and_what_to_try() {
     let origin = Origin::start(&[A, B], |hit| match hit.path.as_str() {
         "/robots.txt" => Some(Reply::text("User-agent: *\nDisallow: /private")),
         "/nofollow" => Some(Reply::links(["/p/1"]).header("x-robots-tag", "nofollow")),
-        "/moved" => Some(Reply::redirect(302, &hit.url_on(B, "/login"))),
+        "/moved" => Some(Reply::redirect(302, &hit.url_on(B, "/parked"))),
+        "/members" => Some(Reply::redirect(302, "/login")),
         "/app" => {
             Some(Reply::html("<div id=app></div><noscript>Enable it</noscript><script src=a.js></script>"))
         }
@@ -20,6 +21,7 @@ fn a_crawl_that_gets_no_further_than_its_seed_says_why_and_what_to_try() {
         ("/private", "forbidden by its robots.txt"),
         ("/nofollow", "Try --sitemaps"),
         ("/moved", "a wider --scope"),
+        ("/members", "Try --cookies"),
         ("/app", "Try --mode javascript"),
     ] {
         let job = lab.run(&["crawl", &origin.url(A, seed)]).says(advice).text();
