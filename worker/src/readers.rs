@@ -30,22 +30,26 @@ impl Readers {
         &self,
         work: impl FnOnce() -> Result<T, Failure> + Send + 'static,
     ) -> Result<T, Failure> {
-        let _turn = self.turn().await;
-        let panicked = |_| Failure::last(Reason::BadReply, "the body could not be read");
-        tokio::task::spawn_blocking(work).await.map_err(panicked)?
+        let _place = self.0.acquire().await;
+        run_ahead(work).await
     }
 
     /// On the runtime's own thread, for work that costs no more than handing it to another.
     pub(crate) async fn run_light<T>(&self, work: impl FnOnce() -> T) -> T {
-        let _turn = self.turn().await;
+        let _turn = (self.0.acquire().await, READERS.acquire().await);
         // Whatever else is ready goes first, since a permit may be waiting in it.
         tokio::task::yield_now().await;
         work()
     }
+}
 
-    async fn turn(&self) -> impl Send {
-        (self.0.acquire().await, READERS.acquire().await)
-    }
+/// With no place in its job's queue, for a page that has been through it and comes back many times.
+pub(crate) async fn run_ahead<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T, Failure> + Send + 'static,
+) -> Result<T, Failure> {
+    let _reader = READERS.acquire().await;
+    let panicked = |_| Failure::last(Reason::BadReply, "the body could not be read");
+    tokio::task::spawn_blocking(work).await.map_err(panicked)?
 }
 
 #[cfg(test)]

@@ -10,7 +10,7 @@ use mosey_frontier::steps::{Candidate, Scale};
 use mosey_model::failure::Failure;
 use mosey_model::task::Task;
 
-use crate::readers::Readers;
+use crate::readers;
 
 const MOST_BYTES: usize = 128 << 10;
 
@@ -46,11 +46,11 @@ impl LinkPile {
     }
 
     /// As many as one step can admit.
-    pub(crate) async fn take_some(&mut self, readers: &Readers) -> Result<Vec<Link>, Failure> {
+    pub(crate) async fn take_some(&mut self) -> Result<Vec<Link>, Failure> {
         if self.first.is_empty()
             && let Some(file) = self.rest.take()
         {
-            *self = Box::pin(readers.run(move || Self::read_on(file).map_err(Failure::local))).await?;
+            *self = Box::pin(readers::run_ahead(move || Self::read_on(file).map_err(Failure::local))).await?;
         }
         let mut scale = Scale::default();
         let fits = |(_, candidate): &&Link| {
@@ -106,7 +106,7 @@ mod tests {
         let mut taken = Vec::new();
         while !pile.is_empty() {
             assert!(pile.first.len() < 1000);
-            taken.extend(pile.take_some(&Readers::new()).await.unwrap());
+            taken.extend(pile.take_some().await.unwrap());
         }
         let shown = |(key, link): Link| (key, link.mark, link.needs, link.task);
         assert!(taken.into_iter().map(shown).eq((0..5000).map(link).map(shown)));

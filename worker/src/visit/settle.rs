@@ -15,7 +15,6 @@ use tokio::time::Instant;
 
 use super::links::{CountsAsPage, Links, Redirect};
 use super::pile::Link;
-use crate::jobs::JobRules;
 use crate::offered::KnownLinks;
 use crate::worker::Worker;
 
@@ -58,14 +57,14 @@ impl Settled {
     pub(crate) async fn send(
         self,
         worker: &Worker,
-        rules: &JobRules,
+        job: &JobId,
         claim: Claim,
         known: &KnownLinks,
     ) -> Result<(), Fault> {
         let Claim { ticket, claimant, cache_key } = claim;
         let Self { record, links, bytes, saved_bytes, offers, cache } = self;
         let Links { mut redirect, mut new, counts_as_page, .. } = links;
-        let (frontier, job) = (&worker.services.frontier, &rules.id);
+        let frontier = &worker.services.frontier;
         let stored = record.warc.as_ref().map(|place| place.file.clone()).zip(cache_key);
         let mut settle = Settle {
             bytes,
@@ -81,7 +80,7 @@ impl Settled {
         }
         let give_back = Requeue { ticket: ticket.clone(), claimant: Some(claimant), retry: None };
         let last = loop {
-            let links = match new.take_some(&rules.readers).await {
+            let links = match new.take_some().await {
                 Ok(links) => links,
                 Err(failure) => {
                     worker.fitness.note(&failure);
