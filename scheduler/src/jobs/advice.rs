@@ -37,21 +37,21 @@ pub async fn for_job(services: &Services, job: &Job) -> Result<Option<String>, F
 }
 
 async fn for_seed(services: &Services, spec: &JobSpec, seed: &Record) -> Option<&'static str> {
+    let is_sent_to_log_in = is_login(&seed.url) && seed.referrer.as_ref().is_some_and(|from| !is_login(from));
     if seed.reason == Some(Reason::Robots) {
         return Some(
             "is forbidden by its robots.txt, which mosey obeys. Look for a feed or an API, or ask its owner",
         );
     } else if !seed.is_page() || seed.location.is_some() {
         return None;
+    } else if is_sent_to_log_in && !spec.has_credentials() {
+        return Some(
+            "is where a seed redirects to, and looks like a login form. Try --cookies, from a browser that has logged in",
+        );
     } else if seed.detail.as_ref().is_some_and(|detail| detail.contains("it says nofollow")) {
         return Some(
             "says nofollow, so its links were left alone. Try --sitemaps, or give the pages as a list",
         );
-    }
-    if seed.referrer.is_some() && is_login(&seed.url) {
-        // The summary of a job with credentials says that they were not accepted.
-        return (!spec.has_credentials())
-            .then_some("is where a seed redirects to, and looks like a login form. Try --cookies, from a browser that has logged in");
     }
     let place = seed.warc.as_ref().filter(|_| spec.mode == Mode::Html && seed.size < Some(LONGEST_SHELL));
     if let Some(place) = place

@@ -10,6 +10,7 @@ fn a_crawl_that_gets_no_further_than_its_seed_says_why_and_what_to_try() {
         "/nofollow" => Some(Reply::links(["/p/1"]).header("x-robots-tag", "nofollow")),
         "/moved" => Some(Reply::redirect(302, &hit.url_on(B, "/parked"))),
         "/members" => Some(Reply::redirect(302, "/login")),
+        "/docs/auth" => Some(Reply::redirect(301, &hit.url_on(B, "/docs/auth/"))),
         "/app" => {
             Some(Reply::html("<div id=app></div><noscript>Enable it</noscript><script src=a.js></script>"))
         }
@@ -22,6 +23,7 @@ fn a_crawl_that_gets_no_further_than_its_seed_says_why_and_what_to_try() {
         ("/nofollow", "Try --sitemaps"),
         ("/moved", "a wider --scope"),
         ("/members", "Try --cookies"),
+        ("/docs/auth", "a wider --scope"),
         ("/app", "Try --mode javascript"),
     ] {
         let job = lab.run(&["crawl", &origin.url(A, seed)]).says(advice).text();
