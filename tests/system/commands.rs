@@ -213,3 +213,11 @@ fn fleets_in_different_namespaces_do_not_see_each_other() {
     assert_eq!(origin.paths(), ["/p/0", "/p/1"]);
     other.run(&["status", &stranded]).exits(1).says(&stranded);
 }
+
+#[test]
+fn the_allocator_has_its_settings_with_none_in_the_environment() {
+    let mut lab = Lab::bare();
+    lab.set_variable("_RJEM_MALLOC_CONF", "stats_print:true");
+
+    lab.run(&["--version"]).exits(0).says("opt.dirty_decay_ms: 500").says("opt.tcache_max: 8192");
+}
