@@ -61,6 +61,7 @@ pub(crate) async fn routes(services: &Services) -> Result<Router, Fault> {
         notices: Notices::new(),
         sole_user,
         compiling: Arc::new(Semaphore::new(2)),
+        in_doubt: Arc::new(Semaphore::new(64)),
         exporting: Arc::new(Semaphore::new(4)),
         objection: watch_durability(services.clone()),
     });

@@ -127,6 +127,11 @@ pub(super) fn filter(
 }
 
 impl RowQuery {
+    /// Their patterns are costly to compile, so the key is checked first.
+    pub(super) fn has_fields(&self) -> bool {
+        !self.field.is_empty()
+    }
+
     /// `url` has the patterns of that filter.
     pub(super) fn options(
         self,

@@ -65,6 +65,9 @@ pub(super) async fn scrape(
     RawQuery(query): RawQuery,
 ) -> Result<Response, Refusal> {
     let (ScrapeQuery { url, mode, wait_for, max_age }, wanted, mut warnings) = row_query::read(query)?;
+    if wanted.has_fields() {
+        call.enter().await?;
+    }
     let wanted = Arc::new(wanted.options(Some(BodyForm::Raw), &[])?);
     wanted.check(false).map_err(Refusal::invalid)?;
     let url = options::url("url", &url)?;

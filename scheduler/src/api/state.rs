@@ -21,6 +21,8 @@ pub(super) struct ApiState {
     pub sole_user: Option<SoleUser>,
     /// Jobs whose patterns and URLs are being compiled, which a dropped connection does not stop.
     pub compiling: Arc<Semaphore>,
+    /// Jobs that Redis did not answer for, whose seeds are kept in case it makes them. Any others lapse.
+    pub in_doubt: Arc<Semaphore>,
     /// Whole jobs that are being exported, each on a thread and into a temporary folder.
     pub exporting: Arc<Semaphore>,
     /// Set while Redis is set up so that it may lose a new job.

@@ -12,6 +12,7 @@ use mosey_model::job::{JobSpec, StoppedBy};
 use mosey_model::{JobId, keys};
 use mosey_runtime::Services;
 use serde::Serialize;
+use tokio::time::timeout;
 use utoipa::ToSchema;
 
 use super::call::{ApiCall, WithCall};
@@ -108,14 +109,21 @@ pub(super) async fn submit(
     let services = services.clone();
     // A task of its own, so that what was paid for is done though the connection drops.
     let task = tokio::spawn(async move {
-        let feed =
-            |id, wait| tokio::time::timeout(INTAKE_TIMEOUT, Box::pin(feed(services, id, spec, seeds, wait)));
+        let feed = |id, wait| Box::pin(feed(services.clone(), id, spec, seeds, wait));
         let pass = match call.admit(demand).await {
             Ok(pass) => pass,
             Err(refusal) => {
-                if refusal.is_outage() {
-                    // Redis may yet make the job.
-                    tokio::spawn(feed(id, Duration::ZERO));
+                if refusal.is_outage()
+                    && let Ok(place) = call.api.in_doubt.clone().try_acquire_owned()
+                {
+                    let feed = feed(id.clone(), Duration::ZERO);
+                    let frontier = services.frontier.clone();
+                    // Redis may yet make the job. Until it has, the key is unchecked, and nothing may be stored.
+                    tokio::spawn(timeout(INTAKE_TIMEOUT, async move {
+                        let _place = place;
+                        OpenJob::created(&frontier, id, None).await?.confirm().await?;
+                        feed.await
+                    }));
                 }
                 return Err(refusal);
             }
@@ -130,7 +138,7 @@ pub(super) async fn submit(
             return Ok(first);
         }
         let id = pass.replay.unwrap_or(id);
-        match feed(id.clone(), pass.wait).await {
+        match timeout(INTAKE_TIMEOUT, feed(id.clone(), pass.wait)).await {
             Ok(Err(error)) if !matches!(error, IntakeError::Closed) => Err(error.into()),
             _ => Ok(id),
         }

@@ -28,7 +28,7 @@ pub(super) async fn earlier(call: &ApiCall, given: Option<String>) -> Result<Opt
         .transpose()
         .map_err(|why| Refusal::invalid(format!("`changed_since` is {why}")))?;
     let Some(Earlier::Job(job)) = earlier else { return Ok(earlier) };
-    let report = find_own(call, job)
+    let report = find_own(call, &call.enter().await?, job)
         .await?
         .ok_or_else(|| Refusal::not_found("the key has no such job as `changed_since` names"))?;
     Ok(Some(Earlier::Job(JobRef::Id(report.job.id))))

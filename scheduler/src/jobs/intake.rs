@@ -243,6 +243,11 @@ impl OpenJob {
         result
     }
 
+    /// Waits for Redis to say that the job is there.
+    pub(crate) async fn confirm(&self) -> Result<(), IntakeError> {
+        self.keep_alive(&mut Instant::now()).await
+    }
+
     async fn keep_alive(&self, heard: &mut Instant) -> Result<(), IntakeError> {
         *heard = Instant::now();
         accepted(self.frontier.insist(self.step(0, Admission::default())).await?)
@@ -288,7 +293,7 @@ impl OpenJob {
             match frontier.insist(step.clone()).await? {
                 Intake::Later => tokio::time::sleep(WAIT_FOR_THE_STORE).await,
                 Intake::Closed if std::mem::take(&mut may_be_lost) => {
-                    self.keep_alive(&mut Instant::now()).await?;
+                    self.confirm().await?;
                     self.open_part(shard, 0).await?;
                 }
                 intake => return accepted(intake),

@@ -50,6 +50,18 @@ fn two_schedulers_enforce_one_quota_that_a_restart_does_not_forget() {
 }
 
 #[test]
+fn the_list_of_keys_says_why_a_limit_is_unknown() {
+    let (mut fleet, _) = serving(json!({}), json!({}), 0);
+    assert!(!fleet.ok(&["key", "list"]).contains("unknown"));
+
+    fleet.schedulers[0].kill();
+    let config = fleet.variant(json!({ "api": { "tiers": null } }));
+    let _without_the_tier = fleet.spawn(&["--config", &config, "scheduler"]);
+
+    wait_until("the note", PATIENCE, || fleet.ok(&["key", "list"]).contains("its limit is unknown"));
+}
+
+#[test]
 fn a_tier_caps_cost_modes_priority_pages_and_jobs_and_a_refusal_spends_nothing() {
     let tier = json!({ "limit": "35/1h", "modes": ["html", "pdf"], "max_pages": 5, "max_jobs": 2 });
     let (_fleet, client) = serving(tier, json!({}), 0);
@@ -166,6 +178,22 @@ fn with_redis_silent_the_answer_is_a_503_that_names_no_server() {
     let (_fleet, client) = serving(json!({}), json!({ "redis": redis.url() }), 0);
     redis.fail(Break::BlackHole);
     assert!(!one_url(&client).expect(503).text().contains("127.0.0.1"));
+}
+
+#[test]
+fn a_job_that_was_answered_with_a_503_and_never_made_takes_no_name() {
+    let redis = Proxy::to(&servers::redis_url());
+    let (_fleet, client) = serving(json!({}), json!({ "redis": redis.url() }), 0);
+    let nightly = json!({ "urls": ["http://127.0.7.1/"], "name": "nightly" });
+    let job = client.start(nightly.clone());
+    let mistyped = Client { key: format!("{}x", client.key), ..client.clone() };
+
+    redis.fail(Break::BlackHole);
+    mistyped.submit(nightly).expect(503);
+    redis.heal();
+
+    wait_until("Redis", PATIENCE, || client.get("/me/usage").status == 200);
+    assert_eq!(client.get("/api/jobs/nightly").expect(200).json()["id"], job);
 }
 
 #[test]

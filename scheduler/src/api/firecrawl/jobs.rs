@@ -11,6 +11,7 @@ use axum::response::Response;
 use axum::{Extension, Json};
 use futures_util::{StreamExt, TryStreamExt, stream};
 use indexmap::IndexMap;
+use mosey_frontier::limits::HOPS;
 use mosey_frontier::steps::JobOrder;
 use mosey_model::job::{Job, JobState, StoppedBy};
 use mosey_model::record::{Reason, Record};
@@ -37,7 +38,6 @@ use crate::rows;
 const IDEMPOTENCY: &str = "x-idempotency-key";
 const CRAWL_PAGES: u64 = 10_000;
 const RECORDS_IN_A_REPLY: usize = 1000;
-const MOST_REDIRECTS: usize = 20;
 const MOST_ERRORS: usize = 10_000;
 
 /// This server's address as its client knows it, and then `path`.
@@ -175,7 +175,7 @@ fn source_of(record: &Record) -> &str {
 /// Where a seed redirects to, if that has its one record for another seed.
 async fn shared_target(reader: &RecordReader<'_>, seed: Record) -> Result<Option<Record>, Fault> {
     let mut location = seed.location.clone();
-    for _ in 0..MOST_REDIRECTS {
+    for _ in 0..=HOPS {
         let Some(url) = location.and_then(|url| url.parse::<url::Url>().ok()) else { break };
         let Some(hop) = reader.find(&url).await? else { break };
         if hop.location.is_none() {
