@@ -23,6 +23,12 @@ fn pattern(text: &str) -> Regex {
     Regex::new(text).expect("the patterns are constants")
 }
 
+/// Serde's error quotes a string that stands where another type belongs, and that may be a password.
+pub fn type_error(error: impl std::fmt::Display) -> String {
+    static QUOTED: LazyLock<Regex> = LazyLock::new(|| pattern(r#"string "(?:[^"\\]|\\.)*""#));
+    QUOTED.replace_all(&error.to_string(), "string").into()
+}
+
 static WORD: LazyLock<Regex> = LazyLock::new(|| pattern(r#"[^\s"]+"#));
 /// Not the `[USER:PASSWORD@]` of a message that explains a URL's form.
 static LOGIN: LazyLock<Regex> = LazyLock::new(|| pattern(r"://[^/?#\[][^/?#]*@"));

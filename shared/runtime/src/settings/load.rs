@@ -1,12 +1,12 @@
 //! Reads the settings and says what is wrong with them, without showing a password.
 
-use mosey_model::Layout;
 use std::collections::HashMap;
 use std::path::Path;
 use std::time::Duration;
 
 use config::{Config, ConfigError, Environment, Map, Source, Value};
 use mosey_model::text::is_word;
+use mosey_model::{Layout, redact};
 
 use super::Settings;
 
@@ -96,7 +96,8 @@ fn is_misspelt(name: &str, value: &str) -> bool {
 /// The settings, and the keys that are none.
 fn read(tree: Value) -> Result<(Settings, Vec<String>), ConfigError> {
     let mut unknown = Vec::new();
-    let settings = serde_ignored::deserialize(tree, |key| unknown.push(key.to_string()))?;
+    let settings = serde_ignored::deserialize(tree, |key| unknown.push(key.to_string()))
+        .map_err(|error| ConfigError::Message(redact::type_error(error)))?;
     unknown.sort();
     Ok((settings, unknown))
 }
@@ -246,6 +247,7 @@ mod tests {
             ("MOSEY_BUDGET__RAT", "1"),
             ("MOSEY_BUDGET_RATE", "1"),
             ("MOSEY_NETWORK_PROXIES", "http://me:hunter2@127.0.0.1:3128"),
+            ("MOSEY_API", "hunter2"),
             ("MOSEY_API_OPERATOR_KEY", "hunter2-hunter2-hunter2"),
         ] {
             let message = parsed("", &[(name, value)]).err().unwrap().0;
@@ -284,6 +286,11 @@ mod tests {
             ("[domains.'a.org']\nhosts.'b.org'.rate = 1", "not a host in a.org"),
             ("[domains.'a.org']\nshare = 'b.org'\n[domains.'b.org']\nshare = 'a.org'", "`share`"),
             ("[network]\nproxies = ['ftp://me:hunter2@127.0.0.1']", "network.proxies"),
+            ("[network]\nproxies = 'me:hunter2@127.0.0.1:3128'", "network.proxies"),
+            ("[domains.'a.org']\nheaders = 'Authorization: \"Bearer\" hunter2'", "headers"),
+            ("[domains.'a.org']\nheaders = ['Authorization: Bearer hunter2']", "headers"),
+            ("[domains.'a.org']\nheaders = { 'Authorization: Bearer hunter2' = '' }", "headers"),
+            ("api = 'hunter2'", "api"),
             ("personal_data = 'hide'", "personal_data"),
             ("agent = 'Googlebot-News'", "googlebot"),
             ("agent = 'Mozilla'", "mozilla"),
