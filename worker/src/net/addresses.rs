@@ -6,10 +6,11 @@ use std::net::{IpAddr, SocketAddr};
 use std::sync::{Arc, Once, OnceLock};
 use std::time::Duration;
 
-use hickory_resolver::TokioResolver;
+use hickory_resolver::config::ResolveHosts;
 use hickory_resolver::net::{DnsError, NetError};
-use hickory_resolver::proto::op::ResponseCode;
+use hickory_resolver::proto::op::{Query, ResponseCode};
 use hickory_resolver::proto::rr::{Name as DnsName, RecordType};
+use hickory_resolver::{Hosts, TokioResolver};
 use mosey_model::failure::Failure;
 use mosey_runtime::settings::Settings;
 use quick_cache::sync::Cache;
@@ -19,6 +20,8 @@ use url::{Host, Url};
 
 pub(crate) struct Addresses {
     fixed: BTreeMap<String, IpAddr>,
+    /// Apart from the resolver, which would ask DNS for the kind of address that an entry lacks.
+    hosts_file: Hosts,
     /// An error only matters once a name has to be looked up.
     resolver: Result<TokioResolver, String>,
     timeout: Duration,
@@ -30,9 +33,13 @@ pub(crate) struct Addresses {
 
 impl Addresses {
     pub(crate) fn new(settings: &Settings) -> Self {
-        let resolver = TokioResolver::builder_tokio().and_then(|builder| builder.build());
+        let resolver = TokioResolver::builder_tokio().and_then(|mut builder| {
+            builder.options_mut().use_hosts_file = ResolveHosts::Never;
+            builder.build()
+        });
         Self {
             fixed: settings.network.hosts.clone(),
+            hosts_file: Hosts::from_system().unwrap_or_default(),
             resolver: resolver.map_err(|error| format!("this machine's DNS settings are unusable: {error}")),
             timeout: settings.fetch.timeout,
             // Far more than the hosts that a worker's visits can have in hand.
@@ -52,10 +59,14 @@ impl Addresses {
         if let Some(address) = self.fixed.get(name) {
             return Ok(vec![*address]);
         }
-        let resolver = self.resolver.as_ref().map_err(Failure::resolver_down)?;
         // With the final dot, a crawled name is never completed by the machine's search domains.
         let query = if name.contains('.') { format!("{name}.") } else { name.into() };
         let query = DnsName::from_ascii(query).map_err(|_| Failure::no_such_host(name))?;
+        let listed = self.in_hosts_file(&query);
+        if !listed.is_empty() {
+            return Ok(listed);
+        }
+        let resolver = self.resolver.as_ref().map_err(Failure::resolver_down)?;
         let found = match timeout(self.timeout, Box::pin(addresses_of(resolver, query))).await {
             Ok(Ok(found)) if found.is_empty() => return Err(Failure::no_such_host(name)),
             Ok(found) => found.map_err(|error| error.to_string()),
@@ -75,6 +86,17 @@ impl Addresses {
         let works = self.answers_for_root.get() == Some(&false)
             || Box::pin(answers_for_root(resolver, self.timeout)).await;
         Err(if works { Failure::dns_outage(why) } else { Failure::resolver_down(why) })
+    }
+
+    fn in_hosts_file(&self, name: &DnsName) -> Vec<IpAddr> {
+        let entries = [RecordType::AAAA, RecordType::A]
+            .map(|kind| self.hosts_file.lookup_static_host(&Query::query(name.clone(), kind)));
+        entries
+            .iter()
+            .flatten()
+            .flat_map(|entry| entry.answers())
+            .filter_map(|record| record.data.ip_addr())
+            .collect()
     }
 
     /// The operator chose it, so the guard has no say.
@@ -160,11 +182,18 @@ mod tests {
     const FAILS: u8 = 2;
     const REFUSES: u8 = 5;
 
+    fn asking(dns: &UdpSocket) -> Addresses {
+        let mut server = NameServerConfig::udp([127, 0, 0, 1].into());
+        server.connections[0].port = dns.local_addr().unwrap().port();
+        let config = ResolverConfig::from_parts(None, Vec::new(), vec![server]);
+        let resolver = TokioResolver::builder_with_config(config, TokioRuntimeProvider::default()).build();
+        Addresses { resolver: Ok(resolver.unwrap()), ..Addresses::new(&Settings::default()) }
+    }
+
     /// From a resolver that answers with these codes, for A, AAAA and NS.
     async fn failure_with(codes: [u8; 3]) -> Kind {
         let socket = UdpSocket::bind("127.0.0.1:0").await.unwrap();
-        let mut server = NameServerConfig::udp([127, 0, 0, 1].into());
-        server.connections[0].port = socket.local_addr().unwrap().port();
+        let addresses = asking(&socket);
         tokio::spawn(async move {
             let mut query = [0; 512];
             while let Ok((_, from)) = socket.recv_from(&mut query).await {
@@ -174,17 +203,19 @@ mod tests {
                 socket.send_to(&query[..name_ends + 5], from).await.unwrap();
             }
         });
-        let config = ResolverConfig::from_parts(None, Vec::new(), vec![server]);
-        let resolver = TokioResolver::builder_with_config(config, TokioRuntimeProvider::default()).build();
-        let addresses = Addresses {
-            fixed: BTreeMap::new(),
-            resolver: Ok(resolver.unwrap()),
-            timeout: Duration::from_secs(30),
-            pinned: Cache::new(1),
-            answers_for_root: Arc::default(),
-            has_resolved: Once::new(),
-        };
         addresses.look_up(&"http://shop.test/".parse().unwrap()).await.unwrap_err().kind
+    }
+
+    #[tokio::test]
+    async fn a_name_in_the_hosts_file_is_not_sent_to_dns() {
+        let dns = UdpSocket::bind("127.0.0.1:0").await.unwrap();
+        let mut addresses = asking(&dns);
+        addresses.hosts_file.read_hosts_conf(&b"127.0.0.9 Shop.test"[..]).unwrap();
+
+        let found = addresses.look_up(&"http://shop.test/".parse().unwrap()).await.unwrap();
+
+        assert_eq!(found, [IpAddr::from([127, 0, 0, 9])]);
+        assert!(dns.try_recv(&mut [0; 512]).is_err());
     }
 
     #[tokio::test]
