@@ -94,7 +94,6 @@ impl Lack {
 
     fn of_fields(page: &Document, options: &RowOptions, extracted: &Extracted) -> Option<Self> {
         match &extracted.ambiguous {
-            _ if extracted.is_cut => Some(Self::AllRows),
             _ if options.extraction.reads_json() && page.json().is_none() => Some(Self::Json),
             Some((field, number)) => Some(Self::Number(field.clone(), number.clone())),
             None => extracted.rows.is_empty().then_some(Self::Rows),
@@ -178,6 +177,10 @@ impl Row {
         let body_base64 =
             document.filter(|_| is_binary).map(|document| data_encoding::BASE64.encode(&document.bytes));
         let lack = page.and_then(|page| {
+            // First, since only this one makes an export incomplete.
+            if extracted.is_cut && is_content {
+                return Some(Lack::AllRows);
+            }
             Lack::of(page, &options.selection, body.as_ref().filter(|_| options.shows_text()))
                 .or_else(|| Lack::of_fields(page, options, &extracted).filter(|_| is_content))
         });
@@ -199,5 +202,33 @@ impl Row {
             body_base64,
             lack,
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use mosey_content::fields::Extraction;
+    use mosey_model::Domain;
+    use mosey_model::task::Task;
+
+    use super::*;
+
+    #[test]
+    fn no_other_lack_hides_that_rows_were_cut() {
+        let task = Task::seed("http://a.test/".parse().unwrap());
+        let record = Record { status: Some(200), ..Record::of(&task, Domain::of(&task.url)) };
+        let html = "<div>".repeat(90) + &"x".repeat(1 << 20);
+        let page = Document::new(html.into(), task.url, Some("text/html"));
+        let options = RowOptions {
+            body: Some(BodyForm::Text),
+            selection: Selection {
+                main: Main::new(vec![".absent".parse().unwrap()], false),
+                ..Selection::default()
+            },
+            extraction: Extraction { each: None, fields: vec!["x[]=css:div".parse().unwrap()] },
+            ..RowOptions::default()
+        };
+
+        assert!(matches!(Row::of(record, None, &options, Some(&page)).lack, Some(Lack::AllRows)));
     }
 }

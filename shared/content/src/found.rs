@@ -74,7 +74,7 @@ impl UrlQuota {
         !self.is_exceeded()
     }
 
-    /// Each target once, whatever its fragment unless that is a route, for as long as they fit.
+    /// Each `href` once, whatever its fragment unless that is a route, for as long as they fit.
     pub(crate) fn resolve(
         &mut self,
         hrefs: &[impl AsRef<str>],

@@ -130,6 +130,11 @@ fn matches_inside_each_other_cannot_blow_a_page_up() {
     let page = "<div>".repeat(90) + &"x".repeat(1 << 20);
     let read = extraction(Some("css:div"), &["x=css:"]).read(Some(&document(&page)), true);
     assert!(read.is_cut && read.rows.len() <= 64, "{}", read.rows.len());
+
+    let read =
+        extraction(None, &["a[]=css:div", "b[]=css:div", "c=css:div"]).read(Some(&document(&page)), true);
+    let bytes: usize = read.rows[0].values().map(weight).sum();
+    assert!(read.is_cut && bytes < MOST_BYTES + (2 << 20), "{bytes}");
 }
 
 fn with_json_ld(data: &Value) -> Document {

@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::sync::LazyLock;
 
+use icu_locale::{LanguageIdentifier, LocaleExpander, langid};
 use phonenumber::country::Id;
 use regex::Regex;
 use url::Url;
@@ -30,8 +31,9 @@ static DATE: LazyLock<Regex> = LazyLock::new(|| {
         r"^(?:(?:[0-9]{1,2}[./-]){1,2}(?:19|20)[0-9]{2}|(?:19|20)[0-9]{2}[./-][01]?[0-9][./-][0-3]?[0-9])(?:\s|$)",
     )
 });
-static LANGUAGE: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r#"(?i)<html[^>]*\slang=["']?([a-z]{2})(?:[-_]([a-z]{2}))?(?-u:\b)"#));
+static LANGUAGE: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(r#"(?i)<html[^>]*\slang=["']?([a-z]{2,3}(?:[-_][a-z]{4})?(?:[-_][a-z]{2})?)(?-u:\b)"#)
+});
 
 pub(super) fn find<'a>(text: &'a str, source: &Url) -> impl Iterator<Item = Range<usize>> + use<'a> {
     let countries = countries(text, source);
@@ -85,16 +87,19 @@ fn is_phone(text: &str, range: &Range<usize>, countries: &[Id]) -> bool {
     !is_decimal && is_valid() && stands_alone(text, range)
 }
 
-/// By the host's ending, and by the page's language.
+/// By the host's ending, and by where the page's language is most spoken, unless it names a country.
 fn countries(text: &str, source: &Url) -> Vec<Id> {
-    let language = LANGUAGE.captures(&text[..text.floor_char_boundary(4096)]);
-    let spoken = language.as_ref().and_then(|found| found.get(2).or(found.get(1))).map(|code| code.as_str());
-    let codes = source.domain().and_then(|host| host.rsplit('.').next()).into_iter().chain(spoken);
-    let country = |code: &str| match code.to_ascii_uppercase().as_str() {
-        "UK" => Some(Id::GB),
-        "ZH" => Some(Id::CN),
-        "JA" => Some(Id::JP),
-        code => code.parse().ok(),
-    };
-    codes.filter_map(country).collect()
+    let ending = source.domain().and_then(|host| host.rsplit('.').next());
+    let mut codes = Vec::from_iter(ending.map(|ending| ending.replace("uk", "gb").to_ascii_uppercase()));
+    let tag =
+        LANGUAGE.captures(&text[..text.floor_char_boundary(4096)]).map(|found| found[1].replace('_', "-"));
+    if let Some(mut language) = tag.and_then(|tag| tag.parse::<LanguageIdentifier>().ok()) {
+        if language == langid!("pt") {
+            // Beside Brazil.
+            codes.push("PT".into());
+        }
+        LocaleExpander::new_common().maximize(&mut language);
+        codes.extend(language.region.map(|region| region.as_str().replace("UK", "GB")));
+    }
+    codes.iter().filter_map(|code| code.parse().ok()).collect()
 }

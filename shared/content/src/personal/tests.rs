@@ -46,6 +46,23 @@ fn each_kind_is_taken_out_and_the_words_around_it_stay() {
 }
 
 #[test]
+fn a_language_stands_for_the_country_that_speaks_it() {
+    for (language, text) in [
+        ("sv", "070-123 45 67"),
+        ("uk", "050 123 4567"),
+        ("ko", "010-2000-0000"),
+        ("cs", "Tel: 601 123 456"),
+        ("pt", "Tel: 912 345 678"),
+        ("zh-Hant", "0912 345 678"),
+        ("de_CH", "078 123 45 67"),
+        ("en-UK", "020 7946 0958"),
+    ] {
+        let page = redacted(&format!("<html lang={language}><p>{text}"), "example.com");
+        assert!(page.ends_with('█'), "{page}");
+    }
+}
+
+#[test]
 fn prices_dates_and_product_numbers_survive() {
     for text in [
         "$1,299.00, 1 299 000,50 €, 4155552671.00, +12.3456789, £4111111111111111",
