@@ -12,6 +12,7 @@ use rusqlite::{Connection, OptionalExtension};
 use serde::{Deserialize, Serialize};
 use url::Url;
 
+use super::scratch;
 use crate::jobs::filter::Filter;
 use crate::jobs::records::RecordReader;
 
@@ -51,10 +52,8 @@ pub(super) struct Targets {
 
 impl Targets {
     pub(super) async fn of(mut reader: RecordReader<'_>, spec: &JobSpec) -> Result<Self> {
-        let database = Connection::open("")?;
-        database.execute_batch(
-            "CREATE TABLE answers (mark TEXT PRIMARY KEY, answer TEXT) WITHOUT ROWID; BEGIN",
-        )?;
+        let database =
+            scratch::database("CREATE TABLE answers (mark TEXT PRIMARY KEY, answer TEXT) WITHOUT ROWID")?;
         while let records @ [_, ..] = &reader.next_records().await?[..] {
             let mut insert = database.prepare_cached("INSERT OR REPLACE INTO answers VALUES (?, ?)")?;
             for record in records {

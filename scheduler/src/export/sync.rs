@@ -14,6 +14,7 @@ use url::Url;
 
 use super::changes::Observation;
 use super::completeness::Completeness;
+use super::scratch;
 use crate::words;
 
 /// What a job has found of each URL. It lies in a temporary database, and not in memory.
@@ -40,10 +41,8 @@ enum Presence {
 
 impl Findings {
     pub(super) fn new(spec: Option<JobSpec>) -> Result<Self> {
-        let database = Connection::open("")?;
-        database.execute_batch(
-            "CREATE TABLE urls (url TEXT PRIMARY KEY, is_gone INTEGER) WITHOUT ROWID; BEGIN",
-        )?;
+        let database =
+            scratch::database("CREATE TABLE urls (url TEXT PRIMARY KEY, is_gone INTEGER) WITHOUT ROWID")?;
         Ok(Self { database, spec, anchors: HashSet::new(), has_gaps: false, pages: 0 })
     }
 

@@ -8,6 +8,7 @@ use rusqlite::{Connection, OptionalExtension};
 
 use super::evidence::{Gaps, Observation, Uncompared, ground};
 use crate::export::completeness::Completeness;
+use crate::export::scratch;
 
 const SCHEMA: &str = "
     CREATE TABLE urls (
@@ -19,7 +20,7 @@ const SCHEMA: &str = "
         page TEXT,       -- its last good record, unless it has gone since
         latest TEXT      -- its last record, if that is another one
     );
-    BEGIN";
+";
 
 /// Whether the page at a URL has given rows in the job that is being read.
 pub(super) type HasRows<'a> = &'a dyn Fn(&str) -> Result<bool>;
@@ -37,8 +38,7 @@ pub(crate) struct Baseline {
 
 impl Baseline {
     pub(super) fn new() -> Result<Self> {
-        let database = Connection::open("")?;
-        database.execute_batch(SCHEMA)?;
+        let database = scratch::database(SCHEMA)?;
         Ok(Self { database, job: 0, spec: None, previous_spec: None, gaps: Gaps::default(), last_absent: 0 })
     }
 

@@ -13,6 +13,7 @@ use rusqlite::Connection;
 use super::baseline::led_by;
 use super::evidence::{Gaps, Observation, ground};
 use crate::export::completeness::Completeness;
+use crate::export::scratch;
 use crate::jobs::records::RecordReader;
 use crate::jobs::results::{all_jobs, find_job_if_any, find_spec};
 
@@ -91,9 +92,8 @@ struct Leads(Connection);
 
 impl Leads {
     async fn of(services: &Services, later: &JobId) -> Result<Self> {
-        let database = Connection::open("")?;
-        database.execute_batch(
-            "CREATE TABLE leads (url TEXT PRIMARY KEY, was_listing INTEGER, has_led INTEGER) WITHOUT ROWID; BEGIN",
+        let database = scratch::database(
+            "CREATE TABLE leads (url TEXT PRIMARY KEY, was_listing INTEGER, has_led INTEGER) WITHOUT ROWID",
         )?;
         let mut reader = RecordReader::open(services, later.clone()).await?;
         while let records @ [_, ..] = &reader.next_records().await?[..] {
@@ -182,8 +182,7 @@ struct Seeds {
 
 impl Seeds {
     async fn of(services: &Services, job: &JobId) -> Result<Self> {
-        let database = Connection::open("")?;
-        database.execute_batch("CREATE TABLE seeds (url TEXT PRIMARY KEY) WITHOUT ROWID; BEGIN")?;
+        let database = scratch::database("CREATE TABLE seeds (url TEXT PRIMARY KEY) WITHOUT ROWID")?;
         let mut reader = RecordReader::open(services, job.clone()).await?;
         let mut count = 0;
         while let records @ [_, ..] = &reader.next_records().await?[..] {

@@ -6,6 +6,7 @@ use rusqlite::{Connection, OptionalExtension};
 use serde_json::Value;
 
 use crate::export::required::is_blank;
+use crate::export::scratch;
 use crate::rows::{Change, Lack, Row};
 use crate::words;
 
@@ -19,7 +20,7 @@ const SCHEMA: &str = "
     );
     CREATE INDEX rows_by_page ON rows (page);
     CREATE TABLE pages (url TEXT UNIQUE, record TEXT, job INTEGER); -- each as it last had rows
-    BEGIN";
+";
 
 pub(super) struct KeyedRows {
     database: Connection,
@@ -39,8 +40,7 @@ pub(super) struct KeyedRows {
 
 impl KeyedRows {
     pub(super) fn new(key: Option<String>) -> Result<Self> {
-        let database = Connection::open("")?;
-        database.execute_batch(SCHEMA)?;
+        let database = scratch::database(SCHEMA)?;
         Ok(Self {
             database,
             key,

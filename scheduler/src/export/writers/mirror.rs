@@ -16,6 +16,7 @@ use url::Url;
 
 use super::replacement::Replacement;
 use super::url_parts;
+use crate::export::scratch;
 use crate::words;
 
 /// JSON Lines, each with a URL and its path. No host's folder starts with a dot.
@@ -32,9 +33,8 @@ pub(super) struct Mirror {
 impl Mirror {
     pub(super) fn create(root: &Path) -> Result<Self> {
         fs::create_dir_all(root)?;
-        let names = Connection::open("")?;
         // `folded` is for file systems that ignore case.
-        names.execute_batch("CREATE TABLE files (url TEXT UNIQUE, path TEXT, folded TEXT UNIQUE); BEGIN")?;
+        let names = scratch::database("CREATE TABLE files (url TEXT UNIQUE, path TEXT, folded TEXT UNIQUE)")?;
         let mirror = Self { root: root.into(), names, written: 0 };
         match File::open(root.join(LIST)) {
             Err(error) if error.kind() == ErrorKind::NotFound => {}
@@ -74,14 +74,20 @@ impl Mirror {
     }
 
     pub(super) fn write(&mut self, record: &Record, mut body: impl Read) -> Result<()> {
-        let known = self
+        let known: Option<String> = self
             .names
             .prepare_cached("SELECT path FROM files WHERE url = ?")?
             .query_row([&record.url], |row| row.get(0))
             .optional()?;
+        let is_new = known.is_none();
         let path = known.map_or_else(|| self.new_path(record), Ok)?;
         let replacement = Replacement::begin(std::path::absolute(self.root.join(&path))?)?;
         io::copy(&mut body, &mut replacement.file())?;
+        if is_new {
+            // At once, so that the next export knows the file although this one is interrupted.
+            let mut list = File::options().append(true).create(true).open(self.root.join(LIST))?;
+            list.write_all(line_of(&record.url, &path).as_bytes())?;
+        }
         replacement.commit()?;
         self.written += 1;
         self.note(&record.url, &path)
@@ -133,11 +139,15 @@ impl Mirror {
     pub(super) fn finish(self) -> Result<String> {
         let replacement = Replacement::begin(std::path::absolute(self.root.join(LIST))?)?;
         let mut list = BufWriter::new(replacement.file());
-        self.each_file(|url, path| Ok(writeln!(list, "{}", serde_json::json!([url, path]))?))?;
+        self.each_file(|url, path| Ok(list.write_all(line_of(url.as_str(), path).as_bytes())?))?;
         list.into_inner().map_err(io::IntoInnerError::into_error)?;
         replacement.commit()?;
         Ok(format!("Wrote {} to {}.", words::count(self.written, "file"), self.root.display()))
     }
+}
+
+fn line_of(url: &str, path: &str) -> String {
+    format!("{}\n", serde_json::json!([url, path]))
 }
 
 /// A name that every usual file system takes, and that hides nothing and means nothing special.
@@ -210,6 +220,24 @@ mod tests {
     }
 
     #[test]
+    fn the_files_of_an_interrupted_export_are_known_to_the_next() {
+        let root = tempfile::tempdir().unwrap();
+        let task = Task::seed("http://a.test/page.html".parse().unwrap());
+        let record = Record::of(&task, Domain::of(&task.url));
+        Mirror::create(root.path()).unwrap().write(&record, io::empty()).unwrap();
+
+        let mut known = Vec::new();
+        let next = Mirror::create(root.path()).unwrap();
+        next.each_file(|url, path| {
+            known.push(format!("{url} {path}"));
+            Ok(())
+        })
+        .unwrap();
+
+        assert_eq!(known, ["http://a.test/page.html a.test/page.html"]);
+    }
+
+    #[test]
     fn every_url_gets_a_file_of_its_own_inside_the_folder() {
         let place = tempfile::tempdir().unwrap();
         let root = place.path().join("site");
@@ -231,6 +259,7 @@ mod tests {
         }
         let files =
             WalkDir::new(&root).into_iter().map(Result::unwrap).filter(|entry| entry.file_type().is_file());
+        let files = files.filter(|file| file.file_name() != LIST);
         assert_eq!(urls, files.map(|file| fs::read_to_string(file.path()).unwrap()).collect());
         assert_eq!(fs::read_dir(place.path()).unwrap().count(), 1);
     }

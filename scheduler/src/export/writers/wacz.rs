@@ -17,6 +17,7 @@ use zip::write::SimpleFileOptions;
 
 use super::cdxj;
 use super::warc::Warc;
+use crate::export::scratch;
 
 pub(super) struct Wacz {
     warc: Warc<Package>,
@@ -81,9 +82,7 @@ impl Wacz {
             finished: Vec::new(),
         };
         package.start(&format!("archive/{name}"))?;
-        let lines = Connection::open("").map_err(io::Error::other)?;
-        lines
-            .execute_batch("CREATE TABLE entries (line TEXT); CREATE TABLE pages (line TEXT); BEGIN")
+        let lines = scratch::database("CREATE TABLE entries (line TEXT); CREATE TABLE pages (line TEXT)")
             .map_err(io::Error::other)?;
         Ok(Self { warc: Warc::new(package, false, purges), name: name.into(), title, lines, main_page: None })
     }
