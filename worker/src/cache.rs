@@ -9,6 +9,7 @@ use std::time::Duration;
 use mosey_frontier::steps::CacheChange;
 use mosey_model::failure::Failure;
 use mosey_model::headers::Header;
+use mosey_model::is_default;
 use mosey_model::job::{JobSpec, Mode, Policy};
 use mosey_model::record::WarcLocation;
 use mosey_model::task::{Role, mark_of};
@@ -50,7 +51,7 @@ pub(crate) struct CacheEntry {
     #[serde(rename = "r", default, skip_serializing_if = "std::ops::Not::not")]
     pub redacted: bool,
     /// How many were sent. Two jobs with the same credentials may send them to different origins.
-    #[serde(rename = "c", default, skip_serializing_if = "is_zero")]
+    #[serde(rename = "c", default, skip_serializing_if = "is_default")]
     pub credentials: usize,
     /// Of a picture's page.
     #[serde(rename = "h", default, skip_serializing_if = "Option::is_none")]
@@ -101,10 +102,6 @@ pub(crate) fn resource_key(
 /// The operator's is empty, which no tenant's name is.
 fn owner(job: &JobSpec) -> &str {
     job.tenant.as_deref().unwrap_or_default()
-}
-
-fn is_zero(count: &usize) -> bool {
-    *count == 0
 }
 
 impl Cache {

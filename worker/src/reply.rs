@@ -106,9 +106,10 @@ impl Reply {
         )
     }
 
-    /// Reading and storing it takes about a millisecond at most.
+    /// Reading and storing it takes about a millisecond at most. `length` says nothing of what a browser has made.
     pub(crate) fn is_light(&self) -> bool {
         self.length <= 64 << 10
+            && matches!(self.rendering.original, Original::Itself)
             && !self.headers.contains_key(header::CONTENT_ENCODING)
             && self.expected_content() == Content::Html
     }

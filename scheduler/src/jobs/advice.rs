@@ -1,9 +1,9 @@
 //! Why a crawl got next to nothing, and what to try.
 
 use mosey_content::document::Document;
-use mosey_model::cookies::is_login;
+use mosey_model::cookies::sends_to_login;
 use mosey_model::job::{Job, JobSpec, JobState, Mode};
-use mosey_model::record::{Reason, Record};
+use mosey_model::record::{Reason, Record, SAYS_NOFOLLOW};
 use mosey_model::task::Role;
 use mosey_model::{Fault, redact};
 use mosey_runtime::Services;
@@ -37,18 +37,19 @@ pub async fn for_job(services: &Services, job: &Job) -> Result<Option<String>, F
 }
 
 async fn for_seed(services: &Services, spec: &JobSpec, seed: &Record) -> Option<&'static str> {
-    let is_sent_to_log_in = is_login(&seed.url) && seed.referrer.as_ref().is_some_and(|from| !is_login(from));
+    let is_sent_to_log_in = seed.referrer.as_ref().is_some_and(|from| sends_to_login(from, &seed.url));
     if seed.reason == Some(Reason::Robots) {
         return Some(
             "is forbidden by its robots.txt, which mosey obeys. Look for a feed or an API, or ask its owner",
         );
     } else if !seed.is_page() || seed.location.is_some() {
         return None;
-    } else if is_sent_to_log_in && !spec.has_credentials() {
-        return Some(
+    } else if is_sent_to_log_in {
+        // With credentials, the job's `Shortfall` says that they were not accepted.
+        return (!spec.has_credentials()).then_some(
             "is where a seed redirects to, and looks like a login form. Try --cookies, from a browser that has logged in",
         );
-    } else if seed.detail.as_ref().is_some_and(|detail| detail.contains("it says nofollow")) {
+    } else if seed.detail.as_ref().is_some_and(|detail| detail.contains(SAYS_NOFOLLOW)) {
         return Some(
             "says nofollow, so its links were left alone. Try --sitemaps, or give the pages as a list",
         );
@@ -58,7 +59,7 @@ async fn for_seed(services: &Services, spec: &JobSpec, seed: &Record) -> Option<
         && let Ok(body) = services.store.body(place).await
         && Document::new(body, seed.url.parse().ok()?, seed.content_type.as_deref()).is_empty_shell()
     {
-        return Some("is an empty shell that scripts fill. Try --mode javascript");
+        return Some("looks like an empty shell that scripts fill. Try --mode javascript");
     }
     (spec.follows_links_at(0) && seed.referrer.is_some()).then_some(
         "is where a seed redirects to, and nothing in the job's scope is linked from it. \

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use jiff::Timestamp;
-use mosey_model::cookies::is_login;
+use mosey_model::cookies::{is_login, sends_to_login};
 use mosey_model::job::JobSpec;
 use mosey_model::record::{Reason, Record};
 use mosey_model::task::Role;
@@ -35,6 +35,8 @@ pub struct Shortfall {
     forms: HashSet<String>,
     /// Those that these sites have given.
     pages: u64,
+    /// All that were asked for a login, of which `denials` has only the latest stretch.
+    denied: u64,
     denials: Option<Denials>,
 }
 
@@ -90,10 +92,11 @@ impl Shortfall {
         };
         self.broken_listings += u64::from(is_broken);
         let is_error = is_broken || record.status >= Some(400);
+        let ends = if is_broken { "" } else { ", so the listing is taken to end before it" };
         let why = record
             .detail
             .clone()
-            .or_else(|| Some(format!("it answered {}", record.status?)).filter(|_| is_error));
+            .or_else(|| Some(format!("it answered {}{ends}", record.status?)).filter(|_| is_error));
         let said = if is_broken { &mut self.breaks } else { &mut self.endings };
         // The summary has a line for those that were skipped or failed.
         if let Some(why) =
@@ -107,7 +110,7 @@ impl Shortfall {
         if record.is_given_seed() && self.sites.len() < MOST_REMEMBERED {
             self.sites.insert(record.domain.clone());
         }
-        let form = record.location.as_ref().filter(|target| is_login(target) && !is_login(&record.url));
+        let form = record.location.as_ref().filter(|target| sends_to_login(&record.url, target));
         let is_denied = form.is_some() || matches!(record.status, Some(401 | 403));
         if !self.sites.contains(&record.domain) || self.forms.contains(&record.url) {
             return;
@@ -116,6 +119,7 @@ impl Shortfall {
             self.pages += u64::from(is_page);
             return self.denials.iter_mut().for_each(|denials| denials.pages_since += u64::from(is_page));
         }
+        self.denied += 1;
         self.forms.extend(form.filter(|_| self.forms.len() < MOST_REMEMBERED).cloned());
         let first = || (redact::urls(&record.url), record.fetched_at);
         let denials = self.denials.get_or_insert_with(|| Denials {
@@ -160,6 +164,11 @@ impl Shortfall {
                 "The login has run out, or was not accepted: from {url}{when} on, the site asked for one or refused {}. {remedy}, and crawl again.",
                 words::count(*count, "URL")
             ));
+        } else if let Some(Denials { first: (url, _), .. }) = &self.denials {
+            notes.push(format!(
+                "The site asked for a login or refused {}, such as {url}. Your user may not be allowed there, or the login ran out at the end.",
+                words::count(self.denied, "URL")
+            ));
         }
         notes
     }
@@ -172,7 +181,7 @@ mod tests {
     use super::*;
 
     /// Each letter is a link's answer: a page, a 401, or a redirect to the form.
-    fn has_lost_login(answers: &str) -> bool {
+    fn after(answers: &str) -> Shortfall {
         let mut shortfall = Shortfall::of(Some(&JobSpec { cookies: Some(Vec::new()), ..JobSpec::default() }));
         let seed = Task::seed("http://a.test/".parse().unwrap());
         shortfall.meet(&Record { status: Some(200), ..Record::of(&seed, Domain::of(&seed.url)) });
@@ -190,7 +199,20 @@ mod tests {
                 ..Record::of(&link, Domain::of(&seed.url))
             });
         }
-        shortfall.is_grave()
+        shortfall
+    }
+
+    fn has_lost_login(answers: &str) -> bool {
+        after(answers).is_grave()
+    }
+
+    #[test]
+    fn even_one_request_for_a_login_is_mentioned() {
+        let notes = ["ppp", "ppr", "xppppppppx"].map(|answers| after(answers).notes().concat());
+        assert!(
+            notes[0].is_empty() && notes[1].contains("1 URL") && notes[2].contains("2 URLs"),
+            "{notes:?}"
+        );
     }
 
     #[test]

@@ -276,8 +276,10 @@ async fn start(
     spec: &JobSpec,
     urls: &BTreeMap<usize, Url>,
 ) -> Result<bool, Fault> {
+    let named = async || services.store.mark_as_named(job, spec).await.map(|()| true);
     match find_job_if_any(services, job).await? {
-        Some(report) if report.job.sealed => return Ok(true),
+        // Whoever sealed it may have died before it named it.
+        Some(report) if report.job.sealed => return named().await,
         None if !services.store.record_files(job).await?.is_empty()
             || services.store.is_deleted(job).await? =>
         {
@@ -286,7 +288,7 @@ async fn start(
         _ => {}
     }
     match start_once(services, job, spec, urls.values().cloned().map(Task::seed).collect()).await {
-        Ok(()) => services.store.mark_as_named(job, spec).await.map(|()| true),
+        Ok(()) => named().await,
         Err(IntakeError::Fault(fault)) => Err(fault),
         Err(refusal) => Err(Fault::Unavailable(refusal.to_string())),
     }

@@ -150,6 +150,11 @@ pub fn is_login(url: &str) -> bool {
     )
 }
 
+/// Whether a redirect sends a visitor to log in. One from a form is a step of logging in.
+pub fn sends_to_login(from: &str, to: &str) -> bool {
+    is_login(to) && !is_login(from)
+}
+
 /// Whether asking for it may end a session.
 pub fn is_logout(url: &str) -> bool {
     has_word(url, &["logout", "logoff", "signout", "signoff", "abmelden", "deconnexion"])

@@ -34,6 +34,11 @@ pub fn digest(text: impl AsRef<[u8]>) -> String {
     HEXLOWER.encode(&Sha256::digest(text))
 }
 
+/// For the names of stored files.
+pub fn short_digest(text: impl AsRef<[u8]>) -> String {
+    digest(text)[..24].into()
+}
+
 pub fn is_name(text: &str) -> bool {
     is_word(text, "_-.")
 }
@@ -46,7 +51,7 @@ pub fn caller(key: &str) -> Option<Caller> {
 
 /// Stands for a tenant in the store's names, whatever characters its own has.
 pub fn folder_of(tenant: &str) -> String {
-    digest(tenant)[..24].into()
+    short_digest(tenant)
 }
 
 #[derive(Clone, Debug, Hash, Serialize)]

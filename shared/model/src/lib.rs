@@ -43,3 +43,8 @@ pub use crate::ids::{JobId, Ticket, Token};
 pub use crate::shard::{Layout, Shard};
 pub use crate::site::{Domain, LONGEST_URL, Origin, crawlable, is_plausible_host};
 pub use crate::time::Time;
+
+/// For `skip_serializing_if`.
+pub fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}

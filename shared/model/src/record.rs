@@ -95,6 +95,9 @@ impl fmt::Display for Reason {
     }
 }
 
+/// In the `detail` of a page whose links were left alone.
+pub const SAYS_NOFOLLOW: &str = "its links were not followed: it says nofollow";
+
 /// What a record lacks of its page.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
@@ -105,7 +108,7 @@ pub enum Partial {
     Links,
 }
 
-/// Where in a WARC file a reply lies: one gzip member, or two for a reply and what a browser made of it.
+/// Where in a WARC file a reply lies: one gzip member. A rendered page has more, for what the browser made of it and loaded.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct WarcLocation {
     pub file: String,

@@ -6,6 +6,7 @@ use sha2::{Digest, Sha256};
 use url::Url;
 use utoipa::ToSchema;
 
+use crate::is_default;
 use crate::{Fault, Time};
 
 /// Millions of these wait in Redis, hence the one-letter names and the omitted defaults.
@@ -136,10 +137,6 @@ impl Role {
     pub fn has_content(self) -> bool {
         !self.is_aside() && self != Self::Sitemap
     }
-}
-
-fn is_default<T: Default + PartialEq>(value: &T) -> bool {
-    *value == T::default()
 }
 
 impl Task {

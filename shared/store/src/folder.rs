@@ -8,6 +8,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
+use tempfile::NamedTempFile;
 
 use crate::identity::{Provenance, Signature, signed_warc_name};
 use crate::objects::{Objects, WarcWriter};
@@ -19,7 +20,9 @@ const WARC_FILE_SIZE: u64 = 1_000_000_000;
 /// `gc` frees only whole files that are closed.
 const WARC_FILE_AGE: Duration = Duration::from_hours(1);
 /// Holds a note for each WARC file that is being written. Its writer keeps the note locked.
-const OPEN_FILES: &str = "open";
+pub(crate) const OPEN_FILES: &str = "open";
+/// Starts the name of a file in the root that is not yet in its place.
+const DRAFT: &str = ".mosey-draft-";
 
 pub(crate) struct Folder {
     root: PathBuf,
@@ -64,6 +67,26 @@ fn create_folders(root: &Path, name: &str) -> io::Result<Access> {
     Ok(access)
 }
 
+fn locked_draft(root: &Path, access: &Access) -> io::Result<NamedTempFile> {
+    let draft = tempfile::Builder::new().prefix(DRAFT).make_in(root, |path| access.create_file(path))?;
+    draft.as_file().lock().map(|()| draft)
+}
+
+/// Those of killed writers, which may hold what has since been deleted or purged. An empty one may be about to be locked.
+pub(crate) fn remove_abandoned_drafts(root: &Path) -> io::Result<()> {
+    for entry in unless_missing(fs::read_dir(root))?.into_iter().flatten() {
+        let entry = entry?;
+        if entry.file_name().to_string_lossy().starts_with(DRAFT)
+            && let Some(draft) = unless_missing(File::options().write(true).open(entry.path()))?
+            && draft.metadata()?.len() > 0
+            && draft.try_lock().is_ok()
+        {
+            unless_missing(fs::remove_file(entry.path()))?;
+        }
+    }
+    Ok(())
+}
+
 #[async_trait]
 impl Objects for Folder {
     async fn put(&self, name: &str, bytes: Vec<u8>, replace: bool) -> io::Result<bool> {
@@ -72,7 +95,7 @@ impl Objects for Folder {
         blocking(move || {
             let access = create_folders(&root, &name)?;
             let path = root.join(&name);
-            let mut draft = tempfile::Builder::new().make_in(&root, |path| access.create_file(path))?;
+            let mut draft = locked_draft(&root, &access)?;
             draft.write_all(&bytes)?;
             draft.as_file().sync_all()?;
             match if replace { draft.persist(path) } else { draft.persist_noclobber(path) } {
@@ -172,9 +195,7 @@ impl WarcFile {
         create_folders(root, &note)?;
         let note = root.join(note);
         // Locked before it has its name, so that nobody takes it for a dead writer's.
-        let draft = tempfile::Builder::new().make_in(root, |path| access.create_file(path))?;
-        draft.as_file().lock()?;
-        let lock = draft.persist(&note)?;
+        let lock = locked_draft(root, &access)?.persist(&note)?;
         let file = access.create_file(&path).inspect_err(|_| drop(fs::remove_file(&note)))?;
         let warc = Self { name, path, file, committed: 0, created: Instant::now(), note, _lock: lock };
         sync_folders(root, &warc.name)?;
@@ -264,5 +285,23 @@ impl WarcWriter for Appender {
     /// On a fast disk, an fsync for every few bodies would cost as much CPU as packing them.
     fn interval(&self) -> Duration {
         Duration::from_millis(20)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_draft_is_removed_only_once_its_writer_has_gone() {
+        let root = tempfile::tempdir().unwrap();
+        let mut draft = locked_draft(root.path(), &Access::of(root.path()).unwrap()).unwrap();
+        draft.write_all(b"a title").unwrap();
+        let (writer, path) = draft.keep().unwrap();
+        let survives = || remove_abandoned_drafts(root.path()).map(|()| path.exists()).unwrap();
+
+        assert!(survives());
+        drop(writer);
+        assert!(!survives());
     }
 }

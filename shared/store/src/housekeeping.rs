@@ -8,13 +8,12 @@ use std::io;
 
 use mosey_model::{Fault, JobId, Time};
 
+use crate::folder::OPEN_FILES;
 use crate::identity::{Provenance, Signature, warc_stem};
-use crate::jobs::{name_folder, summary_name, tenant_mark};
+use crate::jobs::{DELETED, name_folder, summary_name, tenant_mark};
 use crate::journal::hour_of;
+use crate::permissions::DATABASE;
 use crate::store::Store;
-
-/// Holds a list for each deleted job that had unsigned WARC files.
-const DELETED: &str = "deleted";
 
 impl Store {
     pub(crate) async fn files_in(&self, folder: &str) -> Result<Vec<String>, Fault> {
@@ -32,7 +31,7 @@ impl Store {
     /// Those that nobody appends to any more. A writer's note is there before its file is.
     pub async fn closed_warc_files(&self) -> Result<Vec<String>, Fault> {
         let mut files = self.files_in("warc").await?;
-        let open: HashSet<_> = self.list("open").await?.into_iter().collect();
+        let open: HashSet<_> = self.list(OPEN_FILES).await?.into_iter().collect();
         files.retain(|file| warc_stem(file).is_some_and(|stem| !open.contains(stem)));
         Ok(files)
     }
@@ -128,7 +127,7 @@ impl Store {
 
     /// The frontiers that have used it: each fleet's namespace, and `None` for embedded mode's.
     pub async fn users(&self) -> Result<Vec<Option<String>>, Fault> {
-        let embedded = (self.size("frontier.sqlite").await? > 0).then_some(None);
+        let embedded = (self.size(DATABASE).await? > 0).then_some(None);
         let mut users = Vec::new();
         for name in self.list("fleets").await? {
             // A fleet's mark holds its own name.

@@ -2,11 +2,14 @@
 
 use mosey_model::fault::read_versioned;
 use mosey_model::job::{Job, JobName, JobSpec};
-use mosey_model::keys::{digest, folder_of};
+use mosey_model::keys::{folder_of, short_digest};
 use mosey_model::{Fault, JobId, Origin, Time};
 use serde::{Deserialize, Serialize};
 
 use crate::store::{FORMAT, Store, to_json};
+
+/// Holds a mark for each deleted job, and a list of its unsigned WARC files if it had any.
+pub(crate) const DELETED: &str = "deleted";
 
 /// What is kept of a job that has ended.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -81,7 +84,7 @@ impl Store {
 
     /// The WARC record of an origin's robots.txt, for a job's archive. The first one stays.
     pub async fn add_robots(&self, job: &JobId, origin: &Origin, member: Vec<u8>) -> Result<(), Fault> {
-        let name = format!("robots/{job}/{}.warc.gz", &digest(origin.to_string())[..24]);
+        let name = format!("robots/{job}/{}.warc.gz", short_digest(origin.to_string()));
         self.put_once(&name, member).await.map(drop)
     }
 
@@ -131,18 +134,18 @@ impl Store {
 
     /// Tells whoever still writes the job's files to remove them again.
     pub async fn mark_deleted(&self, job: &JobId, now: Time) -> Result<(), Fault> {
-        self.put(&format!("deleted/{job}"), now.timestamp().to_string().into()).await
+        self.put(&format!("{DELETED}/{job}"), now.timestamp().to_string().into()).await
     }
 
     pub async fn is_deleted(&self, job: &JobId) -> Result<bool, Fault> {
-        Ok(self.get(&format!("deleted/{job}")).await?.is_some())
+        Ok(self.get(&format!("{DELETED}/{job}")).await?.is_some())
     }
 
     /// The names of the marks of the jobs that were deleted before then.
     pub async fn deletion_marks_before(&self, time: Time) -> Result<Vec<String>, Fault> {
         let mut old = Vec::new();
-        for job in self.job_ids("deleted").await? {
-            let name = format!("deleted/{job}");
+        for job in self.job_ids(DELETED).await? {
+            let name = format!("{DELETED}/{job}");
             let text = self.get(&name).await?.unwrap_or_default();
             if String::from_utf8_lossy(&text).parse().is_ok_and(|deleted| Time::of(deleted) < time) {
                 old.push(name);

@@ -1,6 +1,6 @@
 //! The URLs that a job never got to, kept for a `retry`. Some of them may have a record by now.
 
-use mosey_model::keys::digest;
+use mosey_model::keys::short_digest;
 use mosey_model::{Fault, JobId};
 
 use crate::store::Store;
@@ -31,7 +31,7 @@ impl Store {
             return Ok(());
         }
         let packed = self.pack(lines).await?;
-        self.put(&format!("{}{}.jsonl.gz", kind.prefix(job), &digest(&packed)[..24]), packed).await
+        self.put(&format!("{}{}.jsonl.gz", kind.prefix(job), short_digest(&packed)), packed).await
     }
 
     /// Tasks come first.

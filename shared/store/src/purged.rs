@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
-use mosey_model::keys::digest;
+use mosey_model::keys::short_digest;
 use mosey_model::record::Record;
 use mosey_model::{Domain, Time};
 
@@ -20,7 +20,7 @@ pub(crate) struct KnownPurges(pub(crate) Mutex<Option<(Instant, Arc<Purges>)>>);
 
 /// It fits any file's name, so that one listing tells all.
 pub(crate) fn key_of(domain: &Domain) -> String {
-    digest(domain.as_str())[..24].into()
+    short_digest(domain.as_str())
 }
 
 impl Purges {

@@ -125,7 +125,8 @@ impl Store {
     /// Mends the WARC files of writers that were killed. On S3 a file is whole or absent.
     pub async fn mend(&self) -> Result<(), Fault> {
         let StoreAddress::Folder(root) = self.address.clone() else { return Ok(()) };
-        folder::blocking(move || folder::mend_abandoned_files(&root)).await.map_err(|error| self.fault(error))
+        let mend = move || folder::mend_abandoned_files(&root).and(folder::remove_abandoned_drafts(&root));
+        folder::blocking(mend).await.map_err(|error| self.fault(error))
     }
 
     /// With its Content-Encoding removed.

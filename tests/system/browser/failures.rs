@@ -5,6 +5,8 @@ use rustix::process::kill_process;
 use super::{JAVASCRIPT, rendered, scripted, settings};
 use crate::support::prelude::*;
 use crate::support::process::descendants;
+use crate::support::redis::Redis;
+use crate::support::settings::merged;
 
 #[test]
 fn a_refusal_a_loop_or_a_flood_costs_a_page_one_attempt_at_most() {
@@ -19,6 +21,27 @@ fn a_refusal_a_loop_or_a_flood_costs_a_page_one_attempt_at_most() {
     assert_eq!(tally(&records), "3 fetched: 200");
     assert_eq!(["/refused", "/loops", "/floods"].map(|path| record_of(&records, path).attempts), [2, 2, 1]);
     assert_eq!(origin.hits_where(|hit| hit.path.starts_with("/flood/")).len(), 10);
+}
+
+#[test]
+fn a_refusal_reaches_redis_after_its_page_has_given_up_waiting() {
+    let origin = Origin::start(&[A, B], |hit| match hit.path.as_str() {
+        "/page" => Some(scripted(&format!("fetch(`//{B}:${{location.port}}/busy`)"))),
+        "/busy" => Some(Reply::status(429).header("retry-after", "600").after(1.0)),
+        _ => None,
+    });
+    let mut redis = Redis::start();
+    let timeouts = json!({ "fetch": { "timeout": "3s" }, "browser": { "timeout": "5s" } });
+    let fleet = Fleet::idle(merged(settings(timeouts), json!({ "redis": redis.url() }))).with(1, 1);
+    fleet.enqueue(&[origin.url(A, "/page")], &JAVASCRIPT);
+    wait_until("the page's request", PATIENCE, || !origin.hits_where(|hit| hit.path == "/busy").is_empty());
+
+    redis.kill();
+    // A page waits for both timeouts and for a failover of 10 s.
+    hold(20.0);
+    redis.revive();
+
+    wait_until("the pause", PATIENCE, || !fleet.json(&["domain", "show", B])["refusing_until"].is_null());
 }
 
 #[test]

@@ -22,7 +22,9 @@ pub(super) async fn vet(
 ) -> Result<Vec<IpAddr>, Unsent> {
     let (usable, refused) = partition(context, url, found).await?;
     if let ([], [address, ..]) = (&usable[..], &refused[..]) {
-        let detail = format!("{address} is not a public address; list it in `network.allow` to crawl it");
+        let restart = if context.services.settings.is_fleet() { ", and restart the fleet" } else { "" };
+        let detail =
+            format!("{address} is not a public address; to crawl it, list it in `network.allow`{restart}");
         return Err(Unsent::Skipped(Ending { reason: Reason::PrivateAddress, detail }));
     }
     if !has_contact && !usable.iter().all(|address| address.to_canonical().is_loopback()) {

@@ -9,7 +9,7 @@ use mosey_content::page::{ScanOptions, Scanned};
 use mosey_content::{listing, personal};
 use mosey_model::failure::Failure;
 use mosey_model::job::{OfferKind, Policy};
-use mosey_model::record::Reason;
+use mosey_model::record::{Reason, SAYS_NOFOLLOW};
 use mosey_model::report::Ending;
 use mosey_store::Spool;
 use reqwest::header::{self, HeaderValue};
@@ -95,8 +95,7 @@ pub(crate) fn read(mut reply: Reply, wanted: ReadOptions<'_>) -> Result<PageRead
     page = PageReading { title, found: listed.unwrap_or(found), whole, noarchive, offers, ..page };
     if nofollow && (wanted.links || wanted.listing) {
         page.found = FoundUrls {
-            note: (wanted.links || is_listing)
-                .then(|| "its links were not followed: it says nofollow".into()),
+            note: (wanted.links || is_listing).then(|| SAYS_NOFOLLOW.into()),
             is_listing,
             assets: page.found.assets,
             imports: page.found.imports,

@@ -9,6 +9,7 @@ use super::name::JobName;
 use crate::budget::Limits;
 use crate::cookies::SavedCookie;
 use crate::headers::Header;
+use crate::is_default;
 use crate::scope::Scope;
 
 /// A job's options. They never change within a round.
@@ -38,7 +39,7 @@ pub struct JobSpec {
     /// Also read the sitemaps that the seeds' robots.txt names.
     pub sitemaps: bool,
     /// So many of those do not count against `max_pages`.
-    #[serde(skip_serializing_if = "is_zero")]
+    #[serde(skip_serializing_if = "is_default")]
     pub uncounted_sitemaps: usize,
     pub incremental: Option<Incremental>,
     /// How a seed names its next page: `rel`, `css:SELECTOR` or `json:PATH`.
@@ -75,10 +76,6 @@ pub struct JobSpec {
     pub presentation: Option<String>,
     /// As the `Job`'s.
     pub round: u32,
-}
-
-fn is_zero(count: &usize) -> bool {
-    *count == 0
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]

@@ -23,7 +23,7 @@ impl Lane {
     }
 }
 
-/// A worker needs only the ticket. The rest is for whoever looks into the queue.
+/// A worker prepares its claim from all of it, and gives the ticket back if the frontier says otherwise.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Message {
     pub ticket: Ticket,
