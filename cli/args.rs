@@ -198,13 +198,13 @@ pub(crate) struct RetryArgs {
 
 #[derive(Subcommand)]
 pub(crate) enum DomainCommand {
-    /// List the domains that have waiting URLs or orders
+    /// List the domains that have waiting URLs, or a budget, pause or block that you set
     List {
         /// Print a JSON array
         #[arg(long)]
         json: bool,
     },
-    /// Show a domain's budget, orders and backlog
+    /// Show a domain's budget, any pause or block, and its waiting URLs
     Show {
         /// Such as example.org, or an IP address
         domain: Domain,

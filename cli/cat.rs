@@ -3,6 +3,7 @@
 use std::io::{self, Write};
 
 use anyhow::{Context, Result, bail};
+use mosey_model::Time;
 use mosey_model::job::JobRef;
 use mosey_model::record::Partial;
 use mosey_model::task::Role;
@@ -22,10 +23,16 @@ pub(crate) async fn cat(services: &Services, job: Option<JobRef>, url: &str) -> 
         bail!("job {job} has no record of {url}: `mosey export {job}` lists those that it has");
     };
     let Some(location) = &record.warc else {
-        let why = record.detail.as_deref().unwrap_or(match record.role {
-            Role::Checked => "the link was only checked",
-            _ => "the job was started with --no-bodies",
-        });
+        let fetched = record.fetched_at.map(Time::of);
+        let purges = services.store.purges().await?;
+        let why = match (&record.detail, record.role) {
+            _ if fetched.is_some_and(|fetched| purges.covers(&record.domain, fetched)) => {
+                bail!("{url} has no body, since {} has been purged", record.domain)
+            }
+            (Some(detail), _) => detail,
+            (None, Role::Checked) => "the link was only checked",
+            (None, _) => "the job was started with --no-bodies",
+        };
         bail!("no body was stored for {url}: {why}");
     };
     if record.partial == Some(Partial::Body) {

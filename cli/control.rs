@@ -14,7 +14,7 @@ use mosey_scheduler::words;
 
 use crate::exit::{Exit, usage};
 use crate::lock::{CrawlLock, is_crawling};
-use crate::terminal::{print, say};
+use crate::terminal::{print_if_read, say};
 use crate::{embedded, watch};
 
 pub(crate) async fn named(services: &Services, job: JobRef) -> Result<JobId> {
@@ -70,7 +70,7 @@ pub(crate) async fn order(services: &Services, job: Option<JobRef>, order: JobOr
     if job.state == JobState::Cancelled && order != JobOrder::Cancel {
         bail!("job {id} was cancelled: `mosey retry {id}` fetches what it left");
     } else if order == JobOrder::Resume {
-        print(&id)?;
+        print_if_read(&id)?;
     }
     if is_alone && job.state.has_ended() {
         archive(services, &id).await?;
@@ -93,6 +93,7 @@ pub(crate) async fn order(services: &Services, job: Option<JobRef>, order: JobOr
                 .await?;
             return embedded::run_and_conclude(services, lock, &id).await;
         }
+        _ if job.state == JobState::Done => say(format!("Job {id} is done already, so nothing has changed.")),
         _ => say(format!("Job {id} is {}.", job.state)),
     }
     Ok(Exit::Done)

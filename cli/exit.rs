@@ -45,7 +45,7 @@ pub(crate) fn usage(message: impl Display) -> anyhow::Error {
 
 pub(crate) fn conclude(ran: anyhow::Result<Exit>, is_service: bool) -> ExitCode {
     let exit = ran.unwrap_or_else(|error| {
-        // As in `mosey export | head`.
+        // As in `mosey export | head`. A command that does more than print lets no such error get here.
         if error
             .downcast_ref::<std::io::Error>()
             .is_some_and(|error| error.kind() == std::io::ErrorKind::BrokenPipe)

@@ -15,7 +15,7 @@ use crate::args::RetryArgs;
 use crate::control::named;
 use crate::exit::Exit;
 use crate::lock::CrawlLock;
-use crate::terminal::{print, say};
+use crate::terminal::{print_if_read, say};
 use crate::{credentials, embedded};
 
 pub(crate) async fn retry(
@@ -29,7 +29,7 @@ pub(crate) async fn retry(
     let job = named(services, job).await?;
     let lock = CrawlLock::take_unless_served(services).await?;
     let count = mosey_scheduler::jobs::retry::retry(services, &job, given, filter.into()).await?;
-    print(&job)?;
+    print_if_read(&job)?;
     say(format!("Job {job} has {} to fetch.", words::count(count, "more URL")));
     match lock {
         Some(lock) if count > 0 => embedded::run_and_conclude(services, lock, &job).await,
@@ -48,8 +48,8 @@ pub(crate) async fn delete(services: &Services, job: JobRef) -> Result<Exit> {
 
 pub(crate) async fn gc(services: &Services, older_than: Option<Duration>, dry_run: bool) -> Result<Exit> {
     let garbage = housekeeping::collect(services, older_than, dry_run).await?;
-    garbage.jobs.iter().try_for_each(|job| print(format!("jobs/{job}")))?;
-    garbage.warc_files.iter().try_for_each(print)?;
+    garbage.jobs.iter().try_for_each(|job| print_if_read(format!("jobs/{job}")))?;
+    garbage.warc_files.iter().try_for_each(print_if_read)?;
     let jobs = words::count(garbage.jobs.len() as u64, "job");
     let files = words::count(garbage.warc_files.len() as u64, "WARC file");
     say(format!(

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, anyhow};
 use clap::Subcommand;
 use indicatif::HumanCount;
 use mosey_frontier::steps::{KeyReport, ListKeys, Unflag};
@@ -132,7 +132,9 @@ pub(crate) async fn run(settings: Settings, command: KeyCommand) -> Result<Exit>
         changed => changed?,
     }
     if let Some(secret) = secret {
-        print(secret)?;
+        print(secret).map_err(|error| {
+            anyhow!("the new secret is in force, but cannot be printed: {error}. Make another")
+        })?;
         say("Keep it now: it is not shown again.");
     }
     Ok(Exit::Done)
@@ -169,7 +171,9 @@ fn row(key: &KeyReport) -> String {
     });
     let notes = [
         key.revoked.map(|_| "revoked".into()),
-        key.usage.is_none().then(|| "its limit is unknown, since no scheduler has its tier".into()),
+        key.usage
+            .is_none()
+            .then(|| "its limit is unknown, since no scheduler with an `api.listen` has its tier".into()),
         key.operator.then(|| "operator".into()),
         key.has_webhook.then(|| "has a webhook".into()),
         (key.dropped_events > 0).then(|| format!("{} events dropped", key.dropped_events)),

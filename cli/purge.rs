@@ -10,7 +10,7 @@ use mosey_scheduler::purge::{Purged, domains_of, purge};
 use mosey_scheduler::words::count;
 
 use crate::exit::{Exit, usage};
-use crate::terminal::{print, say};
+use crate::terminal::{print_if_read, say};
 
 pub(crate) async fn run(services: &Services, domain: Domain, dry_run: bool, yes: bool) -> Result<Exit> {
     let must_ask = !dry_run && !yes;
@@ -26,9 +26,9 @@ pub(crate) async fn run(services: &Services, domain: Domain, dry_run: bool, yes:
         }
     }
     let Purged { files, records, captures, bytes, damaged } = purge(services, &domains, dry_run).await?;
-    files.iter().try_for_each(print)?;
+    files.iter().try_for_each(print_if_read)?;
     say(format!(
-        "{} {} ({}), and the title, digest and place from {}.",
+        "{} {} ({}), and the `title`, `digest` and `warc` fields from {}.",
         if dry_run {
             format!("Would block {names}, and remove")
         } else {

@@ -18,6 +18,7 @@ use serde_json::{Value, json};
 
 use crate::exit::{Exit, usage};
 use crate::job_args::{DepthArg, JobArgs, JobOptions, SeedArgs, refuse_credentials};
+use crate::lock::is_crawling;
 use crate::start::prepare;
 use crate::terminal::{print, say};
 
@@ -94,6 +95,9 @@ pub(crate) async fn run(settings: Settings, command: ScheduleCommand) -> Result<
             }
             let Some(job) = standing.run_now(services, now).await? else { bail!("a run has just started") };
             print(job)?;
+            if !services.settings.is_fleet() && !is_crawling(services)? {
+                say("Nothing is fetching yet: `mosey serve` will run it.");
+            }
         }
         ScheduleCommand::Remove { name } => schedules::remove(services, &find(name).await?.name).await?,
     }
@@ -125,21 +129,26 @@ async fn add(
     }
     let (namespace, name) = (&settings.namespace, &name.to_string());
     store.create().await?;
-    if store.defined::<Schedule>(namespace).await?.contains(name)
-        || store.defined::<Stream>(namespace).await?.contains(name)
-    {
-        bail!("there is a schedule or a stream named {name}: to change it, first remove it");
-    }
+    require_free_name(services, name).await?;
     store.redefine(namespace, name, &Seeds { tasks }).await?;
-    store
-        .define(
-            namespace,
-            name,
-            &Schedule { cron, timezone, keep, created: now, spec: JobSpec::clone(&spec) },
-        )
-        .await?;
+    let schedule = Schedule { cron, timezone, keep, created: now, spec: JobSpec::clone(&spec) };
+    if !store.define(namespace, name, &schedule).await? {
+        bail!(
+            "another command has just added {name} too, and their URLs may be mixed up: remove it, and add it again"
+        );
+    }
     let runner = if settings.is_fleet() { "a scheduler" } else { "`mosey serve`" };
     say(format!("Its first run is due at {}, if {runner} is running.", words::clock(first, now)));
+    Ok(())
+}
+
+/// Schedules and streams both give their names to their jobs.
+pub(crate) async fn require_free_name(Services { store, settings, .. }: &Services, name: &str) -> Result<()> {
+    let namespace = &settings.namespace;
+    let taken = [store.defined::<Schedule>(namespace).await?, store.defined::<Stream>(namespace).await?];
+    if taken.iter().flatten().any(|other| other == name) {
+        bail!("there is a schedule or a stream named {name}: to change it, first remove it");
+    }
     Ok(())
 }
 

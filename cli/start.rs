@@ -244,7 +244,8 @@ async fn take_in(
 ) -> Result<JobId> {
     let print = |id: &JobId| {
         if has_stdout {
-            return print(id);
+            return print(id)
+                .map_err(|error| anyhow!("job {id} is cancelled, since its id cannot be printed: {error}"));
         }
         say(format!("Job {id}"));
         Ok(())
@@ -292,7 +293,7 @@ async fn take_in(
     let begun = match fed.map_err(anyhow::Error::downcast::<IntakeError>) {
         Ok(()) => {
             job.seal().await.with_context(|| format!("job {id}"))?;
-            if has_list { Ok(()) } else { print(&id).map_err(Into::into) }
+            if has_list { Ok(()) } else { print(&id) }
         }
         Err(Ok(refusal)) => {
             let is_full = matches!(refusal, IntakeError::Full);

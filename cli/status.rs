@@ -79,6 +79,7 @@ pub(crate) async fn fleet(services: &Services, json: bool) -> Result<Exit> {
     let unfinished = frontier.jobs().await?.into_iter().filter(|job| !job.state.has_ended());
     let jobs: Vec<_> = unfinished.map(|job| JobReport::of(job, fleet.now)).collect();
     let domains = frontier.domains(DomainSet::Busy).await?.take(DOMAINS_SHOWN).await?;
+    let domains = Vec::from_iter(domains.into_iter().map(|report| domain::in_force(services, report)));
     let waiting_for = if services.settings.is_fleet() || !jobs.is_empty() {
         obstacles(services).await?
     } else {

@@ -10,11 +10,12 @@ use mosey_runtime::Services;
 use mosey_runtime::queue::{StreamBroker, queue_of_stream};
 use mosey_runtime::settings::Settings;
 use mosey_scheduler::streams::row_options;
-use mosey_store::standing::{Schedule, Stream};
+use mosey_store::standing::Stream;
 use serde_json::{Value, json};
 
 use crate::exit::{Exit, usage};
 use crate::job_args::{DepthArg, JobOptions, refuse_credentials};
+use crate::schedule::require_free_name;
 use crate::terminal::{print, say};
 
 const LONGEST_RELEASE: Duration = Duration::from_secs(20);
@@ -137,11 +138,10 @@ async fn create(
     row_options(&stream).map_err(usage)?;
     let (namespace, own_name) = (&settings.namespace, name.to_string());
     store.create().await?;
+    require_free_name(services, &own_name).await?;
     broker.declare(&name).await?;
-    if store.defined::<Schedule>(namespace).await?.contains(&own_name)
-        || !store.define(namespace, &own_name, &stream).await?
-    {
-        bail!("there is a schedule or another stream named {name}: to change it, first remove it");
+    if !store.define(namespace, &own_name, &stream).await? {
+        bail!("another command has just created a stream named {name}");
     }
     print(queue_of_stream(namespace, &name))?;
     say(format!(

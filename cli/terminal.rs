@@ -18,6 +18,11 @@ pub(crate) fn print(line: impl Display) -> io::Result<()> {
     writeln!(io::stdout(), "{line}")
 }
 
+/// For a command that has work left, and goes on with it when the reader has gone.
+pub(crate) fn print_if_read(line: impl Display) -> io::Result<()> {
+    print(line).or_else(|error| if error.kind() == io::ErrorKind::BrokenPipe { Ok(()) } else { Err(error) })
+}
+
 pub(crate) fn say(line: impl Display) {
     let _ = AboveBars.write_all(format!("{line}\n").as_bytes());
 }

@@ -152,7 +152,7 @@ pub fn summary(job: &Job) -> Vec<String> {
     if counts.waiting() > 0 {
         lines.push(format!("That left {} without a record.", count(counts.waiting(), "URL")));
     } else if counts.pages == 0 && counts.fetched + counts.unchanged + counts.cached > 0 {
-        lines.push("No URL gave a page: each answer was an error such as 404, or a redirect.".into());
+        lines.push("No URL gave a page: each answer was an error such as 401 or 404, or a redirect.".into());
     }
     lines
 }

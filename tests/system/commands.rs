@@ -221,3 +221,11 @@ fn the_allocator_has_its_settings_with_none_in_the_environment() {
 
     lab.run(&["--version"]).exits(0).says("opt.dirty_decay_ms: 500").says("opt.tcache_max: 8192");
 }
+
+#[test]
+fn status_shows_the_budget_that_the_next_embedded_crawl_will_have() {
+    let lab = Lab::new(json!({ "budget": { "rate": 0.5 } }));
+    lab.enqueue(&[Origin::plain(&[A]).url(A, "/")], &[]);
+
+    assert_eq!(lab.json(&["status"])["domains"][0]["rate"], 0.5);
+}

@@ -1,6 +1,9 @@
 //! Invariants of the design that no feature's or fault's test already shows.
 
 use std::io::Write;
+use std::net::Shutdown;
+use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixStream;
 use std::process::Stdio;
 
 use crate::support::lab::MOSEY;
@@ -157,4 +160,23 @@ fn a_job_whose_id_could_not_be_printed_does_not_run() {
 
     let jobs = lab.json(&["jobs"]);
     assert_eq!([&jobs[0]["state"], &jobs[1]["state"]], ["cancelled"; 2], "{jobs}");
+}
+
+#[test]
+fn a_closed_stdout_is_a_success_only_if_the_work_was_done() {
+    let origin = Origin::start(&[A], |hit| (hit.is_page() && hit.nth == 1).then(|| Reply::status(500)));
+    let lab = Lab::quick(json!({ "retry": { "transient": { "attempts": 1 } } }));
+    let unread = |args: &[&str]| {
+        // Not a pipe, whose other end a fork by another test could hold open.
+        let (stdout, _reader) = UnixStream::pair().unwrap();
+        stdout.shutdown(Shutdown::Write).unwrap();
+        lab.command(MOSEY, args).stdout(OwnedFd::from(stdout)).output().unwrap().status.code()
+    };
+    let url = origin.url(A, "/p/0");
+    assert_eq!(unread(&["enqueue", &url]), Some(1));
+    let job = lab.run(&["crawl", &url]).exits(3).text();
+
+    assert_eq!([unread(&["retry", &job]), unread(&["export", &job])], [Some(0); 2]);
+
+    assert_all_fetched(&lab.export(&job), &[url]);
 }

@@ -59,6 +59,7 @@ fn one_sites_content_goes_and_the_others_stays(lab: &Lab) {
         lab.run(&["domain", "purge", A, "--yes"]).exits(0).says("7 WARC records").text().contains("warc/")
     );
     assert_purged(lab, &job, A);
+    lab.run(&["cat", &job, &urls[0]]).exits(1).says("has been purged");
     archive::assert_valid(&lab.store());
     assert_eq!(lab.crawl(&urls[..1], &[])[0].reason.as_deref(), Some("blocked"));
 
