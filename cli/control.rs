@@ -5,6 +5,7 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 use mosey_frontier::steps::{JobOrder, Seal};
 use mosey_model::JobId;
+use mosey_model::Token;
 use mosey_model::job::{JobRef, JobState, StoppedBy};
 use mosey_runtime::Services;
 use mosey_scheduler::archive::archive;
@@ -86,7 +87,7 @@ pub(crate) async fn order(services: &Services, job: Option<JobRef>, order: JobOr
                 .frontier
                 .run(Seal {
                     job: id.clone(),
-                    opener: None,
+                    opener: (job.round > 0).then(Token::generate),
                     stopped_by: Some(StoppedBy::IntakeInterrupted),
                     batches: Vec::new(),
                 })

@@ -19,7 +19,8 @@ pub(crate) async fn run(
     let frontier = services.frontier.shard(shard);
     let window = services.settings.backlog_window;
     loop {
-        let Swept { lapsed, to_archive } = frontier.insist(Sweep { grace: LAPSE / 2, window }).await?;
+        let Swept { lapsed, has_ended_one, to_archive } =
+            frontier.insist(Sweep { grace: LAPSE / 2, window }).await?;
         if lapsed > 0 {
             METRICS.lapsed.inc_by(lapsed.into());
             tracing::warn!("{lapsed} URLs wait again: their messages or their workers were lost");
@@ -27,7 +28,7 @@ pub(crate) async fn run(
         if !to_archive.is_empty() {
             for_archive.send_replace(to_archive);
         }
-        if lapsed < CHUNK {
+        if lapsed < CHUNK && !has_ended_one {
             tokio::time::sleep(RECHECK).await;
         }
     }
@@ -36,7 +37,7 @@ pub(crate) async fn run(
 /// No record points into a torn tail, so a failure here harms only readers of whole WARC files.
 pub(crate) async fn mend_store(store: &Store) {
     if let Err(fault) = store.mend().await {
-        tracing::debug!("cannot mend WARC files: {fault}");
+        tracing::debug!("cannot mend the store: {fault}");
     }
 }
 

@@ -1,7 +1,7 @@
 //! Internal to mosey, with no stable API: jobs, their waiting URLs, and each domain's budget.
 //!
 //! Callers hold a [`Frontier`] and run [`steps`] on it. Steps that arrive together go in `batches`, each one
-//! script in `redis` or one transaction in `sqlite`. The two back ends mirror each other, but for the API, and
+//! script in `redis` or one transaction in `sqlite`. The two back ends mirror each other, but for what only a fleet needs, and
 //! hold only state transitions and the bucket: policy is computed by the caller and passed in. A step
 //! touches one shard, and `across` has what takes several.
 #![doc(hidden)]

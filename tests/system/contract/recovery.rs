@@ -3,6 +3,7 @@
 use mosey_frontier::limits::{IDLE, INTAKE_LAPSE, RECHECK, SILENCE, UNARCHIVED};
 use mosey_frontier::steps::*;
 use mosey_model::job::JobSpec;
+use mosey_model::orders::DomainOrder;
 use mosey_model::task::Task;
 use mosey_model::{Time, Token};
 
@@ -12,6 +13,8 @@ on_both_back_ends!(
     nothing_lapses_just_after_an_outage,
     a_page_whose_links_may_be_lost_is_fetched_again,
     a_job_waits_while_its_records_pile_up,
+    so_does_one_whose_domain_is_blocked,
+    so_does_one_that_is_out_of_time,
     tickets_that_nobody_renews_soon_stop_taking_the_workers_room,
     a_redirect_of_robots_txt_is_soon_forgotten,
     a_ticket_that_gives_up_a_robots_txt_leaves_it_to_another,
@@ -48,13 +51,32 @@ fn a_page_whose_links_may_be_lost_is_fetched_again(bench: Bench) {
 }
 
 fn a_job_waits_while_its_records_pile_up(bench: Bench) {
+    assert_waits_for_the_archive(bench, |_| {});
+}
+
+fn so_does_one_whose_domain_is_blocked(bench: Bench) {
+    assert_waits_for_the_archive(bench, |bench| {
+        _ = bench.command("a", DomainOrder::Block(String::new()))
+    });
+}
+
+fn so_does_one_that_is_out_of_time(bench: Bench) {
+    assert_waits_for_the_archive(bench, |bench| {
+        bench.pass(ms(1001));
+        bench.sweep();
+    });
+}
+
+fn assert_waits_for_the_archive(bench: Bench, after_intake: impl FnOnce(&Bench)) {
     let bench = bench.staffed(FAST);
     bench.save_robots("a", None);
-    let job = bench.open_job(JobSpec { depth: Some(0), ..JobSpec::default() }, &["a/first"]);
+    let spec = JobSpec { depth: Some(0), max_time: Some(ms(1000)), ..JobSpec::default() };
+    let job = bench.open_job(spec, &["a/first"]);
     for seeds in numbered("a", UNARCHIVED as usize + 1000).chunks(500) {
         let seeds = admission(seeds.iter().map(|seed| Task::seed(url(seed))));
         bench.run(AddSeeds { job: job.clone(), opener: None, batch: 1, seeds });
     }
+    after_intake(&bench);
     while let tickets @ [_, ..] = &bench.dispatch()[..] {
         bench.run_together(tickets.iter().map(|issued| settlement(issued, None)));
     }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use mosey_frontier::limits::{IDLE, LEASE_GRACE, ROBOTS_LIFE, STRIKES};
 use mosey_frontier::steps::*;
-use mosey_model::job::{Counts, Job, JobState};
+use mosey_model::job::{Counts, Job, JobState, StoppedBy};
 use mosey_model::report::{Report, RetryAfter, Verdict};
 use mosey_model::task::Task;
 use mosey_model::{JobId, Time, Token};
@@ -94,6 +94,8 @@ fn steps_of_an_earlier_round_do_nothing_to_a_later_one(bench: Bench) {
     let seeds = |name| admission([Task::seed(url(name))]);
     let add = |opener, name| bench.run(AddSeeds { job: job.clone(), opener, batch: 1, seeds: seeds(name) });
     assert_eq!([add(None, "a/stale"), add(opener.clone(), "a/2")], [Intake::Closed, Intake::Open]);
+    let stopped_by = Some(StoppedBy::IntakeInterrupted);
+    assert_eq!(bench.run(Seal { job: job.clone(), opener: None, stopped_by, batches: Vec::new() }), None);
     bench.run(Seal { job: job.clone(), opener, stopped_by: None, batches: Vec::new() });
     bench.settle(&bench.dispatch()[0]);
 

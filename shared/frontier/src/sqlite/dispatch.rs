@@ -61,6 +61,10 @@ enum Served {
     WaitForPlace,
 }
 
+fn has_piled_records(job: &Job) -> bool {
+    job.counts.settled - job.counts.archived >= UNARCHIVED.into()
+}
+
 struct UrlQueue<'a> {
     id: i64,
     job: &'a Job,
@@ -194,12 +198,12 @@ impl Tx<'_> {
                 return Ok(Ok(1));
             }
         }
-        let changes = self.budget_changes(domain)?;
+        let changes = self.budget_changes(domain)?.min(self.now + IDLE);
         Ok(room.map_err(|later| later.min(changes)))
     }
 
     fn room_in_job(&mut self, queue: &UrlQueue<'_>) -> Result<Room> {
-        if queue.job.counts.settled - queue.job.counts.archived >= UNARCHIVED.into() {
+        if has_piled_records(queue.job) {
             return Ok(Err(self.now + RECHECK));
         }
         self.job_gate(&queue.job.id, queue.domain)?.map_or(Ok(Ok(VISIT)), |gate| self.room_at(&gate))
@@ -230,6 +234,12 @@ impl Tx<'_> {
         Ok(Ok(room))
     }
 
+    /// Takes the queue's job out of its domain's turns.
+    fn rest(&mut self, UrlQueue { job, domain, .. }: &UrlQueue<'_>, until: Time) -> Result<Served> {
+        self.leave_turns(&job.id, domain)?;
+        self.sleep(domain, job.id.as_str(), until).map(|()| Served::Asleep)
+    }
+
     /// Serves a job's first queue, or moves it out of the way.
     fn serve(&mut self, pass: &mut Pass<'_>, queue: &UrlQueue<'_>, is_alone: bool) -> Result<Served> {
         let UrlQueue { job, domain, origin, .. } = queue;
@@ -241,11 +251,18 @@ impl Tx<'_> {
         let blocked =
             self.orders_for(domain)?.blocked.map(|detail| Ending { reason: Reason::Blocked, detail });
         let too_late = job.out_of_time.then(|| Ending { reason: Reason::MaxTime, detail: String::new() });
-        if let ending @ Some(_) = blocked.or(too_late).or(given_up.map(|(trouble, _)| trouble.ending.clone()))
-        {
-            return self
-                .issue(pass, queue, &TicketPlan { count: CHUNK, ending, ..TicketPlan::default() })
-                .map(|()| Served::GoOn);
+        let is_blocked = blocked.is_some();
+        match blocked.or(too_late).or(given_up.map(|(trouble, _)| trouble.ending.clone())) {
+            None => {}
+            // A block would wake a job that slept.
+            Some(_) if has_piled_records(job) && is_blocked => {
+                return Ok(Served::WaitUntil(self.now + RECHECK));
+            }
+            Some(_) if has_piled_records(job) => return self.rest(queue, self.now + RECHECK),
+            ending => {
+                let plan = TicketPlan { count: CHUNK, ending, ..TicketPlan::default() };
+                return self.issue(pass, queue, &plan).map(|()| Served::GoOn);
+            }
         }
         let mut count = if is_alone { VISIT } else { 1 };
         match self.room_at_domain(domain)? {
@@ -254,10 +271,7 @@ impl Tx<'_> {
         }
         match self.room_in_job(queue)? {
             Ok(room) => count = count.min(room),
-            Err(later) => {
-                self.leave_turns(&job.id, domain)?;
-                return self.sleep(domain, job.id.as_str(), later).map(|()| Served::Asleep);
-            }
+            Err(later) => return self.rest(queue, later),
         }
         match self.room_at_origin(queue)? {
             Ok(room) => count = count.min(room),
@@ -273,8 +287,7 @@ impl Tx<'_> {
             if is_alone {
                 return Ok(Served::WaitForPlace);
             }
-            self.leave_turns(&job.id, domain)?;
-            return self.sleep(domain, job.id.as_str(), self.now + IDLE).map(|()| Served::Asleep);
+            return self.rest(queue, self.now + IDLE);
         }
         // The head of a queue holds the URLs that have just failed, so a probe comes from its tail. While
         // a job has had no answer every other probe is a retry, for sites that fail each first request.

@@ -139,13 +139,15 @@ impl Apply for Sweep {
         tx.leases.slots.forget_ended(tx.now);
         tx.leases.pending.forget_ended(tx.now);
         let sql = "SELECT id FROM jobs WHERE intake_lapses <= ? ORDER BY intake_lapses, id";
-        if !in_grace && let Some(job) = tx.db.value(sql, [tx.now])? {
-            tx.seal(&job, Some(StoppedBy::IntakeInterrupted))?;
-        }
-        tx.end_job_times()?;
+        let interrupted = if in_grace { None } else { tx.db.value(sql, [tx.now])? };
+        interrupted.iter().try_for_each(|job| tx.seal(job, Some(StoppedBy::IntakeInterrupted)))?;
+        let out_of_time =
+            tx.db.value("SELECT id FROM jobs WHERE time_ends <= ? ORDER BY time_ends, id", [tx.now])?;
+        out_of_time.iter().try_for_each(|job| tx.end_time_of(job))?;
         let lapsed = if in_grace { 0 } else { tx.lapse_tickets(tx.now)? };
         Ok(Swept {
             lapsed,
+            has_ended_one: interrupted.or(out_of_time).is_some(),
             to_archive: tx.db.column("SELECT id FROM jobs WHERE to_archive ORDER BY id LIMIT ?", [CHUNK])?,
         })
     }

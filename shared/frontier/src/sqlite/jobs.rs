@@ -1,7 +1,7 @@
 //! A job's intake, control and status.
 
 use mosey_model::job::{Counts, Job, JobState, StoppedBy};
-use mosey_model::{JobId, Time};
+use mosey_model::{JobId, Time, Token};
 use rusqlite::{Result, params};
 
 use super::apply::Apply;
@@ -54,15 +54,13 @@ impl Tx<'_> {
         self.rejoin(job)
     }
 
-    pub(super) fn end_job_times(&mut self) -> Result<()> {
-        let sql = "SELECT id FROM jobs WHERE time_ends <= ? ORDER BY time_ends, id";
-        let Some(id) = self.db.value::<JobId>(sql, [self.now])? else { return Ok(()) };
-        self.db.run("UPDATE jobs SET time_ends = NULL WHERE id = ?", [&id])?;
-        let Some(job) = self.runnable_job(&id)?.cloned() else { return Ok(()) };
+    pub(super) fn end_time_of(&mut self, id: &JobId) -> Result<()> {
+        self.db.run("UPDATE jobs SET time_ends = NULL WHERE id = ?", [id])?;
+        let Some(job) = self.runnable_job(id)?.cloned() else { return Ok(()) };
         let job = Job { out_of_time: true, stopped_by: job.stopped_by.or(Some(StoppedBy::MaxTime)), ..job };
         self.rejoin(&job)?;
         self.save_job(job)?;
-        self.recall_retries(None, Some(&id))
+        self.recall_retries(None, Some(id))
     }
 
     pub(super) fn seal(&mut self, id: &JobId, stopped_by: Option<StoppedBy>) -> Result<()> {
@@ -127,10 +125,14 @@ impl Apply for Reopen {
     }
 }
 
+/// Only one `retry` runs at a time, but an `enqueue` that was stalled may wake during it.
+fn is_opened_by(job: &Job, opener: Option<&Token>) -> bool {
+    (job.round > 0) == opener.is_some()
+}
+
 impl Apply for AddSeeds {
     fn apply(&self, tx: &mut Tx<'_>) -> Result<Intake> {
-        // Only one `retry` runs at a time, but an `enqueue` that was stalled may wake during it.
-        let is_own = |job: &Job| !job.sealed && (job.round > 0) == self.opener.is_some();
+        let is_own = |job: &Job| !job.sealed && is_opened_by(job, self.opener.as_ref());
         let Some(mut job) = tx.open_job(&self.job)?.filter(is_own) else {
             return Ok(Intake::Closed);
         };
@@ -148,6 +150,9 @@ impl Apply for AddSeeds {
 
 impl Apply for Seal {
     fn apply(&self, tx: &mut Tx<'_>) -> Result<Option<Job>> {
+        if !tx.job(&self.job)?.is_some_and(|job| is_opened_by(job, self.opener.as_ref())) {
+            return Ok(None);
+        }
         tx.seal(&self.job, self.stopped_by)?;
         Ok(tx.job(&self.job)?.cloned())
     }

@@ -25,7 +25,7 @@ pub(super) struct Globals {
     pub store: Option<String>,
     pub budget: Option<Budget>,
     pub address_budget: Option<Budget>,
-    /// Rises with each use, and gives places in queues and turns.
+    /// Rises with each use, and gives places in queues and among the parked.
     pub counter: i64,
     /// Tickets so far.
     pub issued: u64,

@@ -58,7 +58,7 @@ impl Charge {
 pub struct Target {
     /// For the journal.
     pub url: String,
-    /// Those of its host, unless somebody else resolves it. The first pays, or the first that has orders.
+    /// Those of its host, unless somebody else resolves it. The first pays, unless another has stricter orders.
     pub addresses: Vec<Domain>,
     /// The ticket's own URL comes after it, as after a robots.txt. So the ticket still counts against its domain.
     pub is_preliminary: bool,

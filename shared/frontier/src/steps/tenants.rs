@@ -70,7 +70,7 @@ pub struct Decide {
     pub demand: Demand,
 }
 
-/// For a request with no valid key.
+/// A client's address, and its limit for requests with no valid key.
 #[derive(Clone, Debug, Serialize)]
 pub struct Guard {
     pub address: String,

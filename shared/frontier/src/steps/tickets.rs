@@ -31,7 +31,7 @@ pub struct Elsewhere {
     pub tickets: u64,
     /// By the name of a share or a flow.
     pub held: HashMap<String, u64>,
-    /// The most tickets for this dispatch, since others run at the same time.
+    /// The most places that this dispatch fills, since others run at the same time.
     pub most: u32,
 }
 
@@ -114,7 +114,7 @@ pub struct Renew {
     pub tickets: Vec<Ticket>,
 }
 
-/// What the job knows of each candidate. The reply is empty if it has ended.
+/// What the job knows of each candidate. The reply is empty if it has ended, unless a part answers.
 #[derive(Clone, Debug, Serialize)]
 pub struct Sift {
     pub job: JobId,
@@ -254,6 +254,8 @@ pub struct Sweep {
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
 pub struct Swept {
     pub lapsed: u32,
+    /// It has ended a job's time or intake. One sweep ends only one of each, so more may be due.
+    pub has_ended_one: bool,
     /// Jobs that have ended, or that have a file's worth of records for the store.
     pub to_archive: Vec<JobId>,
 }

@@ -77,7 +77,7 @@ local function start_job(new, tier_name, tier, replay_name)
   local intake = require('intake')
   local rules = new.create.rules
   rules.max_pages = rules.max_pages or tier.max_pages
-  intake.CreateJob(new.create)
+  intake.create(new.create)
   jobs.find(new.create.job).account = { tier = tier_name, credit = new.seeds, awaited = new.awaited }
   if replay_name then
     local first = cells.put('once:', replay_name, { job = new.create.job, request = new.once.request })

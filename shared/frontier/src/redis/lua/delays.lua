@@ -51,7 +51,14 @@ function delays.recall_some()
   return true
 end
 
-function delays.start_recall()
+function delays.recall_of(job)
+  for _, cause in ipairs(call('SMEMBERS', job_key(job.id, 'causes'))) do
+    call('ZADD', key('recalling'), 0, job.id .. ' ' .. cause)
+  end
+  delays.recall_some()
+end
+
+function delays.recall_all()
   call('ZUNIONSTORE', key('recalling'), 1, key('retries'), 'WEIGHTS', 0)
   delays.recall_some()
 end

@@ -11,6 +11,7 @@ local meta = require('meta')
 local packed = require('packed')
 local pending = require('pending')
 local places = require('places')
+local pressure = require('pressure')
 local queues = require('queues')
 local room = require('room')
 local server = require('server')
@@ -128,7 +129,13 @@ local function serve(pass, job, domain, queue, is_alone)
   local ending = blocked and { reason = 'blocked', detail = blocked }
     or job.out_of_time and { reason = 'max_time', detail = '' }
     or given_up(refusing, job, domain) or given_up(site.trouble, job, origin)
-  if ending and not awaits_refill(job, domain, queue) then
+  if ending and pressure.has_piled_records(job) then
+    -- A block would wake a job that slept.
+    if blocked then
+      return true, now + LIMIT.RECHECK
+    end
+    queues.sleep(job, domain, now + LIMIT.RECHECK)
+  elseif ending and not awaits_refill(job, domain, queue) then
     issue(pass, job, domain, queue, { count = LIMIT.CHUNK, ending = ending })
   end
   if ending then

@@ -24,13 +24,13 @@ local function open(job, spec)
   return 'Open'
 end
 
+-- For a caller that has seen that there is room.
+function intake.create(step)
+  return jobs.find(step.job) and 'Open' or open(jobs.new(step.job, step.rules), step.spec)
+end
+
 function intake.CreateJob(step)
-  if jobs.find(step.job) then
-    return 'Open'
-  elseif server.memory_is_short() then
-    return 'Full'
-  end
-  return open(jobs.new(step.job, step.rules), step.spec)
+  return not jobs.find(step.job) and server.memory_is_short() and 'Full' or intake.create(step)
 end
 
 function intake.Reopen(step)

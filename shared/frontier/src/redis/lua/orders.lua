@@ -69,7 +69,7 @@ function orders.ApplyOrders(step)
     apply_to_key(new)
   end
   if blocks then
-    delays.start_recall()
+    delays.recall_all()
   end
   meta.set('applied', step.upto)
   context.wakes.tickets = true

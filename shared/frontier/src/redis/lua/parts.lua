@@ -74,7 +74,7 @@ local function follow(job, copy)
   end
   if head.out_of_time and not job.out_of_time then
     lifecycle.run_out_of_time(job)
-    delays.start_recall()
+    delays.recall_of(job)
   end
   if job.account then
     job.account.credit = job.account.credit + max(0, copy.part.paid - job.paid)

@@ -41,10 +41,14 @@ function pressure.delays_links(job)
   return has_full_outbox(job) or pressure.delays_parcels(job)
 end
 
+function pressure.has_piled_records(job)
+  return job.counts.settled - job.counts.archived >= LIMIT.UNARCHIVED
+end
+
 -- Whether the job gets no tickets, since its records or the links of its pages could go nowhere. A list's
 -- pages have no links, and fetching them frees memory.
 function pressure.delays_tickets(job)
-  return job.counts.settled - job.counts.archived >= LIMIT.UNARCHIVED or has_full_outbox(job)
+  return pressure.has_piled_records(job) or has_full_outbox(job)
     or (job.rules.follows_links and pressure.delays_parcels(job))
 end
 

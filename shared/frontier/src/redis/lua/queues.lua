@@ -111,8 +111,8 @@ local function unpark(domain, origin)
     local job = jobs.find(id)
     if not jobs.has_ended(job) then
       call('SREM', job_key(id, 'parked'), queue)
-      -- Its last URLs may have been skipped in the store.
-      if not job.spill or call('EXISTS', queues.key(id, queue)) == 1 then
+      -- Its last URLs may have been skipped in the store, or have been an earlier round's.
+      if call('EXISTS', queues.key(id, queue)) == 1 then
         queues.open(job, domain, queue)
       end
     end

@@ -31,7 +31,8 @@ function room.at_domain(domain)
     end
     count = min(count, in_pool)
   end
-  return count, later and min(later, budgets.next_change(domain))
+  -- No later than `IDLE`, since a scheduler may start with other settings.
+  return count, later and min(later, budgets.next_change(domain), now + LIMIT.IDLE)
 end
 
 function room.in_job(job, domain)

@@ -38,7 +38,7 @@ end
 
 local function wants_urls(job)
   if job.out_of_time then
-    return job.counts.settled - job.counts.archived < LIMIT.UNARCHIVED
+    return not pressure.has_piled_records(job)
   end
   return window.has_room(job) or (is_starved(job) and window.can_stretch(job))
 end

@@ -34,15 +34,32 @@ local function is_in_grace(grace)
   return now < (meta.number('grace_ends') or 0)
 end
 
-local function end_job_times()
-  for _, id in ipairs(context.due(key('timed'), 1)) do
-    call('ZREM', key('timed'), id)
-    local job = jobs.find(id)
-    if jobs.is_runnable(job) then
-      lifecycle.run_out_of_time(job)
-      delays.start_recall()
-    end
+-- Takes out the first job whose time has come, and returns its id.
+local function pop_due(set)
+  local id = context.due(key(set), 1)[1]
+  if id then
+    call('ZREM', key(set), id)
   end
+  return id
+end
+
+local function end_an_intake()
+  local id = pop_due('intakes')
+  local job = id and jobs.find(id)
+  if job then
+    lifecycle.seal(job, 'intake_interrupted')
+  end
+  return id ~= nil
+end
+
+local function end_a_time()
+  local id = pop_due('timed')
+  local job = id and jobs.find(id)
+  if job and jobs.is_runnable(job) then
+    lifecycle.run_out_of_time(job)
+    delays.recall_of(job)
+  end
+  return id ~= nil
 end
 
 function sweep.Sweep(step)
@@ -52,16 +69,15 @@ function sweep.Sweep(step)
     end_holds()
   end
   local in_grace = is_in_grace(step.grace)
-  for _, id in ipairs(in_grace and {} or context.due(key('intakes'), 1)) do
-    lifecycle.seal(jobs.find(id), 'intake_interrupted')
-  end
-  end_job_times()
+  local has_ended_one = not in_grace and end_an_intake()
+  has_ended_one = end_a_time() or has_ended_one
   cache.sweep()
   local share, limit = server.memory_share()
   pressure.note_memory(share, limit)
   window.resize(step.window, limit)
   local lapsed = in_grace and 0 or tickets.lapse()
-  return { lapsed = lapsed, to_archive = call('ZRANGE', key('to_archive'), 0, LIMIT.CHUNK - 1) }
+  local to_archive = call('ZRANGE', key('to_archive'), 0, LIMIT.CHUNK - 1)
+  return { lapsed = lapsed, has_ended_one = has_ended_one, to_archive = to_archive }
 end
 
 return sweep
