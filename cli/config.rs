@@ -12,10 +12,10 @@ use mosey_store::Store;
 use serde_json::Value;
 
 use crate::exit::Exit;
-use crate::terminal::print;
+use crate::terminal::print_if_read;
 
 pub(crate) async fn check(settings: Settings) -> Result<Exit> {
-    print("The settings are valid.")?;
+    print_if_read("The settings are valid.")?;
     let store = Store::at(&settings.store)?;
     let has_store =
         store.id().await.map(|id| if id.is_some() { "it is there" } else { "there is none yet" }.into());
@@ -37,7 +37,7 @@ pub(crate) async fn check(settings: Settings) -> Result<Exit> {
 
 /// Returns whether it works.
 fn report(subject: &str, found: Result<String, Fault>) -> Result<bool> {
-    print(format!(
+    print_if_read(format!(
         "{subject}: {}",
         found.as_ref().map_or_else(|fault| format!("FAILED: {fault}"), String::clone)
     ))?;

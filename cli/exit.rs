@@ -43,13 +43,14 @@ pub(crate) fn usage(message: impl Display) -> anyhow::Error {
     UsageError(message.to_string()).into()
 }
 
+pub(crate) fn is_broken_pipe(error: &anyhow::Error) -> bool {
+    error.downcast_ref::<std::io::Error>().is_some_and(|error| error.kind() == std::io::ErrorKind::BrokenPipe)
+}
+
 pub(crate) fn conclude(ran: anyhow::Result<Exit>, is_service: bool) -> ExitCode {
     let exit = ran.unwrap_or_else(|error| {
         // As in `mosey export | head`. A command that does more than print lets no such error get here.
-        if error
-            .downcast_ref::<std::io::Error>()
-            .is_some_and(|error| error.kind() == std::io::ErrorKind::BrokenPipe)
-        {
+        if is_broken_pipe(&error) {
             return Exit::Done;
         }
         if is_service {

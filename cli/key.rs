@@ -133,7 +133,7 @@ pub(crate) async fn run(settings: Settings, command: KeyCommand) -> Result<Exit>
     }
     if let Some(secret) = secret {
         print(secret).map_err(|error| {
-            anyhow!("the new secret is in force, but cannot be printed: {error}. Make another")
+            anyhow!("the new secret is in force, but cannot be printed: {error}. `mosey key rotate` or `mosey key webhook` makes another")
         })?;
         say("Keep it now: it is not shown again.");
     }

@@ -19,7 +19,7 @@ use mosey_scheduler::jobs::seeds::{BadSeed, SeedRules};
 use mosey_scheduler::words;
 use tokio::sync::mpsc;
 
-use crate::exit::{Exit, usage};
+use crate::exit::{Exit, is_broken_pipe, usage};
 use crate::export::ExportArgs;
 use crate::job_args::{DepthArg, JobArgs};
 use crate::list::{self, Hints, ListRow, Repeats, RowLog, SeedBuffer, Unsorted};
@@ -73,7 +73,10 @@ pub(crate) async fn crawl(settings: Settings, CrawlArgs { mut job, export }: Cra
     };
     let Some(export) = export else { return Ok(watch::conclude(&services, &ended).await) };
     let (exit, said) = watch::summarize(&services, &ended).await;
-    Ok(exit.max(crate::export::export(&services, &job, export, &said).await?))
+    match crate::export::export(&services, &job, export, &said).await {
+        Err(error) if is_broken_pipe(&error) => Ok(exit),
+        exported => Ok(exit.max(exported?)),
+    }
 }
 
 pub(crate) async fn enqueue(settings: Settings, args: JobArgs) -> Result<Exit> {

@@ -11,6 +11,7 @@ use mosey_model::budget::Limits;
 use mosey_model::cookies::{self, SavedCookie};
 use mosey_model::headers::Header;
 use mosey_model::job::{Incremental, JobSpec, Mode};
+use mosey_model::redact;
 use mosey_model::scope::Scope;
 use mosey_model::task::Meta;
 use mosey_model::text::parse_duration;
@@ -146,7 +147,8 @@ pub(super) fn parse<T: DeserializeOwned>(body: &[u8]) -> Result<T, Refusal> {
     if !body.trim_ascii_start().starts_with(b"{") {
         return Err(Refusal::invalid("the body must be a JSON object"));
     }
-    serde_json::from_slice(body).map_err(|error| Refusal::invalid(format!("{:.300}", error.to_string())))
+    serde_json::from_slice(body)
+        .map_err(|error| Refusal::invalid(format!("{:.300}", redact::type_error(error))))
 }
 
 pub(super) fn url(name: impl std::fmt::Display, text: &str) -> Result<Url, Refusal> {

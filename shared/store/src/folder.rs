@@ -77,7 +77,8 @@ pub(crate) fn remove_abandoned_drafts(root: &Path) -> io::Result<()> {
     for entry in unless_missing(fs::read_dir(root))?.into_iter().flatten() {
         let entry = entry?;
         if entry.file_name().to_string_lossy().starts_with(DRAFT)
-            && let Some(draft) = unless_missing(File::options().write(true).open(entry.path()))?
+            // It may have moved to its place, or be another user's.
+            && let Ok(draft) = File::options().write(true).open(entry.path())
             && draft.metadata()?.len() > 0
             && draft.try_lock().is_ok()
         {

@@ -122,7 +122,7 @@ impl Store {
         self.objects.clone().warc_writer()
     }
 
-    /// Mends the WARC files of writers that were killed. On S3 a file is whole or absent.
+    /// Mends the WARC files of writers that were killed, and removes their drafts. On S3 a file is whole or absent.
     pub async fn mend(&self) -> Result<(), Fault> {
         let StoreAddress::Folder(root) = self.address.clone() else { return Ok(()) };
         let mend = move || folder::mend_abandoned_files(&root).and(folder::remove_abandoned_drafts(&root));

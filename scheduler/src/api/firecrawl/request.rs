@@ -1,5 +1,6 @@
 //! A request's options. Each is taken out as it is read, and one that is left over is refused by name.
 
+use mosey_model::redact;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 use url::Url;
@@ -38,7 +39,7 @@ impl Options {
     /// `None` if it is absent or null.
     pub(super) fn take<T: DeserializeOwned>(&mut self, name: &str) -> Result<Option<T>, Refusal> {
         serde_json::from_value(self.0.remove(name).unwrap_or_default())
-            .map_err(|error| Refusal::invalid(format!("`{name}`: {:.300}", error.to_string())))
+            .map_err(|error| Refusal::invalid(format!("`{name}`: {:.300}", redact::type_error(error))))
     }
 
     pub(super) fn take_or_default<T: DeserializeOwned + Default>(
@@ -62,7 +63,7 @@ impl Options {
     pub(super) fn allow(&mut self, name: &str, values: &[Value]) -> Result<(), Refusal> {
         match self.take::<Value>(name)? {
             Some(value) if !values.contains(&value) => {
-                Err(unsupported(format_args!("`{name}`: {:.100}", value.to_string())))
+                Err(unsupported(format_args!("`{name}`: {:.100}", redact::urls(&value.to_string()))))
             }
             _ => Ok(()),
         }

@@ -84,13 +84,19 @@ impl Mirror {
         let replacement = Replacement::begin(std::path::absolute(self.root.join(&path))?)?;
         io::copy(&mut body, &mut replacement.file())?;
         if is_new {
-            // At once, so that the next export knows the file although this one is interrupted.
-            let mut list = File::options().append(true).create(true).open(self.root.join(LIST))?;
-            list.write_all(line_of(&record.url, &path).as_bytes())?;
+            self.add_to_list(&record.url, &path)?;
         }
         replacement.commit()?;
         self.written += 1;
         self.note(&record.url, &path)
+    }
+
+    /// At once, so that the next export knows the file although this one is interrupted.
+    fn add_to_list(&self, url: &str, path: &str) -> io::Result<()> {
+        let mut list = File::options().append(true).create(true).open(self.root.join(LIST))?;
+        let whole = list.metadata()?.len();
+        // A full disk must leave no half of a line.
+        list.write_all(line_of(url, path).as_bytes()).inspect_err(|_| _ = list.set_len(whole))
     }
 
     /// It makes the folders.

@@ -151,6 +151,14 @@ fn every_reference_in_a_large_catalogue_is_followed() {
 }
 
 #[test]
+fn a_long_key_counts_each_time_that_its_object_is_referred_to() {
+    let offers = vec![json!({ "@id": "#o" }); 100];
+    let offer = json!({ "@id": "#o", "terms": { "k".repeat(1 << 20): 1 } });
+    let page = with_json_ld(&json!([{ "@type": "Product", "offers": offers }, offer]));
+    assert!(extraction(None, &["x[]=jsonld:Product.offers.terms"]).read(Some(&page), true).is_cut);
+}
+
+#[test]
 fn a_search_that_is_given_up_says_so() {
     let page = with_json_ld(&json!({ "@type": "Thing", "@id": "a", "to": [{ "@id": "a" }, { "@id": "a" }] }));
     let field = format!("x[]=jsonld:Thing{}.name", ".to".repeat(30));

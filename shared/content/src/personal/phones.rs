@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::LazyLock;
 
-use icu_locale::{LanguageIdentifier, LocaleExpander, langid};
+use icu_locale::{LanguageIdentifier, LocaleExpander};
 use phonenumber::country::Id;
 use regex::Regex;
 use url::Url;
@@ -94,10 +94,8 @@ fn countries(text: &str, source: &Url) -> Vec<Id> {
     let tag =
         LANGUAGE.captures(&text[..text.floor_char_boundary(4096)]).map(|found| found[1].replace('_', "-"));
     if let Some(mut language) = tag.and_then(|tag| tag.parse::<LanguageIdentifier>().ok()) {
-        if language == langid!("pt") {
-            // Beside Brazil.
-            codes.push("PT".into());
-        }
+        // Pages often give a country's code by mistake, as in `jp`.
+        codes.extend(language.region.is_none().then(|| language.language.as_str().to_ascii_uppercase()));
         LocaleExpander::new_common().maximize(&mut language);
         codes.extend(language.region.map(|region| region.as_str().replace("UK", "GB")));
     }

@@ -53,6 +53,7 @@ fn a_language_stands_for_the_country_that_speaks_it() {
         ("ko", "010-2000-0000"),
         ("cs", "Tel: 601 123 456"),
         ("pt", "Tel: 912 345 678"),
+        ("jp", "090-1234-5678"),
         ("zh-Hant", "0912 345 678"),
         ("de_CH", "078 123 45 67"),
         ("en-UK", "020 7946 0958"),
