@@ -88,6 +88,10 @@ fn source(text: &str) -> Result<Source, Mistake> {
 }
 
 fn css(text: &str) -> Result<Source, Mistake> {
+    // CSS would take it for an element with no namespace, which no page has.
+    if let Some(before) = ["|number", "|url"].iter().find_map(|filter| text.strip_suffix(filter)) {
+        return Err(Mistake::at(before.len(), "a filter needs a space on each side of its bar"));
+    }
     let with_attribute = text.rsplit_once('@').filter(|(_, attribute)| is_word(attribute, "-_:"));
     let selector = with_attribute.map_or(text, |(selector, _)| selector);
     Ok(Source::Css {

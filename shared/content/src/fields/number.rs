@@ -29,8 +29,20 @@ static CURRENCY_AFTER: LazyLock<Regex> =
 static MINUS: LazyLock<Regex> = LazyLock::new(|| pattern(r"(^|[\s(:\p{Sc}])[-−](\p{Sc}\s?)?$"));
 static IN_THOUSANDS: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"^[1-9][0-9]{0,2}(_[0-9]{2})*(_[0-9]{3})+$|^[0-9]*$"));
-/// As in `1.2k`.
-static SHORTENED: LazyLock<Regex> = LazyLock::new(|| pattern(r"^[kKM]\b"));
+/// As in `1.2k`, `1,2 M€` and `5 million`. A lone letter after a space is more often a size.
+static SHORTENED: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(
+        r"(?x) ^(?: [kKMB]\b | \s[kKM]\p{Sc} | \s?[千万萬億亿만억]
+            | \s?(?i: bn | mn | mio | mrd | mln | mld | mil | tsd | tys | rb | jt | lakhs? | crores? | thousand | тыс | млн | млрд
+                | (?:[mb]|tr)il+(?:i[oóõa]|[oó]n|j[oa]|h[õã])\w{0,4} )\b )",
+    )
+});
+/// What is written with several numbers: `2024-05-12`, `12/05/2024`, and the Swedish price `12:50`.
+static COMPOUND: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(r"(?-u:\b)([0-9]{4}([-/][0-9]{1,2}){2}|([0-9]{1,2}[-/]){2}[0-9]{2,4}|[0-9]+:[0-9]{2}\s?kr\b)")
+});
+/// In `Fr. -.50` the dash stands for no francs.
+static NO_FRANCS: LazyLock<Regex> = LazyLock::new(|| pattern(r"(Fr\.?|CHF)\s?-$"));
 
 #[derive(Debug, PartialEq)]
 pub(super) enum Reading {
@@ -59,16 +71,16 @@ pub(super) fn read<'a>(text: &str, language: impl FnOnce() -> Option<&'a str>) -
         chosen -= 1;
     }
     let Some(number) = numbers.get(chosen) else { return Reading::Nothing };
-    let is_shortened = SHORTENED.is_match(&text[number.end()..]);
-    let sign = if MINUS.is_match(before(number)) { "-" } else { "" };
-    let plain = plain(number.as_str(), language).filter(|_| !is_shortened);
-    match plain.and_then(|plain| value_of(&format!("{sign}{plain}"))) {
-        Some(value) => Reading::Number(value),
-        None => Reading::Ambiguous(format!(
-            "{:.40}",
-            &text[number.start()..number.end() + usize::from(is_shortened)]
-        )),
+    let ambiguous = |written: &str| Reading::Ambiguous(format!("{written:.40}"));
+    if let Some(whole) = COMPOUND.find_iter(&text).find(|whole| whole.range().contains(&number.start())) {
+        return ambiguous(whole.as_str());
+    } else if let Some(unit) = SHORTENED.find(&text[number.end()..]) {
+        return ambiguous(&text[number.start()..number.end() + unit.end()]);
     }
+    let has_no_francs = number.as_str().starts_with('.') && NO_FRANCS.is_match(before(number));
+    let sign = if MINUS.is_match(before(number)) && !has_no_francs { "-" } else { "" };
+    let value = plain(number.as_str(), language).and_then(|plain| value_of(&format!("{sign}{plain}")));
+    value.map_or_else(|| ambiguous(number.as_str()), Reading::Number)
 }
 
 /// For the digits and signs of East Asian and Arabic text.
@@ -168,6 +180,27 @@ mod tests {
             ("sold out", "none"),
             ("24.12.2026", "24.12.2026?"),
             ("1.2k sold", "1.2k?"),
+            ("$1.5B", "1.5B?"),
+            ("£1.5bn", "1.5bn?"),
+            ("$5 million", "5 million?"),
+            ("2 Milliarden", "2 Milliarden?"),
+            ("3 millones", "3 millones?"),
+            ("1,2 M€", "1,2 M€?"),
+            ("1,5 Mio. €", "1,5 Mio?"),
+            ("15 тыс. руб.", "15 тыс?"),
+            ("1万2000円", "1万?"),
+            ("$12 M", "12"),
+            ("5 miles", "5"),
+            ("250 milliliters", "250"),
+            ("500 millilitres", "500"),
+            ("5 millimeter", "5"),
+            ("2024-05-12T10:00", "2024-05-12?"),
+            ("12/05/2024", "12/05/2024?"),
+            ("12/05/2024: $7", "7"),
+            ("4/5", "4"),
+            ("12:50 kr", "12:50 kr?"),
+            ("Fr. -.50", "0.5"),
+            ("-.50", "-0.5"),
         ] {
             assert_eq!(shown(text, None), expected, "{text}");
         }

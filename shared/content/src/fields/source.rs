@@ -6,12 +6,12 @@ use http::HeaderName;
 use scraper::ElementRef;
 use serde_json::Value;
 
-use super::path;
+use super::{digits, path};
 use crate::document::Document;
 use crate::json_ld::{JsonLd, items};
 use crate::selection::Selector;
 use crate::text;
-use crate::view::{Node, Part, strikes_out};
+use crate::view::{Node, strikes_out};
 
 #[derive(Clone)]
 pub(crate) enum Source {
@@ -140,25 +140,11 @@ impl Found<'_> {
                 "input" => element.attr("value").unwrap_or_default().trim().into(),
                 _ if is_for_number => {
                     let mut node = Node::without(element, &strikes_out);
-                    mark_raised_cents(&mut node, &mut false);
+                    digits::mark(&mut node);
                     text::words(&node).into()
                 }
                 _ => text::words(&Node::of_element(element)).into(),
             },
-        }
-    }
-}
-
-/// Or 19<sup>99</sup> would be 1999. It gets the Arabic decimal sign, which is nothing else in any language.
-fn mark_raised_cents(node: &mut Node<'_>, follows_digit: &mut bool) {
-    let are_cents = |text: &str| text.len() == 2 && text.bytes().all(|byte| byte.is_ascii_digit());
-    if *follows_digit && matches!(node.tag(), "sup" | "small") && are_cents(&text::words(node)) {
-        node.parts.insert(0, Part::Text("\u{66b}"));
-    }
-    for part in &mut node.parts {
-        match part {
-            Part::Text(text) => *follows_digit = text.ends_with(|c: char| c.is_ascii_digit()),
-            Part::Node(inner) => mark_raised_cents(inner, follows_digit),
         }
     }
 }

@@ -85,13 +85,26 @@ fn a_number_passes_over_what_is_struck_out_and_knows_raised_cents() {
         ("<span class=strike>$9</span> $7.5", 7.5),
         ("<span class=hover:line-through>$9</span> $7.5", 9.0),
         ("$1,019<sup>99</sup>", 1019.99),
+        ("19<sup>99 €</sup>", 19.99),
+        ("$19<sup>.99</sup>", 19.99),
+        ("$19<sup>1</sup>", 19.0),
+        ("$19<sup><a href=#note>12</a></sup>", 19.0),
+        ("$12<br>100 ml", 12.0),
+        ("<b>1</b> <b>234</b> €", 1234.0),
     ] {
         assert_eq!(value("x=css:p | number", &format!("<p>{price}</p>")).as_f64(), Some(expected), "{price}");
     }
+    assert_eq!(value("x=css:main | number", "<main><div>$12</div>\n<div>345 sold</div></main>"), 12);
+    assert_eq!(value("x=css:tr | number", "<table><tr><td>$25<td>100</table>"), 25);
     assert_eq!(value("x=css:b | number", "<del><b>40</b></del><b>25</b>"), 25);
     let read = extraction(None, &["x=css:p | number"]).read(Some(&document("<p>1.234 €")), true);
     assert_eq!((&read.rows[0][0], read.ambiguous), (&Value::Null, Some(("x".into(), "1.234".into()))));
     assert_eq!(value("x=css:p | number", "<html lang=de><p>1.234 €"), 1234);
+}
+
+#[test]
+fn a_bar_that_lacks_a_space_is_refused() {
+    assert!("x=css:.price |number".parse::<Field>().err().unwrap().contains("a space on each side"));
 }
 
 #[test]
