@@ -82,6 +82,8 @@ pub(super) struct JobOptions {
     #[serde(skip)]
     pub patterns_are_of_paths: bool,
     #[serde(skip)]
+    pub seeds_keep_params: bool,
+    #[serde(skip)]
     pub uncounted_sitemaps: usize,
     #[serde(skip)]
     pub presentation: Option<String>,
@@ -152,9 +154,7 @@ pub(super) fn parse<T: DeserializeOwned>(body: &[u8]) -> Result<T, Refusal> {
 }
 
 pub(super) fn url(name: impl std::fmt::Display, text: &str) -> Result<Url, Refusal> {
-    let parsed =
-        Url::parse(text).map_err(|error| error.to_string()).and_then(|url| Ok(spelling::as_given(url)?));
-    parsed.map_err(|why| Refusal::invalid(format!("`{name}`: {why}")))
+    spelling::parse_given(text).map_err(|why| Refusal::invalid(format!("`{name}`: {why}")))
 }
 
 pub(super) fn headers(given: &BTreeMap<String, String>) -> Result<Vec<Header>, Refusal> {

@@ -75,7 +75,10 @@ pub(super) async fn submit(
     let mut spec =
         options.spec(services.settings.is_fleet().then(|| call.claimed_tenant()), &services.settings)?;
     let traceparent = call.traceparent.clone();
-    let own_spec = spec.clone();
+    let mut own_spec = spec.clone();
+    if options.seeds_keep_params {
+        own_spec.drop_params.clear();
+    }
     let settings = services.settings.clone();
     let make_seeds = move || -> Result<Vec<Seed>, Refusal> {
         let mut rules = SeedRules::new(&own_spec, &settings)

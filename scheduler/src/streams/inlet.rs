@@ -122,12 +122,9 @@ fn order_of(message: &Incoming, rules: &SeedRules) -> Order {
         Ok(read) => read,
         Err(why) => return Order { url: Err(why), meta: None, correlation_id },
     };
-    let parsed = url
-        .trim()
-        .parse()
-        .map_err(|why| format!("it is no URL: {why}"))
-        .and_then(|url| Ok(spelling::as_given(url)?));
-    match parsed.and_then(|url| rules.seed(url, meta.clone()).map_err(|why| why.to_string())) {
+    match spelling::parse_given(&url)
+        .and_then(|url| rules.seed(url, meta.clone()).map_err(|why| why.to_string()))
+    {
         Ok(task) => Order { url: Ok(task.url.into()), meta: task.meta, correlation_id },
         Err(why) => {
             Order { url: Err(why), meta: meta.filter(|_| rules.keeps_personal_data()), correlation_id }

@@ -98,6 +98,9 @@ impl fmt::Display for Reason {
 /// In the `detail` of a page whose links were left alone.
 pub const SAYS_NOFOLLOW: &str = "its links were not followed: it says nofollow";
 
+/// In the `detail` of a redirect whose target has no record.
+pub const NOT_FOLLOWED: &str = "the redirect was not followed";
+
 /// What a record lacks of its page.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]

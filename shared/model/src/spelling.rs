@@ -31,6 +31,14 @@ pub fn as_given(url: Url) -> Result<Url, &'static str> {
     if url.fragment() == Some(AGAIN) { crawlable(url).map(again) } else { crawlable_view(url) }
 }
 
+/// Of a program's text. The URL parser would drop a tab or a line break, and fetch the parts run together.
+pub fn parse_given(text: &str) -> Result<Url, String> {
+    if text.trim().contains(['\t', '\r', '\n']) {
+        return Err("it has more than a URL in it: give one URL and nothing else".into());
+    }
+    Ok(as_given(Url::parse(text.trim()).map_err(|why| format!("it is no URL: {why}"))?)?)
+}
+
 pub fn again(mut url: Url) -> Url {
     url.set_fragment(Some(AGAIN));
     url

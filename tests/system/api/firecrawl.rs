@@ -10,6 +10,8 @@ on_both_servers!(
     an_option_that_would_change_the_result_is_refused_by_name,
     a_crawl_keeps_to_its_folder_and_its_patterns,
     a_batch_reports_its_errors_and_is_made_once,
+    a_batch_accounts_for_each_url_that_redirects,
+    a_seed_keeps_its_query_when_those_of_links_are_ignored,
     a_map_lists_what_it_had_no_time_to_fetch,
 );
 
@@ -30,6 +32,8 @@ pub(super) fn site() -> Origin {
             "/docs/older" => Reply::redirect(301, "/docs/white"),
             "/docs/green" | "/docs/black" | "/docs/white" | "/shop" => page(&hit.path, &[]),
             "/down" => Reply::status(500),
+            "/to-down" => Reply::redirect(302, "/down"),
+            "/to-mail" => Reply::redirect(302, "mailto:shop@a.test"),
             _ => Reply::status(404),
         })
     })
@@ -187,6 +191,31 @@ fn a_batch_reports_its_errors_and_is_made_once(lab: &Lab, client: &Client) {
     assert_eq!(client.get(path).json()["status"], "cancelled");
     post(client, "scrape", json!({ "url": origin.url(A, "/new"), "timeout": 500 })).expect(408);
     assert!(lab.json(&["jobs"]).as_array().unwrap().iter().all(|job| job["state"] != "running"));
+}
+
+fn a_batch_accounts_for_each_url_that_redirects(_: &Lab, client: &Client) {
+    let origin = site();
+    let urls = [origin.url(A, "/to-down"), origin.url(A, "/to-mail"), origin.urls(A, 2).join("\n")];
+    let started = post(client, "batch/scrape", json!({ "urls": urls }));
+    let job = started.json();
+    assert_eq!(job["invalidURLs"], json!([urls[2]]));
+
+    let pages = pages(client, started);
+
+    assert_eq!(paths(pages.iter().map(|page| &page["metadata"]["sourceURL"])), "/to-mail");
+    assert!(pages[0]["warning"].as_str().unwrap().contains("not followed"));
+    let errors = client.get(&format!("{}/errors", job["url"].as_str().unwrap())).expect(200).json();
+    assert_eq!(errors["errors"][0]["url"], urls[0]);
+}
+
+fn a_seed_keeps_its_query_when_those_of_links_are_ignored(_: &Lab, client: &Client) {
+    let origin =
+        Origin::start(&[A], |hit| hit.is_page().then(|| Reply::html("<a href=/other?from=item>x</a>")));
+    let crawl = json!({ "url": origin.url(A, "/item?id=7"), "crawlEntireDomain": true, "ignoreQueryParameters": true, "sitemap": "skip" });
+
+    pages(client, post(client, "crawl", crawl));
+
+    assert_eq!(origin.paths(), ["/item?id=7", "/other"]);
 }
 
 fn a_map_lists_what_it_had_no_time_to_fetch(lab: &Lab, client: &Client) {

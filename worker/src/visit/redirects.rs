@@ -7,7 +7,7 @@ use mosey_content::personal;
 use mosey_frontier::Frontier;
 use mosey_frontier::limits::HOPS;
 use mosey_model::job::Mode;
-use mosey_model::record::{Partial, Reason, Record};
+use mosey_model::record::{NOT_FOLLOWED, Partial, Reason, Record};
 use mosey_model::task::seen_mark;
 use mosey_model::{Fault, spelling};
 
@@ -58,6 +58,6 @@ pub(super) async fn follow(
 
 fn not_followed(mut record: Record, why: &str) -> (Record, Links) {
     let earlier = record.detail.map(|detail| detail + "; ").unwrap_or_default();
-    record.detail = Some(format!("{earlier}the redirect was not followed: {why}"));
+    record.detail = Some(format!("{earlier}{NOT_FOLLOWED}: {why}"));
     (record, Links::default())
 }

@@ -45,6 +45,7 @@ pub(super) fn take_reach(options: &mut Options, job: &mut JobOptions) -> Result<
     });
     if options.take_or_default("ignoreQueryParameters")? {
         job.drop_params = Some(vec!["*".into()]);
+        job.seeds_keep_params = true;
     }
     Ok(())
 }

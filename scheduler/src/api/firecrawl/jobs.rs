@@ -14,7 +14,7 @@ use indexmap::IndexMap;
 use mosey_frontier::limits::HOPS;
 use mosey_frontier::steps::JobOrder;
 use mosey_model::job::{Job, JobState, StoppedBy};
-use mosey_model::record::{Reason, Record};
+use mosey_model::record::{NOT_FOLLOWED, Reason, Record};
 use mosey_model::task::Role;
 use mosey_model::{Fault, JobId};
 use serde::Deserialize;
@@ -122,6 +122,15 @@ pub(super) fn is_document(record: &Record) -> bool {
     record.location.is_none() && !matches!(record.role, Role::Sitemap | Role::Asset | Role::Checked)
 }
 
+/// A seed's redirect is shown if it was not followed, or nothing would tell what became of that seed.
+fn is_dead_end(record: &Record) -> bool {
+    record.role == Role::Seed && record.detail.as_ref().is_some_and(|detail| detail.contains(NOT_FOLLOWED))
+}
+
+fn leads_on(record: &Record) -> bool {
+    record.location.is_some() && !is_dead_end(record)
+}
+
 pub(super) async fn show(
     Extension(call): WithCall,
     path: Named,
@@ -142,9 +151,9 @@ pub(super) async fn show(
     let mut pages = Vec::new();
     for record in next_page(&mut reader, RECORDS_IN_A_REPLY, true).await? {
         let source = source_of(&record).to_owned();
-        let is_redirected = is_batch && record.referrer.is_none() && record.location.is_some();
+        let is_redirected = is_batch && record.referrer.is_none() && leads_on(&record);
         let page = if is_redirected { shared_target(&reader, record).await? } else { Some(record) };
-        let page = page.filter(|page| page.outcome.has_reply() && is_document(page));
+        let page = page.filter(|page| page.outcome.has_reply() && (is_document(page) || is_dead_end(page)));
         pages.extend(page.map(|page| presenter.page(services, page, source)));
     }
     let mut pages = pin!(stream::iter(pages).buffered(rows::at_once()));
@@ -178,7 +187,7 @@ async fn shared_target(reader: &RecordReader<'_>, seed: Record) -> Result<Option
     for _ in 0..=HOPS {
         let Some(url) = location.and_then(|url| url.parse::<url::Url>().ok()) else { break };
         let Some(hop) = reader.find(&url).await? else { break };
-        if hop.location.is_none() {
+        if !leads_on(&hop) {
             return Ok(Some(hop).filter(|hop| source_of(hop) != source_of(&seed)));
         }
         location = hop.location;
@@ -205,10 +214,10 @@ pub(super) async fn errors(Extension(call): WithCall, path: Named) -> Result<Jso
     {
         for record in records.iter().filter(|record| !record.outcome.has_reply()) {
             if record.reason == Some(Reason::Robots) {
-                blocked.push(record.url.clone());
+                blocked.push(source_of(record).to_owned());
             } else {
                 let id = mosey_model::keys::digest(&record.url);
-                errors.push(json!({ "id": id, "url": record.url, "code": record.reason, "error": record.detail.as_deref().unwrap_or_default() }));
+                errors.push(json!({ "id": id, "url": source_of(record), "code": record.reason, "error": record.detail.as_deref().unwrap_or_default() }));
             }
         }
     }
