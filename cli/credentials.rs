@@ -31,11 +31,25 @@ pub(crate) fn headers(given: &[String]) -> Result<Vec<Header>> {
             return Err(usage(format!("{file} has no header")));
         }
     }
-    Ok(headers)
+    Ok(with_one_cookie_header(headers))
+}
+
+/// Of any other header the last counts, but each cookie is needed.
+fn with_one_cookie_header(headers: Vec<Header>) -> Vec<Header> {
+    let (cookies, mut others): (Vec<_>, Vec<_>) =
+        headers.into_iter().partition(|header| header.name == "cookie");
+    let values = Vec::from_iter(cookies.into_iter().filter_map(|header| header.value));
+    others.extend(
+        (!values.is_empty()).then(|| Header { name: "cookie".into(), value: Some(values.join("; ")) }),
+    );
+    others
 }
 
 pub(crate) fn cookies(file: Option<&Path>) -> Result<Option<Vec<SavedCookie>>> {
     let parse = |file: &Path| {
+        if !file.exists() && file.to_string_lossy().contains('=') {
+            return Err(usage("--cookies takes a file: give a cookie itself as -H 'Cookie: NAME=VALUE'"));
+        }
         let now = Time::of(jiff::Timestamp::now());
         cookies::parse(&read(file)?, now)
             .map_err(|why| usage(format!("cannot use the cookies in {}: {why}", file.display())))
@@ -54,4 +68,21 @@ fn read(path: &Path) -> Result<String> {
         )));
     }
     Ok(text.trim_start_matches('\u{feff}').into())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_cookie_header_is_sent() {
+        let joined = headers(&["Cookie: a=1".into(), "cookie: b=2".into()]).unwrap();
+        assert_eq!(joined, [Header::new("cookie", "a=1; b=2").unwrap()]);
+    }
+
+    #[test]
+    fn a_cookie_in_place_of_a_file_is_not_shown() {
+        let message = cookies(Some(Path::new("sid=hunter2"))).unwrap_err().to_string();
+        assert!(message.contains("takes a file") && !message.contains("hunter2"), "{message}");
+    }
 }

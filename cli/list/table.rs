@@ -6,6 +6,7 @@ use std::io;
 use csv_core::{ReadFieldResult, Reader, ReaderBuilder};
 use mosey_model::task::Meta;
 
+use super::address::{is_whole_url, unquoted};
 use super::lines::{LONGEST_LINE, Line, Lines};
 use super::row::{ListRow, check_encoding, row_of};
 
@@ -21,11 +22,17 @@ pub(super) struct Table {
 /// A reader takes long to build, and no time to reset.
 pub(super) struct Splitter(RefCell<Box<Reader>>);
 
-/// `#` also heads a column of numbers, and starts an item's number.
+/// `#` also heads a column of numbers, and starts an item's number and a spreadsheet's error, such as `#N/A` or `#REF!`.
 pub(super) fn is_comment(text: &str) -> bool {
-    text.trim_start()
-        .strip_prefix('#')
-        .is_some_and(|rest| !rest.starts_with(|c: char| c.is_ascii_digit() || ",;\t|".contains(c)))
+    let Some(rest) = text.trim_start().strip_prefix('#') else { return false };
+    let Some((cell, _)) = rest.split_once([',', ';', '\t', '|']) else { return !rest.starts_with(is_digit) };
+    let is_error = ["N/A", "NV", "N/D"].contains(&cell)
+        || (cell.ends_with(['!', '?']) && !cell.contains(|c: char| c.is_lowercase() || c == ' '));
+    !(cell.is_empty() || cell.starts_with(is_digit) || is_error)
+}
+
+fn is_digit(c: char) -> bool {
+    c.is_ascii_digit()
 }
 
 impl Splitter {
@@ -83,7 +90,14 @@ impl Table {
         lines: &mut Lines<'_>,
     ) -> io::Result<Option<Result<ListRow, String>>> {
         if is_comment(&line.text) {
-            return Ok(None);
+            // A tag or a colour, as in `#sale`, looks just like a row that was commented out.
+            let cells = self.splitter.split(&line.text).unwrap_or_default();
+            let may_be_row = self.column > 0
+                && !line.text.trim_start().starts_with("# ")
+                && cells.get(self.column).is_some_and(|cell| is_whole_url(cell.trim()));
+            return Ok(may_be_row.then(|| {
+                Err("its `#` makes it a comment: if it is a row, put quotes around its first cell".into())
+            }));
         }
         let Some(cells) = self.splitter.cells(line, lines)? else {
             return Ok(Some(Err("a quote in it is not closed".into())));
@@ -101,7 +115,7 @@ impl Table {
             )),
             (_, Some(url)) => {
                 let is_readable = cells.iter().try_for_each(|cell| check_encoding(cell));
-                Some(is_readable.and_then(|()| row_of(super::address::unquoted(url), self.meta(&cells))))
+                Some(is_readable.and_then(|()| row_of(unquoted(url), self.meta(&cells))))
             }
         })
     }

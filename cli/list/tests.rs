@@ -196,3 +196,20 @@ fn a_sheet_in_a_windows_code_page_is_refused_and_nothing_is_garbled() {
     assert!(rows(late)[200].starts_with("202! it is not UTF-8"));
     assert!(rows(b"{\"url\":\"http://a.test/\",\"name\":\"\xe9\"}")[0].starts_with("1! it is not UTF-8"));
 }
+
+#[test]
+fn a_row_that_starts_like_a_comment_is_never_lost_in_silence() {
+    let read = rows(
+        "rank,url\n#N/A,http://a.test/1\n#DIV/0!,http://a.test/2\n#sale,http://a.test/3\n# 4,http://a.test/4\n5,http://a.test/5",
+    );
+    assert_eq!(
+        read[..2],
+        [r##"2 http://a.test/1 {"rank":"#N/A"}"##, r##"3 http://a.test/2 {"rank":"#DIV/0!"}"##]
+    );
+    assert!(read.len() == 4 && read[2].starts_with("4! its `#`") && read[3].starts_with("6 "), "{read:?}");
+}
+
+#[test]
+fn a_comment_may_follow_a_url() {
+    assert_eq!(rows("http://a.test/1 # home\nhttp://a.test/2"), ["1 http://a.test/1", "2 http://a.test/2"]);
+}

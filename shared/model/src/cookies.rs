@@ -22,7 +22,7 @@ pub struct SavedCookie {
     pub domain: String,
     pub path: String,
     /// In seconds since 1970. One that is not above 0 lasts for the session.
-    #[serde(default, alias = "expirationDate")]
+    #[serde(default, alias = "expirationDate", alias = "expiry")]
     pub expires: f64,
     #[serde(default)]
     pub secure: bool,
@@ -95,7 +95,7 @@ fn of_json(text: &str) -> Result<Vec<SavedCookie>, String> {
     let list = json.get("cookies").unwrap_or(&json).as_array().ok_or("it has no list of `cookies`")?;
     let cookie = |(at, cookie): (usize, &Value)| {
         SavedCookie::deserialize(cookie)
-            .map_err(|_| format!("cookie {} lacks its name, value, domain or path", at + 1))
+            .map_err(|_| format!("cookie {} needs its name, value, domain and path as text, and any expiry in seconds since 1970", at + 1))
     };
     list.iter().enumerate().map(cookie).collect()
 }
@@ -201,7 +201,7 @@ mod tests {
         for (text, expected) in [
             ("# Cookies\nid=hunter2", "line 2: expected"),
             ("a.test\thunter2\t/\tFALSE\t0\tid\thunter2", "line 1: expected"),
-            (r#"{"cookies": [{"name": "id", "value": "hunter2", "secure": "hunter2"}]}"#, "cookie 1 lacks"),
+            (r#"{"cookies": [{"name": "id", "value": "hunter2", "secure": "hunter2"}]}"#, "cookie 1 needs"),
             (r#"{"cookies": hunter2}"#, "line 1, column 13"),
             ("a.test\tFALSE\t/\tFALSE\t5\tid\thunter2", "have expired"),
             ("", "no cookie"),

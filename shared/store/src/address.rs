@@ -19,6 +19,9 @@ impl FromStr for StoreAddress {
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let expected = "expected a folder or s3://BUCKET/PREFIX, with credentials in the AWS_* variables";
         match text.split_once("://") {
+            None if text.starts_with("~/") => {
+                Err("only a shell expands `~`: write the folder in full, or start it with ./")
+            }
             None if !text.is_empty() => Ok(Self::Folder(text.into())),
             Some(("s3", rest)) if !rest.contains('@') && !rest.is_empty() && !rest.starts_with('/') => {
                 let (bucket, prefix) = rest.split_once('/').unwrap_or((rest, ""));

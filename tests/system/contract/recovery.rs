@@ -55,9 +55,7 @@ fn a_job_waits_while_its_records_pile_up(bench: Bench) {
 }
 
 fn so_does_one_whose_domain_is_blocked(bench: Bench) {
-    assert_waits_for_the_archive(bench, |bench| {
-        _ = bench.command("a", DomainOrder::Block(String::new()))
-    });
+    assert_waits_for_the_archive(bench, |bench| _ = bench.command("a", DomainOrder::Block(String::new())));
 }
 
 fn so_does_one_that_is_out_of_time(bench: Bench) {
@@ -77,7 +75,12 @@ fn assert_waits_for_the_archive(bench: Bench, after_intake: impl FnOnce(&Bench))
         bench.run(AddSeeds { job: job.clone(), opener: None, batch: 1, seeds });
     }
     after_intake(&bench);
-    while let tickets @ [_, ..] = &bench.dispatch()[..] {
+    // One step at a time, since a scheduler settles the URLs that need no request before it asks for more.
+    let dispatch = || {
+        bench.pass(ms(1));
+        bench.run(Dispatch { seed: Token::generate(), timeout: TIMEOUT, elsewhere: None }).tickets
+    };
+    while let tickets @ [_, ..] = &dispatch()[..] {
         bench.run_together(tickets.iter().map(|issued| settlement(issued, None)));
     }
     assert!((0..=500).contains(&(bench.read(&job).counts.settled - u64::from(UNARCHIVED))));

@@ -1,10 +1,13 @@
 //! Reads the settings and says what is wrong with them, without showing a password.
 
 use std::collections::HashMap;
+use std::fs::File;
+use std::io;
 use std::path::Path;
 use std::time::Duration;
 
 use config::{Config, ConfigError, Environment, Map, Source, Value};
+use encoding_rs_io::DecodeReaderBytes;
 use mosey_model::text::is_word;
 use mosey_model::{Layout, redact};
 
@@ -25,8 +28,8 @@ pub fn load(
     variables: impl Iterator<Item = (String, String)>,
 ) -> Result<Loaded, SettingsError> {
     let path = file.unwrap_or(Path::new("mosey.toml"));
-    let text = match std::fs::read_to_string(path) {
-        Err(error) if file.is_none() && error.kind() == std::io::ErrorKind::NotFound => String::new(),
+    let text = match File::open(path).map(DecodeReaderBytes::new).and_then(io::read_to_string) {
+        Err(error) if file.is_none() && error.kind() == io::ErrorKind::NotFound => String::new(),
         read => read.map_err(|error| SettingsError(format!("cannot read {}: {error}", path.display())))?,
     };
     parse(&path.display().to_string(), &text, variables)
@@ -242,6 +245,17 @@ mod tests {
     }
 
     #[test]
+    fn a_file_may_be_in_utf_16() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(
+            &file,
+            Vec::from_iter("\u{feff}agent = 'tea'".encode_utf16().flat_map(u16::to_le_bytes)),
+        )
+        .unwrap();
+        assert_eq!(load(Some(file.path()), std::iter::empty()).unwrap().settings.agent, "tea");
+    }
+
+    #[test]
     fn a_misspelt_variable_is_refused_and_those_of_kubernetes_are_not() {
         for (name, value) in [
             ("MOSEY_BUDGET__RAT", "1"),
@@ -302,6 +316,7 @@ mod tests {
             ("redis = 'redis://:hunter2/x@127.0.0.1'", "redis"),
             ("amqp = 'amqp://guest:hunter2@127.0.0.1:port'", "amqp"),
             ("store = 'gs://bucket'", "store"),
+            ("store = '~/data'", "`~`"),
         ] {
             let message = parsed(text, &[]).err().unwrap().0;
             assert!(message.contains(named) && !message.contains("hunter2"), "{text:?} gave {message:?}");
