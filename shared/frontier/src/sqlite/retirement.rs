@@ -10,7 +10,7 @@ use super::apply::Apply;
 use super::sql::Sql;
 use super::state::Tx;
 use super::tickets::EPOCH;
-use crate::limits::{CONDEMNED, MEMORY, RECORDS_IN_A_FILE};
+use crate::limits::{CONDEMNED, IDLE, MEMORY, RECORDS_IN_A_FILE};
 use crate::steps::{Condemn, Forget, MarkArchived, ReadRecords, Records, Retire, Retired};
 
 /// Rows that one `Retire` removes from a table.
@@ -95,10 +95,13 @@ impl Apply for Retire {
         let cell = tx.jobs.cell(self.job.as_str())?;
         cell.expires = Some(tx.now + memory);
         cell.edit();
-        // The end of a job is the one moment at which a scan delays nothing.
-        tx.db.run("DELETE FROM cells WHERE expires <= ?", [tx.now])?;
-        tx.db.run("DELETE FROM robots WHERE expires <= ?", [tx.now])?;
-        tx.db.run("DELETE FROM cache WHERE expires <= ?", [tx.now])?;
+        // These read whole tables, and under `serve` many jobs end in a second.
+        if tx.pruned.is_none_or(|pruned| tx.now - pruned >= IDLE) {
+            tx.db.run("DELETE FROM cells WHERE expires <= ?", [tx.now])?;
+            tx.db.run("DELETE FROM robots WHERE expires <= ?", [tx.now])?;
+            tx.db.run("DELETE FROM cache WHERE expires <= ?", [tx.now])?;
+            *tx.pruned = Some(tx.now);
+        }
         Ok(Retired::Wholly)
     }
 }

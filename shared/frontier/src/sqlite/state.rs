@@ -138,6 +138,7 @@ pub(super) struct CellCache {
     plans: HashMap<Domain, Arc<Plan>>,
     tickets: HashMap<Ticket, TicketState>,
     answered: HashSet<(JobId, String)>,
+    pruned: Option<Time>,
 }
 
 impl CellCache {
@@ -206,6 +207,8 @@ pub(super) struct Tx<'a> {
     pub(super) woken: HashSet<(JobId, Origin)>,
     /// Those that are known to be marked as having answered a job.
     pub(super) answered: &'a mut HashSet<(JobId, String)>,
+    /// When this process last removed the rows that had expired.
+    pub(super) pruned: &'a mut Option<Time>,
     /// Summed here, until the batch ends or a step may read the table.
     pub(super) unsettled_changes: HashMap<(JobId, Domain), i64>,
     pub(super) failures_noted: u32,
@@ -220,7 +223,7 @@ impl<'a> Tx<'a> {
         memory: &'a mut CellCache,
         now: Time,
     ) -> Self {
-        let CellCache { meta, jobs, gates, sites, orders, plans, tickets, answered } = memory;
+        let CellCache { meta, jobs, gates, sites, orders, plans, tickets, answered, pruned } = memory;
         Self {
             db,
             now,
@@ -235,6 +238,7 @@ impl<'a> Tx<'a> {
             wakes_scheduler: false,
             woken: HashSet::default(),
             answered,
+            pruned,
             unsettled_changes: HashMap::default(),
             failures_noted: 0,
             needs_scrubbing: false,
