@@ -1,6 +1,7 @@
 //! `config check`. It changes nothing.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::fs::File;
 
 use anyhow::Result;
 use mosey_frontier::steps::{ReadFleet, ReadSettings, SettingsInForce};
@@ -24,6 +25,10 @@ pub(crate) async fn check(settings: Settings) -> Result<Exit> {
         found.map_or("none, so nothing is rendered here".into(), |path| path.display().to_string())
     });
     works &= report("Browser", browser)?;
+    if let Some(file) = &settings.network.proxy_file {
+        let opened = File::open(file).map_err(|error| Fault::Fatal(error.to_string()));
+        works &= report("`network.proxy_file`", opened.map(|_| "it can be read".into()))?;
+    }
     if let (Some(redis), Some(amqp)) = (&settings.redis, &settings.amqp) {
         works &= report(
             &format!("RabbitMQ at {amqp}"),

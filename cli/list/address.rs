@@ -48,6 +48,11 @@ pub(super) fn is_whole_url(text: &str) -> bool {
     has_scheme(text) && parse_url(text).is_ok()
 }
 
+/// The space before a comment would otherwise become the end of the URL's path.
+pub(super) fn without_comment(text: &str) -> &str {
+    text.split_once(" #").map_or(text, |(url, _)| url.trim_end())
+}
+
 /// A spreadsheet quotes a lone column too.
 pub(super) fn unquoted(text: &str) -> &str {
     text.strip_prefix('"')

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::io;
 
-use super::address::{has_scheme, is_whole_url, parse_url, unquoted};
+use super::address::{has_scheme, is_whole_url, parse_url, unquoted, without_comment};
 use super::lines::{Line, Lines};
 use super::row::{Hints, check_encoding, refusal};
 use super::table::{Splitter, Table, is_comment};
@@ -39,7 +39,7 @@ pub(super) fn find(lines: &mut Lines<'_>, hints: Hints<'_>) -> io::Result<Layout
         }
         // No more is read, so that a slow pipe's first URL is fetched at once.
         if let Some(layout) =
-            sample.is_empty().then(|| by_first_line(line.text.trim())).transpose()?.flatten()
+            sample.is_empty().then(|| by_first_line(bare(&line.text))).transpose()?.flatten()
         {
             lines.put_back(std::iter::once(line));
             return Ok(layout);
@@ -74,6 +74,18 @@ fn by_first_line(text: &str) -> io::Result<Option<Layout>> {
         [b'{', ..] => Ok(Some(Layout::JsonLines)),
         bytes => Ok((is_whole_url(text) && !bytes.iter().any(|byte| DELIMITERS.contains(byte)))
             .then_some(Layout::Text)),
+    }
+}
+
+/// Without its comment, if it is plainly a URL and a comment, and so no table's row.
+fn bare(line: &str) -> &str {
+    let url = without_comment(line.trim());
+    let is_plain = !url.bytes().any(|byte| byte == b' ' || DELIMITERS.contains(&byte)) && is_url(url);
+    let comment = &line.trim()[url.len()..];
+    if is_plain && comment.trim_start().starts_with("# ") && !comment.contains("://") {
+        url
+    } else {
+        line.trim()
     }
 }
 
@@ -116,7 +128,10 @@ impl Reading {
         let splitter = Splitter::at(delimiter);
         let mut lines = Lines::of(sample);
         let mut rows = Vec::new();
-        while let Some(line) = lines.next()? {
+        while let Some(mut line) = lines.next()? {
+            if bare(&line.text) != line.text.trim() {
+                line.text = bare(&line.text).into();
+            }
             let number = line.number;
             let text = line.text.trim();
             let is_one_word = is_url(text) && !text.contains(|c: char| c.is_whitespace() || c == '"');

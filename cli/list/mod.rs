@@ -47,7 +47,7 @@ pub(crate) fn read(
             _ if line.text.len() >= LONGEST_LINE => Some(Err("it is longer than 64 KiB".into())),
             Layout::Table(table) => table.row(line, &mut lines)?,
             _ if text.starts_with('#') => None,
-            Layout::Text => Some(row_of(address::unquoted(without_comment(text)), Meta::new())),
+            Layout::Text => Some(row_of(address::unquoted(address::without_comment(text)), Meta::new())),
             Layout::JsonLines => Some(check_encoding(text).and_then(|()| json_row(text, hints.column))),
         };
         if row.is_some_and(|row| !take(number, row)) {
@@ -55,11 +55,6 @@ pub(crate) fn read(
         }
     }
     Ok(())
-}
-
-/// The space before it would otherwise become the end of the URL's path.
-fn without_comment(text: &str) -> &str {
-    text.split_once(" #").map_or(text, |(url, _)| url.trim_end())
 }
 
 fn json_row(text: &str, column: Option<&str>) -> Result<ListRow, String> {

@@ -211,5 +211,10 @@ fn a_row_that_starts_like_a_comment_is_never_lost_in_silence() {
 
 #[test]
 fn a_comment_may_follow_a_url() {
-    assert_eq!(rows("http://a.test/1 # home\nhttp://a.test/2"), ["1 http://a.test/1", "2 http://a.test/2"]);
+    let hosts = rows("a.com # shop\nb.com # company website, new\nc.com # blog");
+    assert_eq!(hosts, ["1 https://a.com/", "2 https://b.com/", "3 https://c.com/"]);
+    assert_eq!(
+        rows("http://a.test/1 # home, about\nhttp://a.test/2"),
+        ["1 http://a.test/1", "2 http://a.test/2"]
+    );
 }

@@ -229,3 +229,12 @@ fn status_shows_the_budget_that_the_next_embedded_crawl_will_have() {
 
     assert_eq!(lab.json(&["status"])["domains"][0]["rate"], 0.5);
 }
+
+#[test]
+fn config_check_notices_a_missing_file_of_proxies() {
+    let lab = Lab::new(json!({ "network": { "proxy_file": "proxies.txt" } }));
+    assert!(lab.run(&["config", "check"]).exits(1).text().contains("`network.proxy_file`: FAILED"));
+
+    lab.write("proxies.txt", "http://127.0.0.1:3128");
+    lab.ok(&["config", "check"]);
+}

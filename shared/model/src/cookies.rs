@@ -22,7 +22,7 @@ pub struct SavedCookie {
     pub domain: String,
     pub path: String,
     /// In seconds since 1970. One that is not above 0 lasts for the session.
-    #[serde(default, alias = "expirationDate", alias = "expiry")]
+    #[serde(default, alias = "expirationDate")]
     pub expires: f64,
     #[serde(default)]
     pub secure: bool,
@@ -94,8 +94,12 @@ fn of_json(text: &str) -> Result<Vec<SavedCookie>, String> {
         .map_err(|error| format!("line {}, column {}: that is not JSON", error.line(), error.column()))?;
     let list = json.get("cookies").unwrap_or(&json).as_array().ok_or("it has no list of `cookies`")?;
     let cookie = |(at, cookie): (usize, &Value)| {
-        SavedCookie::deserialize(cookie)
-            .map_err(|_| format!("cookie {} needs its name, value, domain and path as text, and any expiry in seconds since 1970", at + 1))
+        let mut saved = SavedCookie::deserialize(cookie).map_err(|_| {
+            format!("cookie {} needs its name, value, domain and path as text, and any `expires` in seconds since 1970", at + 1)
+        })?;
+        // Selenium's name for it.
+        saved.expires = cookie["expiry"].as_f64().unwrap_or(saved.expires);
+        Ok(saved)
     };
     list.iter().enumerate().map(cookie).collect()
 }
@@ -194,6 +198,15 @@ mod tests {
         ] {
             assert_eq!(parse(&text, NOW).unwrap(), expected, "{text}");
         }
+    }
+
+    #[test]
+    fn a_cookie_that_selenium_saved_expires() {
+        let with = |expiry| {
+            format!(r#"[{{"name": "a", "value": "1", "domain": "a.test", "path": "/", "expiry": {expiry}}}]"#)
+        };
+        let is_alive = |expiry| parse(&with(expiry), Time(2_000_000)).is_ok();
+        assert_eq!(["1", "3", "null"].map(is_alive), [false, true, true]);
     }
 
     #[test]

@@ -1,7 +1,17 @@
 //! Keeps what markup says of digits that stand next to each other, which plain text would run together.
 
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+use crate::pattern::pattern;
 use crate::text;
 use crate::view::{Node, Part, is_block};
+
+static CENTS: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"^[0-9]{2}[\s*\p{Sc}]*(CHF|EUR|GBP|USD|kr|Kč|zł|lei)?(/.*)?$"));
+static THOUSANDS: LazyLock<Regex> = LazyLock::new(|| pattern(r"^[0-9]{3}[\s*\p{Sc}đ]*$"));
+static ENDS_IN_CENTS: LazyLock<Regex> = LazyLock::new(|| pattern(r"[.,][0-9]{2}$"));
 
 #[derive(Clone, Copy, PartialEq)]
 enum Before {
@@ -12,7 +22,7 @@ enum Before {
 }
 
 pub(super) fn mark(node: &mut Node<'_>) {
-    mark_raised_cents(node, &mut false);
+    mark_raised_digits(node, &mut "");
     part_numbers(node, &mut Before::Other);
 }
 
@@ -20,29 +30,31 @@ fn is_digit(c: char) -> bool {
     c.is_ascii_digit()
 }
 
-/// Or 19<sup>99</sup> would be 1999. It gets the Arabic decimal sign, which is nothing else in any language.
-fn mark_raised_cents(node: &mut Node<'_>, follows_digit: &mut bool) {
-    if *follows_digit && matches!(node.tag(), "sup" | "small") && has_cents(node) {
-        node.parts.insert(0, Part::Text("\u{66b}"));
+/// Or 19<sup>99</sup> would be 1999, and 19 with a footnote 191. `before` is the last text so far.
+fn mark_raised_digits<'a>(node: &mut Node<'a>, before: &mut &'a str) {
+    if before.ends_with(is_digit) && matches!(node.tag(), "sup" | "small") {
+        let raised = text::words(node);
+        let is_link = node.element.descendent_elements().any(|inner| inner.value().name() == "a");
+        // A fuel's price has a tenth of a cent, and some currencies have their thousands raised.
+        let goes_on = THOUSANDS.is_match(&raised) || (raised == "9" && ENDS_IN_CENTS.is_match(before));
+        if CENTS.is_match(&raised) && !is_link {
+            // The Arabic decimal sign, which is nothing else in any language.
+            node.parts.insert(0, Part::Text("\u{66b}"));
+        } else if raised.starts_with(is_digit) && (is_link || !goes_on) {
+            node.parts.clear();
+        }
     }
     for part in &mut node.parts {
         match part {
-            Part::Text(text) => *follows_digit = text.ends_with(is_digit),
-            Part::Node(inner) => mark_raised_cents(inner, follows_digit),
+            Part::Text(text) => *before = text,
+            Part::Node(inner) => mark_raised_digits(inner, before),
         }
     }
 }
 
-fn has_cents(node: &Node<'_>) -> bool {
-    let text = text::words(node);
-    let rest = text.trim_start_matches(is_digit);
-    let is_footnote = node.element.descendent_elements().any(|inner| inner.value().name() == "a");
-    text.len() - rest.len() == 2 && (rest.is_empty() || node.tag() == "sup") && !is_footnote
-}
-
-/// Or $12 above "345 sold" would be 12,345, and so would $1234 with a footnote 5.
+/// Or $12 above "345 sold" would be 12,345.
 fn part_numbers(node: &mut Node<'_>, before: &mut Before) {
-    let has_edges = matches!(node.tag(), "br" | "td" | "th" | "button" | "sup") || is_block(node.tag());
+    let has_edges = matches!(node.tag(), "br" | "td" | "th" | "button") || is_block(node.tag());
     let pass_edge = |before: &mut Before| {
         if has_edges && *before == Before::Digit {
             *before = Before::PartedDigit;

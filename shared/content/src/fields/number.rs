@@ -29,18 +29,24 @@ static CURRENCY_AFTER: LazyLock<Regex> =
 static MINUS: LazyLock<Regex> = LazyLock::new(|| pattern(r"(^|[\s(:\p{Sc}])[-−](\p{Sc}\s?)?$"));
 static IN_THOUSANDS: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"^[1-9][0-9]{0,2}(_[0-9]{2})*(_[0-9]{3})+$|^[0-9]*$"));
-/// As in `1.2k`, `1,2 M€` and `5 million`. A lone letter after a space is more often a size.
+/// As in `1.2k`, `1,2 M€` and `5 million`. A lone letter after a space is more often a size, and 千克 is a kilogram.
 static SHORTENED: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
-        r"(?x) ^(?: [kKMB]\b | \s[kKM]\p{Sc} | \s?[千万萬億亿만억]
-            | \s?(?i: bn | mn | mio | mrd | mln | mld | mil | tsd | tys | rb | jt | lakhs? | crores? | thousand | тыс | млн | млрд
-                | (?:[mb]|tr)il+(?:i[oóõa]|[oó]n|j[oa]|h[õã])\w{0,4} )\b )",
+        r"(?x) ^(?: (?:[kKM]|mn)\b | \s[kKM]\p{Sc} | [万萬億亿만억] | 千(?:[^克米瓦卡焦]|$)
+            | \s?(?: bn | mil | rb | jt | thousand | (?i: mio | mrd | mln | mld | tsd | tys | lakhs? | crores? | тыс | млн | млрд
+                | (?:[mb]|tr)illion(?:s|en)? | milliard(?:s|en?)? | mill[oó]n(?:es)? | [mb]ilh(?:ão|ões)
+                | mil[ij](?:on|oen|ard)(?:[aeiy]|er)? ) )\b )",
     )
 });
-/// What is written with several numbers: `2024-05-12`, `12/05/2024`, and the Swedish price `12:50`.
-static COMPOUND: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(r"(?-u:\b)([0-9]{4}([-/][0-9]{1,2}){2}|([0-9]{1,2}[-/]){2}[0-9]{2,4}|[0-9]+:[0-9]{2}\s?kr\b)")
+/// `2024-05-12` and `12/05/2024`.
+static DATE: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(
+        r"(?x) (?-u:\b) (?: [0-9]{4} (?:[-/](?:3[01]|[012]?[0-9])){2}
+            | (?:(?:3[01]|[012]?[0-9])[-/]){2} (?:[0-9]{4}|[0-9]{2}) (?-u:\b) )",
+    )
 });
+/// In Sweden `12:50 kr` is a price, and elsewhere a time may stand before one.
+static WITH_COLON: LazyLock<Regex> = LazyLock::new(|| pattern(r"[0-9]+:[0-9]{2}\s?kr\b"));
 /// In `Fr. -.50` the dash stands for no francs.
 static NO_FRANCS: LazyLock<Regex> = LazyLock::new(|| pattern(r"(Fr\.?|CHF)\s?-$"));
 
@@ -72,10 +78,16 @@ pub(super) fn read<'a>(text: &str, language: impl FnOnce() -> Option<&'a str>) -
     }
     let Some(number) = numbers.get(chosen) else { return Reading::Nothing };
     let ambiguous = |written: &str| Reading::Ambiguous(format!("{written:.40}"));
-    if let Some(whole) = COMPOUND.find_iter(&text).find(|whole| whole.range().contains(&number.start())) {
+    let compound = if is_money(number) { &WITH_COLON } else { &DATE };
+    let after = &text[number.end()..];
+    // Otherwise it is a size, or bytes.
+    let may_be_billions = is_money(number) || number.as_str().contains('.');
+    let billions =
+        (may_be_billions && after.split(|c: char| !c.is_alphanumeric()).next() == Some("B")).then_some(1);
+    if let Some(whole) = compound.find_iter(&text).find(|whole| whole.range().contains(&number.start())) {
         return ambiguous(whole.as_str());
-    } else if let Some(unit) = SHORTENED.find(&text[number.end()..]) {
-        return ambiguous(&text[number.start()..number.end() + unit.end()]);
+    } else if let Some(unit) = SHORTENED.find(after).map(|unit| unit.end()).or(billions) {
+        return ambiguous(&text[number.start()..number.end() + unit]);
     }
     let has_no_francs = number.as_str().starts_with('.') && NO_FRANCS.is_match(before(number));
     let sign = if MINUS.is_match(before(number)) && !has_no_francs { "-" } else { "" };
@@ -191,6 +203,15 @@ mod tests {
             ("1万2000円", "1万?"),
             ("$12 M", "12"),
             ("5 miles", "5"),
+            ("5千克", "5"),
+            ("¥880 万能ネギ", "880"),
+            ("$250 MN", "250"),
+            ("$12.99 MIL-SPEC", "12.99"),
+            ("500 milliamps", "500"),
+            ("16 billiard balls", "16"),
+            ("34B", "34"),
+            ("$10/20/30", "10"),
+            ("32/64/128 GB", "32"),
             ("250 milliliters", "250"),
             ("500 millilitres", "500"),
             ("5 millimeter", "5"),
