@@ -198,7 +198,7 @@ fn a_sheet_in_a_windows_code_page_is_refused_and_nothing_is_garbled() {
 }
 
 #[test]
-fn a_row_that_starts_like_a_comment_is_never_lost_in_silence() {
+fn a_row_that_starts_like_a_comment_is_read_or_reported() {
     let read = rows(
         "rank,url\n#N/A,http://a.test/1\n#DIV/0!,http://a.test/2\n#sale,http://a.test/3\n# 4,http://a.test/4\n5,http://a.test/5",
     );
