@@ -13,7 +13,7 @@ use crate::faults::{Crawl, PAGES, RECOVERY, TIMEOUT, fleet};
 use crate::support::prelude::*;
 
 /// With every character that means something in a URL.
-const PASSWORD: &str = "s3cret::/?%+&=,";
+const PASSWORD: &str = "s3cret@:/?%+&=,";
 const ENCODED_PASSWORD: &str = "s3cret%40%3A%2F%3F%25%2B%26%3D%2C";
 /// In each password of these tests, right or wrong, encoded or not.
 const SECRET: &str = "s3cret";
